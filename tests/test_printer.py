@@ -169,7 +169,9 @@ def test_text_stays_text(text):
     namespace = {}
     exec(source.encode(), namespace)
     assert namespace["y"] == (text, text + repr(text))
-    assert "".join(namespace["__doc__"].split()) == "".join(text.split())
+    assert "".join(namespace["__doc__"].split()) == "".join(text.split()).replace(
+        "\ud800", r"\ud800"
+    )
 
 
 def test_origins_comments_and_blanks():

@@ -31,6 +31,7 @@ _STYLE = """
   padding-right: 1.5ch; text-align: right; opacity: 0.6 }
 .tp-view .tp-notes { display: grid; grid-template-columns: max-content 1fr; gap: 2px 10px;
   padding: 0 10px 8px 43px; font-family: system-ui, sans-serif; overflow-wrap: anywhere }
+.tp-view .tp-notes b { min-width: 6.5em }
 .tp-view .tp-keyword { color: color-mix(in oklab, #b14cff 62%, currentColor) }
 .tp-view .tp-name { color: color-mix(in oklab, #1f7cff 62%, currentColor) }
 .tp-view .tp-string { color: color-mix(in oklab, #119c45 62%, currentColor) }

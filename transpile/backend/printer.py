@@ -68,6 +68,7 @@ def _comment(text: str, room: int) -> str:
 
 
 def _docstring(text: str, room: int) -> list[str]:
+    text = text.encode(errors="backslashreplace").decode()  # Python 3.13 refuses surrogates here
     lines: list[str] = []
     for line in inspect.cleandoc(text).strip().split("\n"):
         units = [escape(character) for character in line.rstrip()]
@@ -164,7 +165,8 @@ class _Generator(astor.SourceGenerator):
         self.write(_comment(node.text, WIDTH - len(INDENT) * self.indentation))
 
     def visit_Expr(self, node: Node) -> None:
-        self.parts.append(_EXPRESSIONS.whole(node.value, YIELD))
+        context = LAMBDA if type(node.value) is gast.NamedExpr else YIELD
+        self.parts.append(_EXPRESSIONS.whole(node.value, context))
 
     def visit_Assign(self, node: Node) -> None:
         for target in node.targets:
