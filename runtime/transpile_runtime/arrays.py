@@ -1,0 +1,100 @@
+"""The array helpers that derivative code calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `g` over the axes along which an array of this shape was broadcast."""
+    have = getattr(g, "shape", ())
+    if have == shape:
+        return g
+    extra = len(have) - len(shape)
+    if extra < 0:
+        return unbroadcast(g, shape[-extra:]) * np.ones(shape, np.result_type(g))
+    axes = (*range(extra), *(extra + k for k, n in enumerate(shape) if n != have[extra + k]))
+    return g.sum(axis=axes).reshape(shape)[()]
+
+
+def broadcast_size(m: int, n: int) -> int:
+    """The size of an axis along which two arrays broadcast."""
+    return n if m == 1 else m
+
+
+def slice_length(n: int, start: int | None, stop: int | None, step: int | None) -> int:
+    return len(range(n)[start:stop:step])
+
+
+def position(n: int, start: int | None, stop: int | None, step: int | None, i: int) -> int:
+    """Where element `i` of a slice lies in the whole."""
+    return range(n)[start:stop:step][i]
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` with that dtype. A complex number that becomes real loses its imaginary part."""
+    if np.iscomplexobj(x) and np.dtype(dtype).kind not in "cb":
+        x = x.real
+    return (x if hasattr(x, "astype") else np.asarray(x)).astype(dtype)[()]
+
+
+def copy(x: Any) -> Any:
+    """A writable copy of an array or a list. Numbers need none."""
+    return x.copy() if hasattr(x, "copy") else x
+
+
+def times(a: Any, b: Any) -> Any:
+    """`a * b`, where a zero wins over an infinity or a NaN."""
+    if isinstance(a, float) and isinstance(b, float):
+        return a * b if a and b else np.float64(0)
+    with np.errstate(invalid="ignore"):
+        product = np.multiply(a, b)
+    if np.isnan(product).any():
+        return np.where((a == 0) | (b == 0), 0, product)[()]
+    return product
+
+
+def over(a: Any, b: Any) -> Any:
+    """`a / b`, and zero wherever `a` is zero."""
+    if isinstance(a, float) and isinstance(b, float):
+        return np.float64(a) / b if a else np.float64(0)
+    with np.errstate(invalid="ignore"):
+        quotient = np.divide(a, b)
+    if np.isnan(quotient).any():
+        return np.where(a == 0, 0, quotient)[()]
+    return quotient
+
+
+def last_writes(shape: tuple[int, ...], index: Any) -> Any:
+    """Which of the values in `a[index] = values` stay, where the index repeats."""
+    slots = np.empty(shape, np.intp)
+    taken = slots[index]
+    slots[index] = turn = np.arange(taken.size).reshape(taken.shape)
+    return slots[index] == turn
+
+
+def matmul_left(g: Any, a: Any, b: Any) -> Any:
+    """The cotangent of `a` in `a @ b`, for any ranks."""
+    if b.ndim == 1:
+        return np.expand_dims(g, -1) * b
+    g = np.expand_dims(g, -2) if a.ndim == 1 else g
+    return unbroadcast(g @ b.swapaxes(-1, -2), a.shape)
+
+
+def matmul_right(g: Any, a: Any, b: Any) -> Any:
+    """The cotangent of `b` in `a @ b`, for any ranks."""
+    if b.ndim == 1:
+        return unbroadcast(np.expand_dims(g, -1) * a, b.shape)
+    if a.ndim == 1:
+        return a[:, None] * np.expand_dims(g, -2)
+    return unbroadcast(a.swapaxes(-1, -2) @ g, b.shape)
+
+
+def zeros_like_list(items: Any) -> list[Any]:
+    return [zeros_like_list(x) if isinstance(x, list) else np.zeros_like(x)[()] for x in items]
+
+
+def add_lists(xs: Any, ys: Any) -> list[Any]:
+    return [add_lists(x, y) if isinstance(x, list) else x + y for x, y in zip(xs, ys, strict=True)]

@@ -1,0 +1,114 @@
+"""Every library function that the compiler knows, and what it knows of each.
+
+A function is a primitive (`OPS`), is defined by simpler ones (`DEFINITIONS`), has a zero
+derivative (`CONSTANTS`), or is refused with a reason (`REFUSED`).
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+from transpile.ir import Op
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+OPS: dict[Any, Op] = {}
+DEFINITIONS: dict[Any, Callable[..., Any]] = {}
+CONSTANTS: set[Any] = set()
+REFUSED: dict[Any, str] = {}
+# Functions whose result may share memory with an argument, or that write to one. A call of one is
+# always replaced by its definition; others stay as written where nothing that varies reaches them.
+ALIASING: set[Any] = set()
+COMPILE_TIME: set[Any] = set()
+ON_OPERANDS: set[Any] = set()
+# Attributes and methods of arrays, as functions of the array. A method that is not here is the
+# NumPy function of its name.
+ATTRIBUTES: dict[str, Callable[..., Any]] = {}
+METHODS: dict[str, Callable[..., Any]] = {}
+# `np.add.reduce` and the like, by method name, as functions that take the ufunc first.
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
+# Definitions of the methods of library objects, by (class, method name); `self` comes first.
+OBJECT_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
+
+# The modules of this package, by the library that they describe. Each is imported at first need.
+FAMILIES: dict[str, tuple[str, ...]] = {
+    "numpy": (
+        "elementwise",
+        "partials",
+        "shapes",
+        "creation",
+        "indexing",
+        "reductions",
+        "products",
+        "lists",
+    ),
+    "scipy": (),
+}
+
+
+def load(library: str) -> None:
+    for family in FAMILIES.get(library, ()):
+        importlib.import_module(f"transpile.ops.{family}")
+
+
+def primitive(op: Op, *functions: Any) -> Op:
+    """Make each of the functions mean the op. They must take its arguments as they are."""
+    OPS.update(dict.fromkeys(functions, op))
+    return op
+
+
+def defines(*functions: Any, aliasing: bool = False) -> Callable[[F], F]:
+    """Give library functions a definition in simpler ones.
+
+    A call with an argument that the definition does not take is refused. The frontend deals with
+    the keyword `out`. Without `aliasing`, the result counts as a new array whatever is returned.
+    """
+
+    def register(definition: F) -> F:
+        DEFINITIONS.update(dict.fromkeys(functions, definition))
+        if aliasing:
+            ALIASING.update(functions)
+        return definition
+
+    return register
+
+
+def method(*names: str) -> Callable[[F], F]:
+    def register(definition: F) -> F:
+        METHODS.update(dict.fromkeys(names, definition))
+        return definition
+
+    return register
+
+
+def compile_time(function: F) -> F:
+    """Mark a helper of rules that the compiler simply calls. Its arguments must be static."""
+    COMPILE_TIME.add(function)
+    return function
+
+
+def on_operands(function: F) -> F:
+    """Mark a helper of rules that the compiler calls with IR operands, to look at their types."""
+    ON_OPERANDS.add(function)
+    return function
+
+
+# The frontend knows the functions below. Their bodies say what they mean in plain Python.
+
+
+def static(value: T) -> T:
+    """The value, which must be known at compile time. The code is specialised on an input."""
+    return value
+
+
+def is_static(value: Any) -> bool:
+    """Whether the value is a constant of the program."""
+    return True
+
+
+def unsupported(reason: str, remedy: str = "") -> NoReturn:
+    """Refuse the user's call, if its arguments are differentiated. Under `vmap` it is looped."""
+    raise NotImplementedError(f"{reason} {remedy}")
