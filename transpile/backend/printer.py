@@ -82,7 +82,7 @@ def _docstring(text: str, room: int) -> list[str]:
 
 
 def _is_text(statement: Node) -> bool:
-    value = statement.value if type(statement) is gast.Expr else None
+    value: Node = statement.value if type(statement) is gast.Expr else None
     return type(value) is gast.Constant and type(value.value) is str
 
 
