@@ -38,7 +38,7 @@ def rows_of(results):
 
 def draw_panel(axes, key, rows):
     cells = [cells.get(key, "") for _, _, cells in rows]
-    reach = 3 * max([2, *(max(c, 1 / c) for c in cells if not isinstance(c, str))])
+    reach = max([4, *(max(c, 1 / c) for c in cells if not isinstance(c, str))]) ** 1.5
     for y, (cell, (_, is_mean, _)) in enumerate(zip(cells, rows, strict=True)):
         if isinstance(cell, str):
             text, at, colour = cell, 1, SLOWER if cell in ("failed", "wrong") else "grey"
