@@ -1,5 +1,65 @@
 """The helpers that generated code calls, as `rt`. Private, and independent of `transpile`."""
 
-from transpile_runtime.arrays import add_lists, broadcast_size, cast, copy, last_writes, matmul_left, matmul_right, over, position, slice_length, times, unbroadcast, zeros_like_list
+from transpile_runtime.arrays import (
+    add_lists,
+    broadcast_size,
+    cast,
+    copy,
+    last_writes,
+    matmul_left,
+    matmul_right,
+    over,
+    position,
+    slice_length,
+    times,
+    unbroadcast,
+    zeros_like_list,
+)
+from transpile_runtime.lanes import each, first_size, put, repeated, schedule, stacked, take, unzip
+from transpile_runtime.lanes_lists import (
+    Lists,
+    add_item,
+    as_lists,
+    drop,
+    item,
+    list_rows,
+    new_lists,
+    push,
+    set_item,
+    summed_lists,
+    top,
+    zeroed_lists,
+)
 from transpile_runtime.objects import as_array, expect, instance, unpack
 from transpile_runtime.ragged import Ragged
+from transpile_runtime.ragged_rows import (
+    add_rows,
+    all_rows,
+    along_rows,
+    any_rows,
+    argmax_rows,
+    argmin_rows,
+    check_mask,
+    checked_lengths,
+    common_lengths,
+    join_rows,
+    lengths,
+    max_rows,
+    min_rows,
+    owners,
+    pack,
+    packed,
+    prod_rows,
+    range_lengths,
+    reshaped_lengths,
+    row_at,
+    row_numbers,
+    rows,
+    set_rows,
+    slice_lengths,
+    slice_positions,
+    slice_rows,
+    stretch,
+    sum_rows,
+    unstretch,
+)

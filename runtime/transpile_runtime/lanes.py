@@ -1,0 +1,98 @@
+"""Batches whose examples take different paths.
+
+A *batch* is an array, a `Ragged`, a `Lists`, or a list with an item for each example. *Lanes* are
+indices into one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from transpile_runtime.lanes_lists import Lists, fitted, snapshot
+from transpile_runtime.ragged import Ragged
+from transpile_runtime.ragged_rows import spans
+
+
+def schedule(trips: Any) -> list[Any]:
+    """For each iteration of a loop, the examples that have more trips than that to make."""
+    order = np.argsort(-trips, kind="stable")
+    ends = trips[order]
+    plan: list[Any] = []
+    for last in np.flatnonzero(np.diff(ends, append=0))[::-1].tolist():
+        plan += [order[: last + 1]] * (int(ends[last]) - len(plan))
+    return plan
+
+
+def take(batch: Any, lanes: Any) -> Any:
+    """The batch of these examples."""
+    if isinstance(batch, list | tuple):
+        return [batch[lane] for lane in lanes.tolist()]
+    return batch.take(lanes) if isinstance(batch, Lists) else batch[lanes]
+
+
+def put(batch: Any, lanes: Any, part: Any, fresh: bool = False) -> Any:
+    """The batch, with `part` for these examples. If `fresh`, the others hold nothing yet."""
+    if isinstance(batch, np.ndarray):
+        if batch.shape[1:] != part.shape[1:]:
+            if fresh or len(lanes) == len(batch):
+                batch = np.zeros((len(batch), *part.shape[1:]), batch.dtype)
+            batch, part = fitted(batch, part)
+        batch[lanes] = part
+    elif isinstance(batch, Lists):
+        batch.put(lanes, part)
+    elif isinstance(batch, Ragged) and isinstance(part, Ragged):
+        batch = _put_rows(batch, lanes, part)
+    else:
+        batch = batch if isinstance(batch, list) else list(batch)
+        for lane, item in zip(lanes.tolist(), part, strict=True):
+            batch[lane] = snapshot(item)
+    return batch
+
+
+def _put_rows(batch: Ragged, lanes: Any, part: Ragged) -> Ragged:
+    if len(lanes) == len(batch) and batch.data.shape[1:] != part.data.shape[1:]:
+        return part[np.argsort(lanes)]
+    data, new = fitted(batch.data, part.data)
+    if data is batch.data and np.array_equal(batch.lengths[lanes], part.lengths):
+        data[spans(batch.offsets[lanes], part.lengths)] = new
+        return batch
+    starts, lengths = batch.offsets[:-1].copy(), batch.lengths.copy()
+    starts[lanes], lengths[lanes] = len(data) + part.offsets[:-1], part.lengths
+    return Ragged.packed(np.concatenate([data, new])[spans(starts, lengths)], lengths)
+
+
+def each(batch: Any) -> Any:
+    """Something that gives each example's value when it is indexed or iterated."""
+    return batch.each() if isinstance(batch, Lists) else batch
+
+
+def repeated(value: Any, size: int) -> list[Any]:
+    return [value] * size
+
+
+def unzip(steps: list[Any], lanes: Any) -> list[list[Any]]:
+    """A list of batches, as a list for each example."""
+    return [[snapshot(step[lane]) for step in steps] for lane in lanes.tolist()]
+
+
+def stacked(batch: Any, dtype: Any, rank: int) -> Any:
+    """The examples' arrays as one. They must have one shape."""
+    if isinstance(batch, Ragged) and len(batch) and (batch.lengths == batch.lengths[0]).all():
+        return batch.data.reshape(len(batch), batch.lengths[0], *batch.data.shape[1:]).copy()
+    if len(shapes := list(dict.fromkeys(map(np.shape, batch)))) > 1:
+        raise ValueError(
+            f"the examples give arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
+            "stacked; pad them to one shape"
+        )
+    return np.array(list(batch), dtype) if shapes else np.zeros((0,) * (rank + 1), dtype)
+
+
+def first_size(batch: Any, lanes: Any, axis: int) -> int:
+    """A size on which these examples agree."""
+    if not len(lanes):
+        return 0
+    if isinstance(batch, Lists):
+        return int(batch.lengths[lanes[0]])
+    return np.shape(batch[lanes[0]])[axis] if axis else len(batch[lanes[0]])
