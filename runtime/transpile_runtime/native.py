@@ -1,0 +1,135 @@
+"""Calling native kernels. Generated code imports this as `nt`.
+
+A kernel is a Python function over numbers and pointers, which Numba compiles. Loading its machine
+code from the cache needs only llvmlite. The functions that a kernel calls, such as `nt.require`,
+are in `native_intrinsics`, and are imported when one is compiled.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from transpile_runtime import native_code
+from transpile_runtime.native_workspace import Workspace
+
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
+_PART = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
+_loading = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _loading
+    _loading = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Kernel:
+    """A compiled function, the parts of it that threads share, and its reusable memory."""
+
+    def __init__(
+        self,
+        function: Callable[..., None],
+        slots: int,
+        calls: Sequence[Callable[..., Any]],
+        parts: Sequence[Callable[..., None]],
+    ) -> None:
+        self.functions, self.slots, self.calls = (function, *parts), slots, calls
+        kinds = function.__annotations__.values()
+        self.pack = struct.Struct("".join("d" if k in _FLOATS else "q" for k in kinds)).pack
+        self.entry: Any = None
+        self.parts: list[Any] = []
+        self.idle: list[Workspace] = []
+
+    def __call__(self, *args: Any) -> list[Any] | None:
+        """Run it, and return the arrays that it exports, or `None` if it gave up.
+
+        An array is passed as its `id`. It must be as `dense` leaves it, and outlive the call.
+        """
+        if self.entry is None:
+            self._load()
+        try:
+            words = self.pack(*args)
+        except struct.error:  # an integer beyond 64 bits
+            return None
+        space = self.borrow()
+        space.exports = exports = []
+        failed = self.entry(space.address, words)
+        self.restore(space)
+        return None if failed else exports
+
+    def borrow(self) -> Workspace:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return Workspace(self)
+
+    def restore(self, space: Workspace) -> None:
+        space.exports = None
+        if space.interruption is not None:
+            raise space.interruption
+        if not space.oversized:
+            self.idle.append(space)
+
+    def _load(self) -> None:
+        with _loading:
+            if self.entry is None:
+                entry, *parts = native_code.load(self.functions)
+                self.parts = [_PART(part) for part in parts]
+                self.entry = _ENTRY(entry)
+
+
+_FLOATS = ("float32", "float64")
+
+
+def kernel(
+    slots: int = 0,
+    calls: Sequence[Callable[..., Any]] = (),
+    parts: Sequence[Callable[..., None]] = (),
+) -> Callable[[Callable[..., None]], Kernel]:
+    """Make a kernel that keeps `slots` buffers, and refers to `calls` and `parts` by position."""
+    return lambda function: Kernel(function, slots, calls, parts)
+
+
+def dense(x: Any, dtype: Any) -> Any:
+    """`x` in C order, aligned, and in the machine's byte order."""
+    x = np.ascontiguousarray(x, dtype)
+    return x if x.flags.aligned else x.copy()
+
+
+def pack(items: Sequence[Any], dtype: Any, rank: int) -> tuple[Any, Any]:
+    """A list of arrays as all their elements, and a row for each: its offset, then its shape."""
+    table = np.zeros((len(items), 1 + rank), np.int64)
+    if not len(items):
+        return np.empty(0, dtype), table
+    table[:, 1:] = [item.shape for item in items]
+    table[1:, 0] = table[:-1, 1:].prod(axis=1).cumsum()
+    return np.concatenate(items, axis=None, dtype=dtype), table
+
+
+def unpack(elements: Any, table: Any) -> list[Any]:
+    """The inverse of `pack`."""
+    size = elements.itemsize
+    return [np.ndarray(shape, elements.dtype, elements, at * size) for at, *shape in table.tolist()]
+
+
+def quietly(function: Callable[..., Any], *args: Any) -> Any:
+    """Call the NumPy form of a kernel, which like the kernel gives no floating-point warnings."""
+    with np.errstate(all="ignore"):
+        return function(*args)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("transpile_runtime.native_intrinsics"), name)

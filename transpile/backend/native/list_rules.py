@@ -1,0 +1,220 @@
+"""Lists, such as tapes, as buffers that grow.
+
+A list whose items have one global shape is a 1-tuple: an array with the items along its first
+axis. Any other is *ragged*, a pair: all the elements, and a table with each item's offset and shape.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from transpile.backend.native import indexing, loops
+from transpile.backend.native.array_rules import converted, reshaped, rule
+from transpile.backend.native.loops import FLOAT, INT, Apply, Index
+from transpile.backend.native.speculation import Speculation, is_global
+from transpile.backend.native.views import View, constant, filled, over, test
+from transpile.ir import Block, ListOf, Node, Var, control
+from transpile.ir.sizes import Size
+from transpile.ops import lists
+
+if TYPE_CHECKING:
+    from transpile.backend.native.lowering import Lowering
+
+List = tuple[View, ...]
+
+
+class Families:
+    """Lists that flow into each other are a family, and are stored alike."""
+
+    def __init__(self, block: Block, speculation: Speculation) -> None:
+        self.speculation = speculation
+        self.parents: dict[Var, Var] = {}
+        self.shapes: dict[Var, Index] = {}  # of the first item seen
+        for node in block.walk():
+            if node.op in (control.LOOP, control.COND):
+                groups: list[Any] = control.flows(node, {})
+            else:
+                groups = [] if node.blocks else [(*node.operands, *node.results)]
+            for group in groups:
+                roots = [self.root(v) for v in group if type(v) is Var and type(v.type) is ListOf]
+                self.parents.update({v: roots[0] for v in roots if v is not roots[0]})
+        for v in block.params:
+            if isinstance(v.type, ListOf):
+                speculation.varying.update((self.root(v), k) for k in range(_rank(v)))
+
+    def root(self, v: Var) -> Var:
+        while v in self.parents:
+            v = self.parents[v]
+        return v
+
+    def is_ragged(self, v: Var) -> bool:
+        return any((self.root(v), k) in self.speculation.varying for k in range(_rank(v)))
+
+    def sizes(self, v: Var) -> list[Size | None]:
+        """The sizes that all items share."""
+        root, guesses = self.root(v), self.speculation
+        return [
+            None if (root, k) in guesses.varying or (root, k) in guesses.doubted else guesses.resolve(n)
+            for k, n in enumerate(self.shapes.get(root, (0,) * _rank(v)))
+        ]
+
+    def admit(self, v: Var, shape: Index) -> None:
+        """Note that the list may have an item of this shape."""
+        root, guesses = self.root(v), self.speculation
+        if shape and root not in self.shapes:
+            self.shapes[root], guesses.learnt = shape, True
+        elif shape and all(map(is_global, shape)) and not all(map(is_global, self.shapes[root])):
+            self.shapes[root], guesses.learnt = shape, True
+        for k, (n, usual) in enumerate(zip(shape, self.sizes(v), strict=True)):
+            if usual is not None and (not is_global(n) or guesses.resolve(n) != usual):
+                guesses.doubted.add((root, k))
+
+
+def _rank(v: Any) -> int:
+    return v.type.item.rank  # type: ignore[no-any-return]
+
+
+def empty(w: Lowering, v: Any) -> List:
+    dtype = v.type.item.dtype
+    if w.families.is_ragged(v):
+        return w.empty(dtype, (0,)), w.empty(INT, (0, 1 + _rank(v)), f"{w.name}_table")
+    sizes = w.families.sizes(v)
+    return (w.empty(dtype, (0, *(n if n is not None and is_global(n) else 0 for n in sizes))),)
+
+
+def _stacked(w: Lowering, v: Var, xs: List) -> View:
+    """The array of a list that is not ragged. Its shape changes only while families are learnt."""
+    sizes = [w.natural(0) if n is None else n for n in w.families.sizes(v)]
+    return replace(xs[0], shape=(xs[0].shape[0], *sizes))
+
+
+def _within(elements: View, offset: Size, shape: Index) -> View:
+    return elements.reindexed(shape, lambda at: (offset + loops.position(at, shape),))
+
+
+def _place(w: Lowering, v: Var, table: View, k: Size) -> tuple[Size, Index]:
+    offset = w.natural(table.at((k, 0)), f"{w.name}_offset")
+    sizes = enumerate(w.families.sizes(v), 1)
+    return offset, tuple(w.natural(table.at((k, axis))) if n is None else n for axis, n in sizes)
+
+
+def item(w: Lowering, v: Var, xs: List, k: Size) -> View:
+    """A view of an item that is known to exist."""
+    if len(xs) == 1:
+        return _stacked(w, v, xs).row(k)
+    return _within(xs[0], *_place(w, v, xs[1], k))
+
+
+def _lengthened(w: Lowering, part: View, count: Size) -> View:
+    part = w.writable(part)
+    part = part.first(part.shape[0] + count)
+    w.grow(part)
+    return part
+
+
+def appended(w: Lowering, v: Var, xs: List, x: View) -> List:
+    x, length = converted(w, x, xs[0].dtype), xs[-1].shape[0]
+    if x.buffer is not None and x.buffer is xs[0].buffer:
+        x = w.copy(x)
+    if not x.undefined or len(xs) == 2:
+        w.families.admit(v, x.shape)
+    if len(xs) == 1:
+        longer = _lengthened(w, xs[0], 1)
+        if not x.undefined or not x.shape:
+            w.copy_into(replace(longer.row(length), shape=x.shape), x)
+        return (longer,)
+    offset = xs[0].shape[0]
+    elements, table = _lengthened(w, xs[0], x.size), _lengthened(w, xs[1], 1)
+    for column, value in enumerate((offset, *x.shape)):
+        w.store(table, (length, column), value)
+    w.copy_into(_within(elements, offset, x.shape), x)
+    return elements, table
+
+
+def settled(w: Lowering, view: View) -> View:
+    """A number is read at once, before its buffer changes."""
+    return view if view.shape else w.copy(view)
+
+
+@rule(lists.NEW_LIST)
+def new_list(w: Lowering, node: Node, items: Any) -> List:
+    xs = empty(w, node.result)
+    for x in items:
+        xs = appended(w, node.result, xs, x)
+    return xs
+
+
+@rule(lists.APPEND)
+def append(w: Lowering, node: Node, xs: List, x: View) -> List:
+    return appended(w, node.result, xs, x)
+
+
+@rule(lists.POP)
+def pop(w: Lowering, node: Node, xs: List) -> list[Any]:
+    last, w.name = xs[-1].shape[0] - 1, w.name_of(node.results[1])
+    w.at_least(last + 1, 1)
+    if len(xs) == 1:
+        return [(xs[0].first(last),), settled(w, item(w, node.result, xs, last))]
+    offset, shape = _place(w, node.result, xs[1], last)
+    return [(xs[0].first(offset), xs[1].first(last)), _within(xs[0], offset, shape)]
+
+
+def _position(w: Lowering, xs: List, i: View) -> Size:
+    return indexing.checked(w, indexing.as_size(w, i), xs[-1].shape[0])
+
+
+@rule(lists.LIST_GET)
+def list_get(w: Lowering, node: Node, xs: List, i: View) -> View:
+    return settled(w, item(w, node.args[0], xs, _position(w, xs, i)))
+
+
+@rule(lists.LIST_SET, lists.LIST_ADD)
+def list_set(w: Lowering, node: Node, xs: List, i: View, x: View) -> List:
+    xs, x = (w.writable(xs[0]), *xs[1:]), converted(w, x, xs[0].dtype)
+    x = w.copy(x) if x.buffer is xs[0].buffer else x
+    target = item(w, node.result, xs, _position(w, xs, i))
+    shape = tuple(map(w.equate, target.shape, x.shape))
+    w.nest(shape, lambda at: w.store(target, at, x.at(at), node.op is lists.LIST_ADD))
+    return xs
+
+
+@rule(lists.ZEROS_LIKE_LIST)
+def zeros_like_list(w: Lowering, node: Node, xs: List) -> List:
+    return (filled(constant(0, xs[0].dtype), xs[0].dtype, xs[0].shape), *xs[1:])
+
+
+@rule(lists.ADD_LISTS)
+def add_lists(w: Lowering, node: Node, xs: List, ys: List) -> List:
+    a, b = xs[0], converted(w, ys[0], xs[0].dtype)
+    shape = tuple(map(w.equate, a.shape, b.shape))
+    return (w.build(a.dtype, shape, lambda at: Apply("add", (a.at(at), b.at(at)), a.dtype)), *xs[1:])
+
+
+@rule(lists.STACK_LIST)
+def stack_list(w: Lowering, node: Node, xs: List) -> View:
+    v, length = node.args[0], xs[-1].shape[0]
+    if _rank(v) or xs[0].dtype != FLOAT:
+        w.at_least(length, 1)  # NumPy makes an empty list a float64 vector
+    if len(xs) == 1:
+        return _stacked(w, v, xs)
+    shape = _place(w, v, xs[1], 0)[1]
+    with w.counting(length) as k:
+        for axis, n in enumerate(shape, 1):
+            w.require(test("equal", xs[1].at((k, axis)), n))
+    if xs[0].dense and xs[0].buffer:
+        return over(xs[0].buffer, (length, *shape))
+    return _within(xs[0], 0, (length, *shape))
+
+
+@rule(lists.UNSTACK)
+def unstack(w: Lowering, node: Node, a: View) -> List:
+    w.families.admit(node.result, a.shape[1:])
+    if not w.families.is_ragged(node.result):
+        return (a,)
+    table = w.empty(INT, (a.shape[0], len(a.shape)), f"{w.name}_table")
+    with w.counting(a.shape[0]) as k:
+        for column, value in enumerate((k * math.prod(a.shape[1:]), *a.shape[1:])):
+            w.store(table, (k, column), value)
+    return reshaped(w, a, (a.size,)), table

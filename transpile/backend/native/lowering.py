@@ -1,0 +1,329 @@
+"""From a region of the IR to the loop IR: a loop nest for each op, which `fusion` then merges."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from transpile.backend.native import array_rules, control_rules, list_rules, loops, rewrites, scalars
+from transpile.backend.native.array_rules import RULES
+from transpile.backend.native.loops import INT, Buffer, Statement
+from transpile.backend.native.speculation import Speculation, is_global
+from transpile.backend.native.views import Unsupported, View, Writer, constant, filled, over
+from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, type_of, variables
+from transpile.ir.facts import Facts
+from transpile.ir.sizes import Size
+from transpile.ops import lists, shapes
+from transpile.ops.elementwise import CAST
+
+ATTEMPTS = 24
+CONTROL = {
+    control.COND: control_rules.lower_cond,
+    control.LOOP: control_rules.lower_loop,
+    control.MAP: control_rules.lower_map,
+}
+
+
+@dataclass
+class Input:
+    """How a parameter of the region reaches the kernel."""
+
+    buffers: list[Buffer]  # a ragged list has two
+    sizes: list[list[Buffer | int]]  # for each, the symbols that its axes define
+
+
+@dataclass
+class Program:
+    """A region as loops."""
+
+    inputs: dict[Var, Input]
+    body: list[Statement]
+    # For each result: its output buffers, or a global size, or how many arrays it exports.
+    results: list[tuple[str, Any]]
+    speculation: Speculation
+    calls: list[Node] = field(default_factory=list)  # the nodes that are left to Python
+
+
+@dataclass
+class _Frame:
+    last_use: dict[Var, int]
+    outer: frozenset[Var]  # in a loop's body, what later iterations read again
+    position: int = 0
+
+
+def lower(block: Block, known: Facts) -> Program:
+    """`known` has the sizes that are sure of the block's parameters."""
+    block = rewrites.maps_as_loops(block, rewrites.makes_lists)
+    while True:
+        speculation = Speculation()
+        families = list_rules.Families(block, speculation)
+        inputs = {v: _declare(v, known, families) for v in block.params}
+        for _ in range(ATTEMPTS):
+            speculation.begin()
+            program = Lowering(speculation, families).region(block, inputs)
+            if speculation.settled():
+                return program
+            if any(type(key) is Var for key in speculation.varying):
+                break
+        else:
+            raise Unsupported("its sizes do not settle")
+        irregular = speculation.varying
+        block = rewrites.maps_as_loops(block, lambda m, found=irregular: m.counter in found)
+
+
+def _declare(v: Any, known: Facts, families: list_rules.Families) -> Input:
+    name = name_of(v) or "given"
+
+    def array(dtype: Any, name: str, shape: Any) -> tuple[Buffer, list[Buffer | int]]:
+        axes = ["len"] if len(shape) == 1 else ["rows", "cols"] if len(shape) == 2 else []
+        axes = axes or [f"size_{k}" for k in range(len(shape))]
+        sizes = [
+            n if type(n) is int else Buffer(INT, (), f"{name}_{axis}", "input")
+            for n, axis in zip(shape, axes, strict=True)
+        ]
+        return Buffer(dtype, (0,) * len(shape), name, "input"), sizes
+
+    if isinstance(v.type, Array):
+        made = [array(v.type.dtype, name, known.shape(v))]
+    else:
+        made = [array(v.type.item.dtype, name, (None,))]
+        if families.is_ragged(v):
+            made.append(array(INT, f"{name}_table", (None, 1 + v.type.item.rank)))
+    return Input([buffer for buffer, _ in made], [sizes for _, sizes in made])
+
+
+def name_of(v: Var) -> str:
+    """The name that a variable has, or asks for."""
+    if v.name or v.source is None:
+        return v.name
+    inner = name_of(v.source[1])
+    return inner and v.source[0].format(inner)
+
+
+class Lowering(Writer):
+    """One attempt. It knows which buffers are still needed, and updates the others in place."""
+
+    def __init__(self, speculation: Speculation, families: list_rules.Families) -> None:
+        super().__init__(speculation)
+        self.families = families
+        self.values: dict[Var, Any] = {}
+        self.holders: dict[Any, list[Var]] = defaultdict(list)
+        self.frames: list[_Frame] = []
+        self.calls: list[Node] = []
+        self._reads: dict[Block, tuple[Var, ...]] = {}
+
+    def name_of(self, v: Var, default: str = "value") -> str:
+        return name_of(v) or default
+
+    def bind(self, v: Var, value: Any) -> None:
+        self.values[v] = value
+        for view in value if type(value) is tuple else (value,):
+            if view.buffer is not None:
+                self.holders[view.buffer].append(v)
+
+    def operand(self, operand: Any) -> Any:
+        """The operand with views for its variables and numbers."""
+        kind = type(operand)
+        if kind is Var:
+            return self.values[operand]
+        if kind is tuple or kind is list:
+            return [self.operand(item) for item in operand]
+        if kind is slice:
+            return slice(*map(self.operand, (operand.start, operand.stop, operand.step)))
+        if isinstance(operand, bool | int | float | np.bool_ | np.number):
+            dtype = type_of(operand).dtype  # type: ignore[union-attr]
+            if dtype not in rewrites.DTYPES or (kind is int and abs(operand) >= 1 << 63):
+                raise Unsupported(f"the number {operand!r}")
+            return filled(constant(operand, dtype), dtype)
+        return operand
+
+    def data_reads(self, block: Block) -> tuple[Var, ...]:
+        """The variables from outside whose elements the block reads."""
+        if block not in self._reads:
+            read = [v for node in block.nodes for v in self._node_reads(node)]
+            read += variables(block.results)
+            self._reads[block] = tuple(v for v in dict.fromkeys(read) if v not in block.defined)
+        return self._reads[block]
+
+    def _node_reads(self, node: Node) -> list[Var]:
+        inner = (v for block in node.blocks for v in self.data_reads(block))
+        return [] if node.op is shapes.DIM else [*node.operands, *inner]
+
+    def is_free(self, buffer: Buffer | None) -> bool:
+        """Whether nothing after the current node needs what is in the buffer."""
+        if buffer is None or buffer.role == "input":
+            return False
+        return not any(
+            frame.last_use.get(v, -1) > frame.position or v in frame.outer
+            for v in self.holders[buffer]
+            for frame in self.frames
+        )
+
+    def writable(self, view: View) -> View:
+        if not view.shape:
+            return self.variable(view.value, view.dtype)
+        return view if view.dense and self.is_free(view.buffer) else self.copy(view)
+
+    def block(self, block: Block, repeats: bool = False) -> list[Any]:
+        if rewrites.always_raises(block):
+            self.origin = block.nodes[-1].origin
+            self.require(False)
+            return [self._undefined(x) for x in block.results]
+        last_use = {v: k for k, node in enumerate(block.nodes) for v in self._node_reads(node)}
+        last_use |= dict.fromkeys(variables(block.results), len(block.nodes))
+        frame = _Frame(last_use, frozenset(self.data_reads(block) if repeats else ()))
+        self.frames.append(frame)
+        for frame.position, node in enumerate(block.nodes):  # noqa: B020
+            self.origin = node.origin
+            self._node(node)
+        self.frames.pop()
+        return [self.operand(result) for result in block.results]
+
+    def _undefined(self, v: Any) -> Any:
+        kind: Any = type_of(v)
+        if isinstance(kind, ListOf):
+            return list_rules.empty(self, v)
+        zero = filled(constant(0, kind.dtype), kind.dtype, (0,) * kind.rank)
+        return replace(zero, undefined=True)
+
+    def _node(self, node: Node) -> None:
+        op = node.op
+        if op in CONTROL and rewrites.is_native(node):
+            CONTROL[op](self, node)
+            return
+        noun = "tape" if op is lists.NEW_LIST else op.name.rpartition(".")[2]
+        self.name = self.name_of(node.result, NOUNS.get(noun, f"{noun}_value"))
+        if op is control.UNDEFINED:
+            self.bind(node.result, self._undefined(node.result))
+            return
+        try:
+            if not rewrites.is_native(node):
+                raise Unsupported(op.name)
+            with self.into([]) as body:
+                args = [self.operand(arg) for arg in node.args]
+                rule = array_rules.elementwise if scalars.function_of(op) else RULES[op]
+                made = rule(self, node, *args)
+            self.body += body
+        except Unsupported:
+            if not rewrites.is_callable(node):
+                raise
+            made = self._call(node)
+        for v, value in zip(node.results, made if type(made) is list else [made], strict=True):
+            self.bind(v, value)
+
+    def _call(self, node: Node) -> list[View]:
+        """Have Python run a node."""
+        self.calls.append(node)
+        reads = list(dict.fromkeys(node.reads))
+        given = [self.values[v] for v in reads]
+        inputs = tuple(self.in_memory(x).strided() if x.shape else x.value for x in given)
+        block = _called_block(node, reads)
+        kinds: list[Any] = [v.type for v in node.results]
+        count = sum(kind.rank for kind in kinds)
+        found = _SizeRules(self, node).shapes_of() if count else [()] * len(kinds)
+        if found is None:
+            measured = self.empty(INT, (count,), f"{self.name}_shape")
+            self.add(loops.Request("measure", block, inputs, (measured.strided(),)))
+            sizes = iter([self.natural(measured.at((k,))) for k in range(count)])
+        shapes = found or [tuple(next(sizes) for _ in range(kind.rank)) for kind in kinds]
+        results = [
+            over(Buffer(kind.dtype, shape or (1,), self.name_of(v, self.name)), shape)
+            for v, kind, shape in zip(node.results, kinds, shapes, strict=True)
+        ]
+        outputs = tuple(view.strided() for view in results)
+        if found is None:
+            self.add(loops.Request("fetch", None, (measured.strided(),), outputs))
+        else:
+            self.add(loops.Request("call", block, inputs, outputs))
+        return [list_rules.settled(self, view) for view in results]
+
+    def region(self, block: Block, inputs: dict[Var, Input]) -> Program:
+        guesses = self.speculation
+        for v, given in inputs.items():
+            views = []
+            for buffer, axes in zip(given.buffers, given.sizes, strict=True):
+                sizes = (n if isinstance(n, int) else loops.integer(n, False) for n in axes)
+                buffer.shape = tuple(map(guesses.resolve, sizes))
+                if buffer.shape or buffer.dtype != INT:
+                    views.append(over(buffer))
+                else:
+                    value = loops.integer(buffer, buffer not in guesses.natural)
+                    views.append(filled(guesses.resolve(value), INT))
+            self.bind(v, tuple(views) if isinstance(v.type, ListOf) else views[0])
+        values = self.block(block)
+        self.origin = self.origin._replace(statement="")
+        results = [self._result(v, x) for v, x in zip(block.results, values, strict=True)]
+        return Program(inputs, self.body, results, guesses, self.calls)
+
+    def _result(self, v: Var, value: Any) -> tuple[str, Any]:
+        views = list(value) if type(value) is tuple else [value]
+        self.name = self.name_of(v, "result")
+        first = views[0]
+        if v.type == Array(INT, 0, True) and scalars.is_size(first.value) and is_global(first.value):
+            return "size", first.value
+        if not all(is_global(n) for view in views for n in view.shape):
+            exported = tuple(self.in_memory(view).strided() for view in views)
+            self.add(loops.Request("export", None, exported, ()))
+            return "exported", len(views)
+        return "buffers", [self._output(view) for view in views]
+
+    def _output(self, view: View) -> Buffer:
+        buffer = view.buffer
+        if view.dense and buffer and buffer.shape == view.shape and 0 not in view.shape:
+            if buffer.role == "local" and not buffer.grows and not buffer.swapped:
+                buffer.role = "output"
+                return buffer
+        buffer = Buffer(view.dtype, view.shape or (1,), self.name, "output")
+        self.copy_into(over(buffer, view.shape), view)
+        return buffer
+
+
+NOUNS = {
+    **{"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"},
+    **{"sum": "total", "matmul": "product", "times": "product", "over": "ratio", "tape": "tape"},
+    **{"getitem": "element", "setitem": "updated", "add_at": "updated", "where": "chosen"},
+}
+
+
+def _called_block(node: Node, reads: list[Var]) -> Block:
+    """The node as a function. Python hands it every single number as a Python number."""
+    builder = Builder(node.origin)
+    params = []
+    for v in reads:
+        kind: Any = v.type
+        if kind.rank or kind.weak:
+            params.append(v)
+        else:
+            params.append(v.twin(Array(np.result_type(kind.dtype.type(0).item()), 0, True)))
+            builder.node(CAST, (params[-1], kind.dtype), [v])
+    builder.add(node)
+    return Block(tuple(params), tuple(builder.nodes), node.results)
+
+
+class _SizeRules(Facts):
+    """Runs an op's own shape rule on a kernel's sizes. Python checks the answer."""
+
+    def __init__(self, lowering: Lowering, node: Node) -> None:
+        super().__init__()
+        self.lowering, self.call = lowering, node
+        for v in node.operands:
+            view = lowering.values[v]
+            self.shapes[v] = view.shape
+            if not view.shape and scalars.is_size(view.value):
+                self.values[v] = view.value
+
+    def meet(self, m: Size, n: Size) -> Size:
+        return self.lowering.meet(m, n)
+
+    def equate(self, m: Size, n: Size) -> Size:
+        return self.lowering.equate(m, n)
+
+    def shapes_of(self) -> list[Any] | None:
+        if control.is_structural(self.call):
+            return None
+        self.infer(self.call)
+        found = [self.shapes[v] for v in self.call.results]
+        return found if all(loops.is_computable(n) for shape in found for n in shape) else None

@@ -1,0 +1,111 @@
+"""Which nodes a kernel can hold, and rewrites that make more of them so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from transpile.backend.native import list_rules, scalars  # noqa: F401
+from transpile.backend.native.array_rules import RULES
+from transpile.ir import Array, Block, Builder, ListOf, Node, Type, Var, control, type_of, variables
+from transpile.ir.control import Map
+from transpile.ops import lists
+from transpile.ops.indexing import GETITEM
+
+DTYPES = {np.dtype(code) for code in "?bhiqBHIfd"}
+_native: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()
+
+
+def is_plain(kind: Type) -> bool:
+    return isinstance(kind, Array) and kind.rank is not None and kind.dtype in DTYPES
+
+
+def is_storable(kind: Type) -> bool:
+    return is_plain(kind.item if isinstance(kind, ListOf) else kind)
+
+
+def always_raises(block: Block) -> bool:
+    """A kernel gives up at the start of such a block."""
+    return any(node.op is control.RAISE for node in block.nodes)
+
+
+def is_callable(node: Node) -> bool:
+    """Whether a kernel can have Python run the node, and perhaps run it again after giving up."""
+    if node.has_effect or not node.results or _traps(node):
+        return False
+    return all(is_plain(v.type) for v in (*node.reads, *node.results))
+
+
+def _traps(node: Node) -> bool:
+    return any(action != "ignore" for _, action in node.origin.errstate)
+
+
+def is_native(node: Node) -> bool:
+    """Whether there is a rule for the node. That of a loop needs only a kernel to hold its body."""
+    if node not in _native:
+        _native[node] = obstacle(node) is None
+    return _native[node]
+
+
+def obstacle(node: Node) -> Node | None:
+    """The node, or one inside it, that keeps it from being native."""
+    op = node.op
+    if not all(is_storable(v.type) for v in (*node.operands, *node.results)) or _traps(node):
+        return node
+    if op not in (control.COND, control.LOOP, control.MAP):
+        known = op in RULES or op is control.UNDEFINED or scalars.function_of(op)
+        return None if known and not variables(dict(node.kwargs)) else node
+    for block in node.blocks:
+        if not all(is_storable(type_of(x)) for x in (*block.params, *block.results)):
+            return node
+        if always_raises(block):
+            if op is not control.COND:
+                return node
+            continue
+        for inner in block.nodes:
+            if not is_native(inner) and not is_callable(inner):
+                return obstacle(inner)
+    return None
+
+
+def makes_lists(m: Map) -> bool:
+    return any(isinstance(v.type, ListOf) for v in (*m.stacked, *m.sums))
+
+
+def maps_as_loops(block: Block, wanted: Callable[..., bool]) -> Block:
+    """The block with loops that append their rows in place of some maps."""
+    builder = Builder()
+    for node in block.nodes:
+        node = node.map_blocks(lambda inner: maps_as_loops(inner, wanted))
+        builder.origin = node.origin
+        if node.op is control.MAP and wanted(Map.of(node)) and is_native(node):
+            _as_loop(builder, Map.of(node))
+        else:
+            builder.add(node)
+    return block.replace(nodes=tuple(builder.nodes))
+
+
+def _as_loop(builder: Builder, m: Map) -> None:
+    empty = [builder.emit(lists.NEW_LIST, [], item=type_of(row)) for row in m.rows]
+    rows = [v.twin() for v in empty]
+
+    def body(counter: Var, *_: Var) -> list[Any]:
+        for item, x in zip(m.items, m.mapped, strict=True):
+            if isinstance(x.type, ListOf):
+                builder.node(lists.LIST_GET, (x, counter), [item])
+            else:
+                builder.node(GETITEM, (x, (counter,)), [item])
+        builder.nodes += m.body.nodes
+        longer = (builder.emit(lists.APPEND, *pair) for pair in zip(rows, m.rows, strict=True))
+        return [True, *longer, *m.updated]
+
+    block = builder.block([m.counter, *rows, *m.accumulators], body)
+    final = [v if isinstance(v.type, ListOf) else v.twin(xs.type) for v, xs in zip(m.stacked, rows, strict=True)]
+    args = (True, 0, m.size, 1, *empty, *m.initial)
+    builder.node(control.LOOP, args, [m.counter.type, *final, *m.sums], blocks=[block])
+    for v, xs in zip(m.stacked, final, strict=True):
+        if v is not xs:
+            builder.node(lists.STACK_LIST, (xs,), [v])

@@ -1,0 +1,281 @@
+"""Elementwise ops as expressions, with NumPy's dtypes and Python's errors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from transpile.backend.native.loops import BOOL, FLOAT, INT, Apply, Expr
+from transpile.backend.native.speculation import quotient
+from transpile.backend.native.views import Unsupported, Writer, constant, test
+from transpile.ir import Array, Op, sizes
+from transpile.ir.sizes import Poly
+from transpile.ir.types import promote
+from transpile.ops import elementwise as ops
+
+COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+# By NumPy's name, the name in C.
+FLOAT_FUNCTIONS = {
+    **{name: name for name in "exp exp2 expm1 log log2 log10 log1p sqrt cbrt erf erfc".split()},
+    **{name: name for name in "sin cos tan sinh cosh tanh hypot fmod copysign".split()},
+    **{name: name for name in "floor ceil trunc rint fabs floor_divide remainder".split()},
+    **{f"arc{name}": f"a{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    "absolute": "fabs",
+    "divide": "divide",
+}
+ON_BOOLEANS = {
+    **dict.fromkeys(["add", "maximum", "fmax", "logical_or", "bitwise_or"], "bitwise_or"),
+    **dict.fromkeys(["multiply", "minimum", "fmin", "logical_and", "bitwise_and"], "bitwise_and"),
+    **dict.fromkeys(["logical_xor", "bitwise_xor"], "not_equal"),
+}
+OTHER_OPS = {ops.WHERE: "where", ops.MAX: "max", ops.MIN: "min", ops.TIMES: "times", ops.OVER: "over"}
+
+
+class Number:
+    """An expression of one dtype, with Python's operators, for writing formulas."""
+
+    def __init__(self, expr: Expr, dtype: Any) -> None:
+        self.expr, self.dtype = expr, dtype
+
+    def lift(self, other: Any) -> Expr:
+        return other.expr if isinstance(other, Number) else constant(other, self.dtype)
+
+    def apply(self, name: str, *others: Any, dtype: Any = None) -> Number:
+        dtype = self.dtype if dtype is None else dtype
+        return Number(Apply(name, (self.expr, *map(self.lift, others)), dtype), dtype)
+
+    def test(self, name: str, other: Any) -> Number:
+        return self.apply(name, other, dtype=BOOL)
+
+    def unless(self, condition: Number, other: Any) -> Number:
+        args = (condition.expr, self.lift(other), self.expr)
+        return Number(Apply("where", args, self.dtype), self.dtype)
+
+    def like(self, value: float) -> Number:
+        return Number(constant(value, self.dtype), self.dtype)
+
+    def __add__(self, other: Any) -> Number:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Any) -> Number:
+        return self.apply("subtract", other)
+
+    def __mul__(self, other: Any) -> Number:
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: Any) -> Number:
+        return self.apply("divide", other)
+
+    def __neg__(self) -> Number:
+        return self.apply("negative")
+
+    def __abs__(self) -> Number:
+        return self.apply("fabs") if self.dtype.kind == "f" else self.unless(self < 0, -self)
+
+    def __lt__(self, other: Any) -> Number:
+        return self.test("less", other)
+
+    def __gt__(self, other: Any) -> Number:
+        return self.test("greater", other)
+
+    def __or__(self, other: Number) -> Number:
+        return self.apply("bitwise_or", other)
+
+    def __and__(self, other: Number) -> Number:
+        return self.apply("bitwise_and", other)
+
+    def equals(self, other: Any) -> Number:
+        return self.test("equal", other)
+
+    def isnan(self) -> Number:
+        return self.test("not_equal", self)
+
+
+def _logaddexp(a: Number, b: Number) -> Number:
+    usual = a.apply("maximum", b) + (-abs(a - b)).apply("exp").apply("log1p")
+    return usual.unless(a.equals(b), a + math.log(2))
+
+
+FORMULAS: dict[str, Callable[..., Number]] = {
+    **dict.fromkeys(["positive", "conjugate", "floor", "ceil", "trunc"], lambda x: x),
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
+    "add": Number.__add__,
+    "subtract": Number.__sub__,
+    "multiply": Number.__mul__,
+    "negative": Number.__neg__,
+    "absolute": abs,
+    "square": lambda x: x * x,
+    "sign": lambda x: x.unless(x > 0, 1).unless(x < 0, -1),
+    "maximum": lambda a, b: a.apply("maximum", b),
+    "minimum": lambda a, b: a.apply("minimum", b),
+    "fmax": lambda a, b: a.unless((b > a) | a.isnan(), b),
+    "fmin": lambda a, b: a.unless((b < a) | a.isnan(), b),
+    "max": lambda a, b: a.unless(b > a, b),
+    "min": lambda a, b: a.unless(b < a, b),
+    "times": lambda a, b: a.apply("times", b),
+    "over": lambda a, b: a.apply("over", b),
+    "isnan": Number.isnan,
+    "isinf": lambda x: abs(x).equals(math.inf),
+    "isfinite": lambda x: abs(x) < math.inf,
+}
+FLOAT_FORMULAS: dict[str, Callable[..., Number]] = {
+    "reciprocal": lambda x: x.like(1) / x,
+    "logaddexp": _logaddexp,
+    "expit": lambda x: x.like(1) / ((-x).apply("exp") + 1),
+    "signbit": lambda x: x.like(1).apply("copysign", x) < 0,
+    "heaviside": lambda x, y: x.unless(x > 0, 1).unless(x < 0, 0).unless(x.equals(0), y),
+}
+INTEGER_FUNCTIONS = {"floor_divide", "remainder", "left_shift", "right_shift", "invert"}
+INTEGER_FUNCTIONS |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+KNOWN = {*COMPARISONS, *FLOAT_FUNCTIONS, *ON_BOOLEANS, *FORMULAS, *FLOAT_FORMULAS}
+KNOWN |= {*INTEGER_FUNCTIONS, "power", "float_power", "logical_not", "where", "cast"}
+
+
+def function_of(op: Op) -> str | None:
+    """The name of an elementwise op that has native code."""
+    if op is ops.CAST or op is ops.TO_PYTHON:
+        return "cast"
+    name = OTHER_OPS.get(op) or getattr(op.ufunc, "__name__", None)
+    return name if name in KNOWN else None
+
+
+def is_size(expr: Expr) -> bool:
+    return type(expr) in (int, Poly)
+
+
+def cast(writer: Writer, x: Expr, kind: Array, dtype: Any) -> Expr:
+    """A number of one type as another. Gives up where Python or NumPy would complain."""
+    if kind.dtype == dtype:
+        return x
+    narrows = dtype.kind in "iu" and (kind.kind == "f" or (kind.weak and kind.kind == "i"))
+    if type(x) in (bool, int, float) and (
+        not narrows or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+    ):
+        return constant(x, dtype)
+    if dtype == BOOL:
+        return test("not_equal", x, constant(0, kind.dtype))
+    if narrows:
+        low, high = float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+        inside = test("greater", x, low - 1), test("less", x, high + 1)
+        writer.require(test("bitwise_and", *inside))
+    return Apply("cast", (x,), dtype)
+
+
+def evaluate(writer: Writer, op: Op, args: list[Expr], types: list[Array], result: Array) -> Expr:
+    """One element of an op's result."""
+    name, dtype = function_of(op), result.dtype
+    assert name is not None and dtype is not None
+    if name == "cast":
+        return cast(writer, args[0], types[0], dtype)
+    python = all(t.weak for t in types) and result.weak or op.name.startswith("math.")
+
+    def operands(common: Any, skip: int = 0) -> list[Number]:
+        pairs = list(zip(args, types, strict=True))[skip:]
+        return [Number(cast(writer, x, kind, common), common) for x, kind in pairs]
+
+    if name == "where":
+        condition, (a, b) = cast(writer, args[0], types[0], BOOL), operands(dtype, 1)
+        return b.unless(Number(condition, BOOL), a).expr
+    if name in COMPARISONS:
+        common = promote(*types)
+        a, b = operands(common if common is not None and common.kind == "f" else INT)
+        return a.test(name, b).expr
+    if name in ("isnan", "isinf", "isfinite", "signbit"):
+        formula = FORMULAS.get(name) or FLOAT_FORMULAS[name]
+        return formula(*operands(types[0].dtype if types[0].kind == "f" else FLOAT)).expr
+    if dtype == BOOL:
+        return _boolean(name, operands(BOOL))
+    if dtype.kind == "f":
+        value = _float(writer, name, operands(dtype), args[-1], python)
+        if python and (op.name.startswith("math.") or name == "power"):
+            value = Number(writer.hold(value.expr, dtype), dtype)
+            writer.require((abs(value) < math.inf).expr)
+        return value.expr
+    if types[0].kind == "f" and name in ("floor", "ceil", "trunc"):
+        rounded = writer.hold(operands(FLOAT)[0].apply(name).expr, FLOAT)
+        return cast(writer, rounded, Array(FLOAT, 0), dtype)
+    wide = [Number(cast(writer, x.expr, Array(dtype, 0), INT), INT) for x in operands(dtype)]
+    return cast(writer, _integer(writer, name, wide, python), Array(INT, 0), dtype)
+
+
+def _boolean(name: str, args: list[Number]) -> Expr:
+    if name in ON_BOOLEANS:
+        return args[0].apply(ON_BOOLEANS[name], args[1]).expr
+    if name in ("logical_not", "invert"):
+        return args[0].equals(False).expr
+    raise Unsupported(f"{name} of booleans")
+
+
+def _float(writer: Writer, name: str, args: list[Number], last: Expr, python: bool) -> Number:
+    if python and name in ("divide", "floor_divide", "remainder"):
+        if type(last) not in (int, float) or not last:
+            writer.require(args[1].test("not_equal", 0).expr)
+    if name in ("power", "float_power"):
+        return _power(args[0], last) or args[0].apply("pow", args[1])
+    if name in FLOAT_FUNCTIONS:
+        return args[0].apply(FLOAT_FUNCTIONS[name], *args[1:])
+    return (FORMULAS.get(name) or FLOAT_FORMULAS[name])(*args)
+
+
+def _power(x: Number, exponent: Expr) -> Number | None:
+    """By multiplication, for a small constant exponent."""
+    if type(exponent) not in (int, float) or not abs(exponent) <= 8 or exponent * 2 % 1:
+        return None
+    factors = [x] * int(abs(exponent)) + [x.apply("sqrt")] * bool(exponent % 1)
+    product = reduce(Number.__mul__, factors) if factors else x.like(1)
+    return x.like(1) / product if exponent < 0 else product
+
+
+def _integer(writer: Writer, name: str, args: list[Number], python: bool) -> Expr:
+    a, b = args[0], args[-1]
+    if all(is_size(x.expr) for x in args):
+        exact = _polynomial(writer, name, a.expr, b.expr)
+        if exact is not None and len(sizes.terms_of(exact)) < 8 and writer.speculation.fits(exact):
+            return exact
+    if name in ("floor_divide", "remainder") and (type(b.expr) is not int or not b.expr):
+        writer.require(b.test("not_equal", 0).expr)
+    if name in ("power", "left_shift", "right_shift"):
+        if type(b.expr) is not int or not 0 <= b.expr < 64:
+            writer.require(((b > -1) & (b < 64)).expr)
+    if python:
+        x, y = (Number(cast(writer, n.expr, Array(INT, 0), FLOAT), FLOAT) for n in (a, b))
+        estimates = {"add": x + y, "subtract": x - y, "multiply": x * y, "power": x.apply("pow", y)}
+        estimates |= {"left_shift": x * y.apply("exp2"), "negative": x, "absolute": x}
+        if name in estimates:
+            writer.require((abs(estimates[name]) < 2.0**62).expr)
+    if name in INTEGER_FUNCTIONS or name == "power":
+        return a.apply(name, *args[1:]).expr
+    if name == "times":
+        return (a * b).expr
+    if name not in FORMULAS:
+        raise Unsupported(f"{name} of integers")
+    return FORMULAS[name](*args).expr
+
+
+def _polynomial(writer: Writer, name: str, a: Any, b: Any) -> Any:
+    """An operation on sizes that gives a size, or `None`."""
+    match name:
+        case "add":
+            return a + b
+        case "subtract":
+            return a - b
+        case "multiply":
+            return a * b
+        case "negative":
+            return -a
+        case "max" | "maximum" if writer.speculation.fits(a - b):
+            return sizes.clamp(a - b) + b if b == 0 else sizes.clamp(b - a) + a
+        case "min" | "minimum" if writer.speculation.fits(a - b):
+            return a - sizes.clamp(a - b)
+        case "power" if type(b) is int and 0 <= b <= 3:
+            return math.prod([a] * b)
+        case "floor_divide" | "remainder" if sizes.never_negative(b) and b != 0:
+            writer.at_least(b, 1)
+            whole = quotient(a, sizes.clamp(b - 1) + 1)
+            return whole if name == "floor_divide" else None
+    return None
