@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from transpile.backend.native import loops
 from transpile.backend.native.loops import BOOL, INT, Apply, Index
 from transpile.backend.native.scalars import cast, is_size
 from transpile.backend.native.speculation import is_global, quotient
@@ -68,10 +67,7 @@ def nonzero(writer: Writer, mask: View) -> list[View]:
             writer.store(positions, (count,), k)
         writer.assign(count, Apply("add", (count, Apply("cast", (mask.at(at),), INT)), INT))
 
-    # A loop of its own, with an order that no pass changes.
-    with writer.into([]) as body:
-        writer.nest(mask.shape, visit)
-    writer.add(loops.If(True, body, []))
+    writer.nest(mask.shape, visit)
     return [positions.first(count) for positions in found]
 
 

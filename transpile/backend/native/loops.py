@@ -19,6 +19,7 @@ from transpile.ir.sizes import Poly, Size, symbol
 
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 Index = tuple[Size, ...]
+UNNAMED = "?"  # starts the name of a buffer that the user has no name for
 _births = itertools.count()
 
 
@@ -106,7 +107,6 @@ class For(Statement):
     size: Size
     body: list[Statement]
     sums: frozenset[Buffer] = frozenset()  # only ever added to, however that is written
-    start: Size = 0  # set only in the part of a loop that one thread runs
 
     @property
     def bodies(self) -> tuple[list[Statement], ...]:
@@ -210,7 +210,7 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
         case Store():
             return (statement.value, *statement.at)
         case For():
-            return statement.start, statement.size
+            return (statement.size,)
         case Loop():
             return (*statement.bounds, statement.go)
         case If() | Require():

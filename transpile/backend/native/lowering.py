@@ -10,7 +10,7 @@ import numpy as np
 
 from transpile.backend.native import array_rules, control_rules, list_rules, loops, rewrites, scalars
 from transpile.backend.native.array_rules import RULES
-from transpile.backend.native.loops import INT, Buffer, Statement
+from transpile.backend.native.loops import INT, UNNAMED, Buffer, Statement
 from transpile.backend.native.speculation import Speculation, is_global
 from transpile.backend.native.views import Unsupported, View, Writer, constant, filled, over
 from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, type_of, variables
@@ -116,7 +116,7 @@ class Lowering(Writer):
         self._reads: dict[Block, tuple[Var, ...]] = {}
 
     def name_of(self, v: Var, default: str = "value") -> str:
-        return name_of(v) or default
+        return name_of(v) or UNNAMED + default.removeprefix(UNNAMED)
 
     def bind(self, v: Var, value: Any) -> None:
         self.values[v] = value

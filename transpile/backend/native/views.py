@@ -208,7 +208,8 @@ class Writer:
     def likely(self, size: Size) -> bool:
         """Whether the size is never negative here, perhaps by a check before the kernel starts."""
         guesses = self.speculation
-        return guesses.proves(size) or (not self.conditional and guesses.assume(size))
+        on_every_turn = not self.conditional or is_global(size)
+        return guesses.proves(size) or (on_every_turn and guesses.assume(size))
 
     def at_least(self, size: Size, least: Size = 0) -> None:
         """Give up where `size < least`."""

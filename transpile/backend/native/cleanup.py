@@ -1,0 +1,131 @@
+"""Removing dead statements, and folding unnamed numbers into the expression that uses them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from transpile.backend.native import loops
+from transpile.backend.native.loops import (
+    UNNAMED,
+    Allocate,
+    For,
+    If,
+    Load,
+    Loop,
+    Require,
+    Statement,
+    Store,
+)
+
+LONGEST = 24  # parts in one expression
+
+
+def remove_dead(body: list[Statement]) -> None:
+    while _sweep(body, _needed(body)):
+        pass
+
+
+def _needed(body: list[Statement]) -> set[Any]:
+    feeds: dict[Any, list[Any]] = defaultdict(list)
+    pending = []
+    for statement in loops.walk(body):
+        touched = [access.buffer for access in loops.own_accesses(statement)]
+        if isinstance(statement, Store | Allocate) and statement.buffer.role == "local":
+            feeds[statement.buffer] += touched
+        else:
+            pending += touched
+    needed = set()
+    while pending:
+        if (buffer := pending.pop()) not in needed:
+            needed.add(buffer)
+            pending += feeds[buffer]
+    return needed
+
+
+def _sweep(body: list[Statement], needed: set[Any]) -> bool:
+    """Whether a loop or a branch went, which may leave more unneeded."""
+    kept, again = [], False
+    for statement in body:
+        for inner in statement.bodies:
+            again |= _sweep(inner, needed)
+        if isinstance(statement, For | If | Loop) and not any(statement.bodies):
+            if not isinstance(statement, Loop) or statement.go is None:
+                again = True
+                continue
+        if not isinstance(statement, Store | Allocate) or statement.buffer in needed:
+            kept.append(statement)
+    body[:] = kept
+    return again
+
+
+def fold(body: list[Statement]) -> None:
+    for statements in [body, *(inner for s in loops.walk(body) for inner in s.bodies)]:
+        _start_sums(statements)
+    counts = Counter((access.buffer, access.mode == "read") for access in loops.accesses(body))
+    for statements in [body, *(inner for s in loops.walk(body) for inner in s.bodies)]:
+        _fold(statements, counts)
+
+
+def _start_sums(body: list[Statement]) -> None:
+    """`x = 0` and then `x += y` is `x = y`."""
+    zeros: dict[Any, Store] = {}
+    gone = set()
+    for statement in body:
+        found = loops.accesses([statement])
+        if isinstance(statement, Store) and statement.add and statement.buffer in zeros:
+            zero = zeros[statement.buffer]
+            if zero.at == statement.at and sum(a.buffer is zero.buffer for a in found) == 1:
+                gone.add(zero)
+                statement.add = False
+        for access in found:
+            zeros.pop(access.buffer, None)
+            if access.mode != "read" and access.buffer.dtype == loops.INT:  # perhaps an index
+                zeros = {b: zero for b, zero in zeros.items() if not zero.at}
+        if isinstance(statement, Store) and not statement.add and _is_zero(statement.value):
+            zeros[statement.buffer] = statement
+    body[:] = [statement for statement in body if statement not in gone]
+
+
+def _is_zero(value: Any) -> bool:
+    if type(value) is loops.Apply and value.name == "cast":
+        value = value.args[0]
+    return type(value) in (int, float) and value == 0
+
+
+def _size(expr: Any) -> int:
+    return sum(1 for _ in loops.parts(expr))
+
+
+def _fold(body: list[Statement], counts: Counter[Any]) -> None:
+    waiting: dict[Any, Store] = {}  # numbers with one use, whose operands are still as they were
+    readers: dict[Any, list[Any]] = defaultdict(list)
+    gone = set()
+    for statement in body:
+        if isinstance(statement, Store | If | Require):
+            room = LONGEST - sum(map(_size, loops.expressions(statement)))
+
+            def change(load: Load) -> Any:
+                nonlocal room
+                store = waiting.pop(load.buffer, None)
+                if store is None or _size(store.value) > max(room, 1):
+                    return load
+                room -= _size(store.value) - 1
+                gone.add(store)
+                return store.value
+
+            loops.redirect(statement, change)
+        found = loops.accesses([statement])
+        for access in found:
+            if access.mode != "read":
+                for buffer in readers.pop(access.buffer, ()):
+                    waiting.pop(buffer, None)
+        if isinstance(statement, Store) and not statement.add and not statement.buffer.shape:
+            buffer, value = statement.buffer, statement.value
+            is_copy = type(value) is Load and not value.at
+            once = counts[buffer, True] == counts[buffer, False] == 1
+            if once and (is_copy or buffer.name.startswith(UNNAMED)):
+                waiting[buffer] = statement
+                for access in found:
+                    readers[access.buffer].append(buffer)
+    body[:] = [statement for statement in body if statement not in gone]

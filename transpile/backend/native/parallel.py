@@ -1,0 +1,136 @@
+"""Choosing the loops that threads share, and giving each thread sums of its own."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any
+
+from transpile.backend.native import loops
+from transpile.backend.native.dependence import (
+    SCALAR_FUNCTIONS,
+    VECTOR_FUNCTIONS,
+    Footprint,
+    only_added,
+    own_axis,
+)
+from transpile.backend.native.loops import INT, Apply, Buffer, For, If, Launch, Load, Loop, Statement, Store
+from transpile.backend.native.views import constant
+from transpile.ir.sizes import Size, variables_of
+
+UNKNOWN_TRIPS = 24
+COSTS = {
+    **dict.fromkeys(VECTOR_FUNCTIONS, 12),
+    **dict.fromkeys(SCALAR_FUNCTIONS - {"index"}, 60),
+    **dict.fromkeys(["divide", "over", "sqrt"], 6),
+}
+SCALAR_SLOWDOWN = 6  # of code that waits for each result, against code that vectorises
+MERGING = 8  # the cost of each element of a sum that one more chunk makes
+
+
+def cost(body: list[Statement], changing: set[Buffer]) -> Size:
+    """Roughly how many additions the statements are worth, in sizes that are known before them."""
+    total: Size = 0
+    for statement in body:
+        for expr in loops.expressions(statement):
+            total += sum(COSTS.get(p.name, 1) for p in loops.parts(expr) if type(p) is Apply)
+        inner: Any = sum(cost(b, changing) for b in statement.bodies) or 1
+        if isinstance(statement, For):
+            inner *= statement.size if changing.isdisjoint(variables_of(statement.size)) else UNKNOWN_TRIPS
+        elif isinstance(statement, Loop):
+            is_scalar = not any(isinstance(s, For) for s in loops.walk(statement.body))
+            inner *= UNKNOWN_TRIPS * (SCALAR_SLOWDOWN if is_scalar else 1)
+        total += inner
+    return total
+
+
+def share(body: list[Statement]) -> None:
+    """Replace the outermost loops that can run on several threads, and may be worth it."""
+    everywhere = Counter(access.buffer for access in loops.accesses(body))
+
+    def visit(statements: list[Statement], repeated: bool) -> None:
+        result: list[Statement] = []
+        for statement in statements:
+            if isinstance(statement, For):
+                result += _shared(statement, everywhere, repeated) or [statement]
+                continue
+            is_product = isinstance(statement, If) and any(
+                isinstance(s, loops.Request) and s.kind == "matmul" for s in statement.otherwise
+            )
+            for inner in () if is_product else statement.bodies:
+                visit(inner, repeated or isinstance(statement, Loop))
+            result.append(statement)
+        statements[:] = result
+
+    visit(body, False)
+
+
+def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Statement] | None:
+    inner = Footprint(loop.body)
+    depth = _depth(loop)
+    costly = any(COSTS.get(name, 0) > 6 for name in inner.functions)
+    if not (Loop in inner.kinds or depth > 2 or (not repeated and (costly or depth > 1))):
+        return None
+    work = cost([loop], inner.changing | {loop.counter})
+    requests = (s.kind != "matmul" for s in loops.walk(loop.body) if isinstance(s, loops.Request))
+    if any(requests) or (isinstance(work, int) and work < 100_000):
+        return None
+    if Loop not in inner.kinds and not costly and len(list(loops.walk(loop.body))) < depth + 2:
+        return None  # it waits for memory
+    here = Counter(access.buffer for access in loops.accesses(loop.body))
+    sums = []
+    for buffer in sorted(inner.writes, key=lambda b: b.birth):
+        sites = inner.sites[buffer]
+        if here[buffer] == everywhere[buffer] and buffer.role == "local":
+            continue
+        if own_axis(sites, loop.counter, inner.changing) is None:
+            indexed = all(site.at is not None for site in sites)
+            added = only_added(sites) or (buffer in loop.sums and (buffer.shape or buffer.dtype != INT))
+            if buffer.grows or not indexed or not added:
+                return None
+            sums.append(buffer)
+
+    pieces, chunk = Buffer(INT, (), "chunks"), Buffer(INT, (), "chunk")
+    count, k = loops.integer(pieces, False), loops.integer(chunk, False)
+    most: Any = loop.size
+    if any(buffer.shape for buffer in sums):
+        merging = MERGING * sum(math.prod(buffer.shape) for buffer in sums) + 1
+        most = Apply("minimum", (most, Apply("floor_divide", (work, merging), INT)), INT)
+    launch = Launch(loop, chunk, count, [], [], origin=loop.origin)
+    merge: list[Statement] = []
+    for buffer in sums:
+        merge += _privatise(launch, buffer, count, k)
+    result: list[Statement] = [Store(pieces, (), Apply("chunks", (most, work), INT)), launch]
+    if merge:
+        result.append(For(chunk, count, merge))
+    for statement in result:
+        statement.origin = loop.origin
+    return result
+
+
+def _depth(statement: Statement) -> int:
+    inner = (_depth(s) for body in statement.bodies for s in body)
+    return isinstance(statement, For) + max(inner, default=0)
+
+
+def _privatise(launch: Launch, buffer: Buffer, count: Size, k: Size) -> list[Statement]:
+    """Have each chunk add to a row of its own. Returns what adds row `k` to the buffer."""
+    size, zero = math.prod(buffer.shape), constant(0, buffer.dtype)
+    rows = Buffer(buffer.dtype, (count, size), f"{buffer.name}_by_chunk")
+    number = Buffer(buffer.dtype, (), buffer.name)
+
+    def change(load: Load) -> Load:
+        if load.buffer is not buffer:
+            return load
+        return Load(rows, (k, buffer.address(load.at))) if buffer.shape else Load(number)
+
+    for statement in loops.walk(launch.loop.body):
+        loops.redirect(statement, change)
+    if not buffer.shape:
+        launch.setup.append(Store(number, (), zero))
+        launch.finish.append(Store(rows, (k, 0), Load(number)))
+        return [Store(buffer, (), Load(rows, (k, 0)), True)]
+    counter = Buffer(INT, (), "i")
+    i = loops.integer(counter, False)
+    launch.setup.append(For(counter, size, [Store(rows, (k, i), zero)]))
+    return [For(counter, size, [Store(buffer, (i,), Load(rows, (k, i)), True)])]
