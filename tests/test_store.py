@@ -11,18 +11,19 @@ import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from transpile.cache import folder, store
 
 TEXT = "def f(x):\n    return 6 / x\n"
-KERNEL = """import numba
+KERNEL = """from transpile_runtime import native as nt
 
 
-@numba.njit(cache=True)
-def f(x):
-    return 6 / x
+@nt.kernel()
+def f(work, x: "float64"):
+    nt.export(work, 0, (6 / x,))
 """
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and signals")
 pytestmark = pytest.mark.filterwarnings("error")
@@ -253,9 +254,11 @@ def test_counters():
 
 def run_kernel(entry):
     """Return whether the machine code came from disk."""
-    f = store.load(entry).f
-    assert f(2.0) == 3
-    return bool(f.stats.cache_hits)
+    from transpile_runtime import native_compiler
+
+    with mock.patch.object(native_compiler, "translate", wraps=native_compiler.translate) as spy:
+        assert store.load(entry).f(2.0) == [3]
+    return not spy.called
 
 
 def test_machine_code_is_cached_checked_counted_and_cleared(root):
@@ -270,21 +273,10 @@ def test_machine_code_is_cached_checked_counted_and_cleared(root):
         assert [run_kernel(entry), run_kernel(entry)] == [False, True]
     code = """
         f = store.load(next(store.variants("key"))).f
-        print(f(2.0), len(f.stats.cache_hits))
+        print(*f(2.0), "numba" in __import__("sys").modules)
     """
-    assert output(python(code)) == "3.0 1"
+    assert output(python(code)) == "3.0 False"
     store.clear_cache()
     assert list(root.iterdir()) == []
     shutil.rmtree(root)
     assert not run_kernel(entry)
-
-
-def test_other_kernels_keep_numbas_own_cache(tmp_path):
-    pytest.importorskip("numba")
-    run_kernel(store.save("key", "f", KERNEL, {}))
-    path = tmp_path / "theirs.py"
-    path.write_text(KERNEL)
-    namespace = {"__name__": __name__}
-    exec(compile(KERNEL, path, "exec"), namespace)
-    assert namespace["f"](2.0) == 3
-    assert list(Path(namespace["f"].stats.cache_path).glob("theirs.*.nbi"))

@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
-from numba.core import compiler, cpu, typed_passes, untyped_passes
+from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
@@ -65,7 +65,6 @@ def _add_entry(context: Any, library: Any, number: int, function: Callable[..., 
     flags.noalias = flags.forceinline = True
     flags.nrt = flags.enable_ssa = False
     flags.error_model = "numpy"
-    flags.fastmath = cpu.FastMathOptions({"contract"})
     signature = (*[types.int64] * leading, *kinds)
     compiled = compiler.compile_extra(
         cpu_target.typing_context, context, function, signature, types.none, flags, {},

@@ -117,7 +117,9 @@ def _extreme(name: str, comparison: str) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             x, y = args
             if not isinstance(kind, types.Float):
-                compare = builder.icmp_signed if getattr(kind, "signed", 0) else builder.icmp_unsigned
+                compare = (
+                    builder.icmp_signed if getattr(kind, "signed", 0) else builder.icmp_unsigned
+                )
                 return builder.select(compare(comparison, x, y), x, y)
             best = builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
             return builder.select(builder.fcmp_unordered("uno", x, x), x, best)
@@ -129,6 +131,34 @@ def _extreme(name: str, comparison: str) -> Any:
 
 
 maximum, minimum = _extreme("maximum", ">"), _extreme("minimum", "<")
+
+
+@intrinsic
+def add_product(typing_context: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + a * b` for floats, in any order and with one rounding where that is faster."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(*args[1:], flags=("contract",))
+        return builder.fadd(args[0], product, flags=("reassoc", "contract"))
+
+    return total(total, total, total), lower
+
+
+def _zero_wins(name: str, instruction: str, count: int) -> Any:
+    def resolve(typing_context: Any, a: Any, b: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            zero = args[0].type(0.0)
+            tests = [builder.fcmp_ordered("==", x, zero) for x in args[:count]]
+            usual = getattr(builder, instruction)(*args)
+            return builder.select(builder.or_(tests[0], tests[-1]), zero, usual)
+
+        return a(a, a), lower
+
+    resolve.__name__ = resolve.__qualname__ = name
+    return intrinsic(resolve)
+
+
+times, over = _zero_wins("times", "fmul", 2), _zero_wins("over", "fdiv", 1)
 
 
 def _memory(module: Any, keep: bool) -> Any:
@@ -177,7 +207,9 @@ def _allocator(name: str, keep: bool) -> Any:
                 builder.module, ir.FunctionType(cgutils.bool_t, [WORD]), "llvm.is.constant.i64"
             )
             small = builder.icmp_unsigned("<=", count, WORD(STACK_ELEMENTS))
-            with builder.if_then(builder.not_(builder.and_(builder.call(is_constant, [count]), small))):
+            with builder.if_then(
+                builder.not_(builder.and_(builder.call(is_constant, [count]), small))
+            ):
                 builder.store(from_slot(), result)
             return builder.load(result)
 
@@ -200,9 +232,16 @@ def _describe(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
     pointer, offset, shape, strides = cgutils.unpack_tuple(builder, value, 4)
     rank = len(kind[2])
     return [
-        *(WORD(ord(dtype.char)), WORD(rank), builder.ptrtoint(builder.gep(pointer, [offset]), WORD)),
+        *(
+            WORD(ord(dtype.char)),
+            WORD(rank),
+            builder.ptrtoint(builder.gep(pointer, [offset]), WORD),
+        ),
         *cgutils.unpack_tuple(builder, shape, rank),
-        *(builder.mul(s, WORD(dtype.itemsize)) for s in cgutils.unpack_tuple(builder, strides, rank)),
+        *(
+            builder.mul(s, WORD(dtype.itemsize))
+            for s in cgutils.unpack_tuple(builder, strides, rank)
+        ),
     ]
 
 
@@ -260,7 +299,9 @@ def launch(typing_context: Any, work: Any, part: Any, chunks: Any, count: Any, a
                 _unless(context, builder, builder.icmp_signed("==", status, WORD(0)))
             with shared:
                 number = WORD(part.literal_value)
-                _unless(context, builder, _ask(builder, work, host.LAUNCH, number, [chunks, count, row]))
+                _unless(
+                    context, builder, _ask(builder, work, host.LAUNCH, number, [chunks, count, row])
+                )
 
     return types.none(types.int64, part, types.int64, types.int64, args), lower
 

@@ -81,7 +81,7 @@ class Workspace:
         if request == MULTIPLY:
             np.matmul(*operands)
         elif request == EXPORT:
-            self.exports += [x.copy() for x in operands]
+            self.exports += [np.array(x) for x in operands]
         elif request == FETCH:
             _deliver(self.held, operands)
             self.held = None

@@ -1,85 +1,50 @@
-"""Keep the machine code of an entry's `cache=True` kernels, with checksums.
-
-Numba's own cache trusts its files, shares an unlocked index between processes, and raises if the
-folder is full or gone. So the kernels of entries, and no other functions, get this one instead.
-"""
+"""Keep the machine code of an entry's kernels next to it, with checksums."""
 
 import contextlib
 import hashlib
 import os
-import pickle
-import sys
-import types
-from typing import Any
 
-import numba
-from numba.core import caching, compiler, dispatcher, serialize
+from transpile_runtime import native_code
 
 from transpile.cache import folder
 
-_entries: set[str] = set()
-_numba_cache = dispatcher.FunctionCache
-
 
 def adopt(path: str) -> None:
-    """Take over the caching of the kernels that are defined in the entry at `path`."""
-    _entries.add(path)
-    dispatcher.FunctionCache = _cache_for  # Numba has no setting for the class of a cache
+    """Cache the kernels that are defined in the entry at `path`."""
+    native_code.STORES[path] = ObjectFiles(path)
 
 
-def _cache_for(function: types.FunctionType) -> Any:
-    if function.__code__.co_filename not in _entries:
-        return _numba_cache(function)
-    return caching.NullCache() if function.__closure__ else KernelCache(function)
+def _checksum(path: str, code: bytes) -> bytes:
+    return hashlib.sha256(os.path.basename(path).encode() + code).digest()
 
 
-def _checksum(path: str, payload: bytes) -> bytes:
-    return hashlib.sha256(os.path.basename(path).encode() + payload).digest()
+class ObjectFiles:
+    """One file for each kernel and processor: a checksum, then the object file."""
 
-
-class KernelCache(caching.NullCache):
-    """One file for each signature and processor: a checksum, then Numba's pickled result."""
-
-    def __init__(self, function: types.FunctionType) -> None:
-        self.shard, filename = os.path.split(function.__code__.co_filename)
+    def __init__(self, path: str) -> None:
+        self.shard, filename = os.path.split(path)
         self.stem = filename.removesuffix(".py")
-        self.kernel = function.__qualname__, function.__code__.co_firstlineno
+        self.folder = os.path.join(self.shard, "__pycache__")
 
-    @property
-    def cache_path(self) -> str:
-        return os.path.join(self.shard, "__pycache__")
-
-    def _path(self, signature: Any, codegen: Any) -> str:
-        versions = numba.__version__, sys.version
-        key = repr((self.kernel, str(signature), codegen.magic_tuple(), versions))
-        digest = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return os.path.join(self.cache_path, f"{self.stem}.{digest}.nbc")
+    def _path(self, key: str) -> str:
+        return os.path.join(self.folder, f"{self.stem}.{key}.nbc")
 
     def _require_private_shard(self) -> None:
         folder.require_private(os.path.dirname(self.shard))
         folder.require_private(self.shard)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(signature, context.codegen())
+    def read(self, key: str) -> bytes | None:
         try:
             self._require_private_shard()
-            folder.require_private(self.cache_path)
+            folder.require_private(self.folder)
         except OSError:
             return None
-        data = folder.read(path) or b""
-        if data[:32] != _checksum(path, data[32:]):
-            return None
-        saved_for, parts = pickle.loads(data[32:])
-        return compiler.CompileResult._rebuild(context, *parts) if saved_for == signature else None
+        data = folder.read(self._path(key)) or b""
+        return data[32:] if data[:32] == _checksum(self._path(key), data[32:]) else None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.lifted or result.library.has_dynamic_globals:
-            return  # such code holds addresses in this process
-        path = self._path(signature, result.codegen)
-        payload = serialize.dumps((signature, result._reduce()))
+    def write(self, key: str, code: bytes) -> None:
         with contextlib.suppress(OSError):
             self._require_private_shard()
-            folder.make_private(self.cache_path)
-            folder.write(path, _checksum(path, payload) + payload)
+            folder.make_private(self.folder)
+            folder.write(self._path(key), _checksum(self._path(key), code) + code)
             folder.trim(self.shard, keep=self.stem)

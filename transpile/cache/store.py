@@ -141,11 +141,10 @@ def load(entry: Entry, namespace: dict[str, Any] | None = None) -> types.ModuleT
     linecache.cache[entry.path] = (len(entry.text), None, lines, entry.path)
     with contextlib.suppress(OSError):
         os.utime(_meta_path(entry.path))  # marks it as recently used
-    if "numba" in entry.text or "cache=True" in entry.text:
-        with contextlib.suppress(ImportError):
-            from transpile.cache import machine_code
+    if "transpile_runtime import native" in entry.text:
+        from transpile.cache import machine_code
 
-            machine_code.adopt(entry.path)
+        machine_code.adopt(entry.path)
     code = compile(entry.text, entry.path, "exec", dont_inherit=True)
     sys.modules[name] = module
     exec(code, vars(module))

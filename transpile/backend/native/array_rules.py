@@ -242,10 +242,16 @@ def _sum(w: Lowering, x: View, axes: Any, dtype: Any) -> View:
 
 def _extreme(w: Lowering, x: View, axes: Any, largest: bool, find: bool) -> View:
     if x.dtype == BOOL:
-        return converted(w, _extreme(w, converted(w, x, INT), axes, largest, find), INT if find else BOOL)
+        return converted(
+            w, _extreme(w, converted(w, x, INT), axes, largest, find), INT if find else BOOL
+        )
     for k in axes:
         w.at_least(x.shape[k], 1)
-    ends = (-math.inf, math.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    ends = (
+        (-math.inf, math.inf)
+        if x.dtype.kind == "f"
+        else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    )
     if find:
         found = w.empty(INT, tuple(n for k, n in enumerate(x.shape) if k not in axes))
         w.copy_into(found, filled(0, INT, found.shape))
@@ -304,7 +310,11 @@ def matmul(w: Lowering, node: Node, a: View, b: View) -> View:
     has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
     inner = w.equate(a.shape[-1], b.shape[-1 - has_columns])
     batch = w.common_shape(a.shape[:-2], b.shape[:-2])
-    extents = {"i": a.shape[-2] if has_rows else 1, "j": b.shape[-1] if has_columns else 1, "k": inner}
+    extents = {
+        "i": a.shape[-2] if has_rows else 1,
+        "j": b.shape[-1] if has_columns else 1,
+        "k": inner,
+    }
     left, right = "ik"[not has_rows :], "kj"[: 1 + has_columns]
     outer = "i" * has_rows + "j" * has_columns
     total_dtype = FLOAT if dtype == np.float32 and not outer else dtype

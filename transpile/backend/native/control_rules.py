@@ -32,7 +32,9 @@ def _parts(variables: Sequence[Var], values: Sequence[Any]) -> list[Part]:
     return [(v, k) for v, value in pairs for k in range(len(_views([value])))]
 
 
-def _bind(w: Lowering, variables: Sequence[Var], like: Sequence[Any], views: Sequence[View]) -> None:
+def _bind(
+    w: Lowering, variables: Sequence[Var], like: Sequence[Any], views: Sequence[View]
+) -> None:
     rest = iter(views)
     for v, value in zip(variables, like, strict=True):
         w.bind(v, tuple(next(rest) for _ in value) if type(value) is tuple else next(rest))
@@ -165,7 +167,12 @@ class _Carried:
 
     def update(self, values: Sequence[Any], *extra: tuple[View, View]) -> None:
         guesses, views = self.w.speculation, _views(values)
-        _move(self.w, [*self.homes, *(h for h, _ in extra)], [*views, *(s for _, s in extra)], self.own)
+        _move(
+            self.w,
+            [*self.homes, *(h for h, _ in extra)],
+            [*views, *(s for _, s in extra)],
+            self.own,
+        )
         for k, (part, home, view) in enumerate(zip(self.parts, self.homes, views, strict=True)):
             shape = list(home.shape)
             for axis, (m, n) in enumerate(zip(home.shape, view.shape, strict=True)):

@@ -66,7 +66,8 @@ def _merge(units: list[_Unit], at: int, dependent: bool) -> int | None:
         conflicts = early.footprint.conflicts(late.footprint)
         if not blocked and not late.guard and _same_range(early.statement, late.statement):
             related = conflicts or (
-                not dependent and any(b.shape and b in early.footprint.sites for b in late.footprint.sites)
+                not dependent
+                and any(b.shape and b in early.footprint.sites for b in late.footprint.sites)
             )
             if related and _may_merge(early, late, conflicts):
                 early.statement.body += late.statement.body
@@ -77,7 +78,11 @@ def _merge(units: list[_Unit], at: int, dependent: bool) -> int | None:
                 early.vector |= late.vector
                 between = range(k + 1, at)
                 before = [units[j] for j in between if j in needed]
-                units[k : at + 1] = [*before, early, *(units[j] for j in between if j not in needed)]
+                units[k : at + 1] = [
+                    *before,
+                    early,
+                    *(units[j] for j in between if j not in needed),
+                ]
                 return k + len(before)
         if blocked or conflicts:
             above.absorb(early.footprint)
@@ -143,9 +148,7 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
 def split(body: list[Statement]) -> None:
     """Turn each buffer that is only ever indexed by constants into single numbers."""
     found = loops.accesses(body)
-    whole = {
-        a.buffer for a in found if a.at is None or not isinstance(a.buffer.address(a.at), int)
-    }
+    whole = {a.buffer for a in found if a.at is None or not isinstance(a.buffer.address(a.at), int)}
     stored = {(a.buffer, a.buffer.address(a.at)) for a in found if a.mode != "read" and a.at}
     numbers: dict[Any, Buffer] = {}
 

@@ -71,7 +71,9 @@ def nonzero(writer: Writer, mask: View) -> list[View]:
     return [positions.first(count) for positions in found]
 
 
-def locate(writer: Writer, shape: Index, index: Any) -> tuple[Index, Callable[[Index], Index], bool]:
+def locate(
+    writer: Writer, shape: Index, index: Any
+) -> tuple[Index, Callable[[Index], Index], bool]:
     """For `a[index]`: its shape, a function from its indices to `a`'s, and whether it is a view.
 
     The index holds views in place of variables. If it is no view, the function writes statements.

@@ -56,7 +56,9 @@ class Families:
         """The sizes that all items share."""
         root, guesses = self.root(v), self.speculation
         return [
-            None if (root, k) in guesses.varying or (root, k) in guesses.doubted else guesses.resolve(n)
+            None
+            if (root, k) in guesses.varying or (root, k) in guesses.doubted
+            else guesses.resolve(n)
             for k, n in enumerate(self.shapes.get(root, (0,) * _rank(v)))
         ]
 
@@ -189,7 +191,10 @@ def zeros_like_list(w: Lowering, node: Node, xs: List) -> List:
 def add_lists(w: Lowering, node: Node, xs: List, ys: List) -> List:
     a, b = xs[0], converted(w, ys[0], xs[0].dtype)
     shape = tuple(map(w.equate, a.shape, b.shape))
-    return (w.build(a.dtype, shape, lambda at: Apply("add", (a.at(at), b.at(at)), a.dtype)), *xs[1:])
+    return (
+        w.build(a.dtype, shape, lambda at: Apply("add", (a.at(at), b.at(at)), a.dtype)),
+        *xs[1:],
+    )
 
 
 @rule(lists.STACK_LIST)

@@ -264,7 +264,9 @@ def own_accesses(statement: Statement) -> list[Access]:
                 sizes.append(part)
     match statement:
         case Store():
-            found.append(Access(statement.buffer, statement.at, "add" if statement.add else "write"))
+            found.append(
+                Access(statement.buffer, statement.at, "add" if statement.add else "write")
+            )
         case Allocate():
             found.append(Access(statement.buffer, None, "write"))
         case Swap():

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from transpile.backend.native import array_rules, control_rules, list_rules, loops, rewrites, scalars
+from transpile.backend.native import (
+    array_rules,
+    control_rules,
+    list_rules,
+    loops,
+    rewrites,
+    scalars,
+)
 from transpile.backend.native.array_rules import RULES
 from transpile.backend.native.loops import INT, UNNAMED, Buffer, Statement
 from transpile.backend.native.speculation import Speculation, is_global
@@ -176,7 +183,7 @@ class Lowering(Writer):
         last_use |= dict.fromkeys(variables(block.results), len(block.nodes))
         frame = _Frame(last_use, frozenset(self.data_reads(block) if repeats else ()))
         self.frames.append(frame)
-        for frame.position, node in enumerate(block.nodes):  # noqa: B020
+        for frame.position, node in enumerate(block.nodes):
             self.origin = node.origin
             self._node(node)
         self.frames.pop()
@@ -262,7 +269,11 @@ class Lowering(Writer):
         views = list(value) if type(value) is tuple else [value]
         self.name = self.name_of(v, "result")
         first = views[0]
-        if v.type == Array(INT, 0, True) and scalars.is_size(first.value) and is_global(first.value):
+        if (
+            v.type == Array(INT, 0, True)
+            and scalars.is_size(first.value)
+            and is_global(first.value)
+        ):
             return "size", first.value
         if not all(is_global(n) for view in views for n in view.shape):
             exported = tuple(self.in_memory(view).strided() for view in views)
@@ -282,9 +293,9 @@ class Lowering(Writer):
 
 
 NOUNS = {
-    **{"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"},
-    **{"sum": "total", "matmul": "product", "times": "product", "over": "ratio", "tape": "tape"},
-    **{"getitem": "element", "setitem": "updated", "add_at": "updated", "where": "chosen"},
+    "add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio",
+    "sum": "total", "matmul": "product", "times": "product", "over": "ratio", "tape": "tape",
+    "getitem": "element", "setitem": "updated", "add_at": "updated", "where": "chosen",
 }
 
 

@@ -14,7 +14,18 @@ from transpile.backend.native.dependence import (
     only_added,
     own_axis,
 )
-from transpile.backend.native.loops import INT, Apply, Buffer, For, If, Launch, Load, Loop, Statement, Store
+from transpile.backend.native.loops import (
+    INT,
+    Apply,
+    Buffer,
+    For,
+    If,
+    Launch,
+    Load,
+    Loop,
+    Statement,
+    Store,
+)
 from transpile.backend.native.views import constant
 from transpile.ir.sizes import Size, variables_of
 
@@ -36,7 +47,11 @@ def cost(body: list[Statement], changing: set[Buffer]) -> Size:
             total += sum(COSTS.get(p.name, 1) for p in loops.parts(expr) if type(p) is Apply)
         inner: Any = sum(cost(b, changing) for b in statement.bodies) or 1
         if isinstance(statement, For):
-            inner *= statement.size if changing.isdisjoint(variables_of(statement.size)) else UNKNOWN_TRIPS
+            inner *= (
+                statement.size
+                if changing.isdisjoint(variables_of(statement.size))
+                else UNKNOWN_TRIPS
+            )
         elif isinstance(statement, Loop):
             is_scalar = not any(isinstance(s, For) for s in loops.walk(statement.body))
             inner *= UNKNOWN_TRIPS * (SCALAR_SLOWDOWN if is_scalar else 1)
@@ -85,7 +100,9 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
             continue
         if own_axis(sites, loop.counter, inner.changing) is None:
             indexed = all(site.at is not None for site in sites)
-            added = only_added(sites) or (buffer in loop.sums and (buffer.shape or buffer.dtype != INT))
+            added = only_added(sites) or (
+                buffer in loop.sums and (buffer.shape or buffer.dtype != INT)
+            )
             if buffer.grows or not indexed or not added:
                 return None
             sums.append(buffer)

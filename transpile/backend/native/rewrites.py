@@ -103,7 +103,10 @@ def _as_loop(builder: Builder, m: Map) -> None:
         return [True, *longer, *m.updated]
 
     block = builder.block([m.counter, *rows, *m.accumulators], body)
-    final = [v if isinstance(v.type, ListOf) else v.twin(xs.type) for v, xs in zip(m.stacked, rows, strict=True)]
+    final = [
+        v if isinstance(v.type, ListOf) else v.twin(xs.type)
+        for v, xs in zip(m.stacked, rows, strict=True)
+    ]
     args = (True, 0, m.size, 1, *empty, *m.initial)
     builder.node(control.LOOP, args, [m.counter.type, *final, *m.sums], blocks=[block])
     for v, xs in zip(m.stacked, final, strict=True):

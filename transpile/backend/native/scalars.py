@@ -32,7 +32,13 @@ ON_BOOLEANS = {
     **dict.fromkeys(["multiply", "minimum", "fmin", "logical_and", "bitwise_and"], "bitwise_and"),
     **dict.fromkeys(["logical_xor", "bitwise_xor"], "not_equal"),
 }
-OTHER_OPS = {ops.WHERE: "where", ops.MAX: "max", ops.MIN: "min", ops.TIMES: "times", ops.OVER: "over"}
+OTHER_OPS = {
+    ops.WHERE: "where",
+    ops.MAX: "max",
+    ops.MIN: "min",
+    ops.TIMES: "times",
+    ops.OVER: "over",
+}
 
 
 class Number:

@@ -77,7 +77,9 @@ def over(buffer: Buffer, shape: Index | None = None) -> View:
         return filled(loops.integer(buffer) if buffer.dtype == INT else Load(buffer), buffer.dtype)
     if shape and shape[1:] == buffer.shape[1:]:
         return View(shape, buffer.dtype, lambda at: Load(buffer, at), buffer, True)
-    return View(shape, buffer.dtype, lambda at: Load(buffer, (loops.position(at, shape),)), buffer, True)
+    return View(
+        shape, buffer.dtype, lambda at: Load(buffer, (loops.position(at, shape),)), buffer, True
+    )
 
 
 def constant(value: Any, dtype: Any) -> Expr:
