@@ -117,7 +117,8 @@ class _Compiler:
 
         speller = Speller(self.runtime, (name, kernel, plain))
         params = [b for b in free_buffers(program.body) if b.role != "local"]
-        for buffer in params:
+        counters = [s.counter for s in loops.walk(program.body) if isinstance(s, loops.Loop)]
+        for buffer in (*params, *counters):
             speller.name(buffer)
         functions = KernelWriter(speller, module.fresh, define).kernel(kernel, params, program.body)
         functions.append(wrapper((name, kernel, plain), region, program, params, speller))

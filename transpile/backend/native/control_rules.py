@@ -11,7 +11,7 @@ from transpile.backend.native import list_rules, loops
 from transpile.backend.native.indexing import as_size
 from transpile.backend.native.loops import BOOL, INT, Apply, Buffer, Load
 from transpile.backend.native.scalars import cast
-from transpile.backend.native.speculation import quotient
+from transpile.backend.native.speculation import is_global, quotient
 from transpile.backend.native.views import View, filled, over, test
 from transpile.ir import Array, ListOf, Node, Var, sizes
 from transpile.ir.control import Loop, Map
@@ -46,7 +46,7 @@ def _before(shape: Sequence[Size], birth: int) -> bool:
 
 
 def _move(w: Lowering, homes: Sequence[View], sources: Sequence[View], own: set[Size]) -> None:
-    """Put all values in their homes at once. `own` are the sizes that the homes have variables for."""
+    """Put all values in their homes at once. `own` are the homes' variables for sizes."""
     pairs = list(zip(homes, sources, strict=True))
     numbers = [(home.value, source.value, home.dtype) for home, source in pairs if not home.shape]
     for home, source in pairs:
@@ -145,6 +145,12 @@ class _Carried:
         self.parts = _parts(variables, self.values)
         self.own: set[Size] = set()
         self.homes: list[View] = []
+        self.used = {
+            v
+            for inner in node.blocks[0].nodes
+            for v in inner.operands
+            if isinstance(v.type, Array) and not inner.blocks
+        }
         kept = [*w.data_reads(node.blocks[0]), *(node.args[1] if len(node.args) == 3 else ())]
         taken = {view.buffer for view in _views([w.operand(v) for v in kept])}
         for part, view in zip(self.parts, _views(self.values), strict=True):
@@ -177,10 +183,18 @@ class _Carried:
             shape = list(home.shape)
             for axis, (m, n) in enumerate(zip(home.shape, view.shape, strict=True)):
                 if m not in self.own and guesses.resolve(m) != guesses.resolve(n):
-                    if not view.undefined:
+                    if not view.undefined and not self._must_match(part[0], m, n):
                         guesses.doubted.add((*part, axis))
                         shape[axis] = self.w.natural(0)
             self.homes[k] = replace(home, shape=tuple(shape))
+
+    def _must_match(self, v: Var, old: Size, new: Size) -> bool:
+        """An array that is used, and then remade from other arrays, is taken to keep its size."""
+        old, new = map(self.w.speculation.resolve, (old, new))
+        unrelated = sizes.variables_of(old).isdisjoint(sizes.variables_of(new))
+        if unrelated and old not in (0, 1) and is_global(old) and is_global(new):
+            return v in self.used and self.w.speculation.bind(old, new)
+        return False
 
     def finish(self, results: Sequence[Var]) -> None:
         _bind(self.w, results, self.values, self.homes)

@@ -109,7 +109,7 @@ def _may_merge(early: _Unit, late: _Unit, conflicts: set[Buffer]) -> bool:
 
 
 def contract(body: list[Statement]) -> None:
-    """Drop the axis of a buffer along which a loop that has it to itself only ever needs one place."""
+    """Drop an axis of a buffer if one loop has it to itself, and needs one place on it at a time."""
     everywhere = Counter(access.buffer for access in loops.accesses(body))
 
     def visit(statements: list[Statement]) -> None:
@@ -168,7 +168,7 @@ def split(body: list[Statement]) -> None:
 
 
 def keep_sums_in_registers(body: list[Statement]) -> None:
-    """In an innermost loop, add up in a number what would be added to one element again and again."""
+    """In an innermost loop, add up in a number what would go to one element again and again."""
     result: list[Statement] = []
     for statement in body:
         for inner in statement.bodies:

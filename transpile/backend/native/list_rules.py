@@ -1,7 +1,7 @@
 """Lists, such as tapes, as buffers that grow.
 
 A list whose items have one global shape is a 1-tuple: an array with the items along its first
-axis. Any other is *ragged*, a pair: all the elements, and a table with each item's offset and shape.
+axis. Any other is *ragged*, a pair: all the elements, and a table of offsets and shapes.
 """
 
 from __future__ import annotations

@@ -20,6 +20,7 @@ from transpile.ir.sizes import Poly, Size, symbol
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 Index = tuple[Size, ...]
 UNNAMED = "?"  # starts the name of a buffer that the user has no name for
+COUNTER = "?i"  # the name of a counter, for which any free letter will do
 _births = itertools.count()
 
 

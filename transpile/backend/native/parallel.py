@@ -147,7 +147,7 @@ def _privatise(launch: Launch, buffer: Buffer, count: Size, k: Size) -> list[Sta
         launch.setup.append(Store(number, (), zero))
         launch.finish.append(Store(rows, (k, 0), Load(number)))
         return [Store(buffer, (), Load(rows, (k, 0)), True)]
-    counter = Buffer(INT, (), "i")
+    counter = Buffer(INT, (), loops.COUNTER)
     i = loops.integer(counter, False)
     launch.setup.append(For(counter, size, [Store(rows, (k, i), zero)]))
     return [For(counter, size, [Store(buffer, (i,), Load(rows, (k, i)), True)])]

@@ -1,4 +1,4 @@
-"""Finding the runs of nodes that become kernels. A backend says what it can hold, and makes them."""
+"""Finding the runs of nodes that become kernels. A backend says what these can hold."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from transpile.backend.native.dependence import VECTOR_FUNCTIONS
-from transpile.backend.native.loops import UNNAMED, Apply, Buffer, Expr, Load, Strided
+from transpile.backend.native.loops import COUNTER, UNNAMED, Apply, Buffer, Expr, Load, Strided
 from transpile.ir.sizes import Atom, Poly
 
 OPERATORS = {
@@ -39,6 +39,8 @@ class Speller:
         self.native = True  # otherwise the text is for plain Python
 
     def fresh(self, wanted: str) -> str:
+        if wanted == COUNTER:
+            wanted = next((letter for letter in "ijkmnpqr" if letter not in self.taken), wanted)
         stem = wanted.replace(UNNAMED, "")
         name = stem = stem if stem.isidentifier() else "value"
         while name in self.taken:

@@ -120,7 +120,7 @@ class Writer:
     def counting(self, size: Size, sums: frozenset[Buffer] = frozenset()) -> Iterator[Size]:
         """Write the body of a loop over `range(size)`."""
         if self.depth == len(self.counters):
-            self.counters.append(Buffer(INT, (), "ijklpq"[min(self.depth, 5)]))
+            self.counters.append(Buffer(INT, (), loops.COUNTER))
         counter = self.counters[self.depth]
         self.speculation.ranges[counter] = (0, size - 1, True)
         self.depth += 1
@@ -153,10 +153,7 @@ class Writer:
 
     def empty(self, dtype: Any, shape: Index = (), name: str = "") -> View:
         buffer = Buffer(dtype, shape, name or self.name)
-        view = over(buffer)
-        if 0 in shape:
-            self.add(loops.Allocate(buffer, 0))
-        return view
+        return over(buffer)
 
     def build(self, dtype: Any, shape: Index, element: Callable[[Index], Expr]) -> View:
         """A new array, or a number that stays as it is now."""
