@@ -1,0 +1,127 @@
+"""Batching: a map over examples becomes code that works on all of them at once.
+
+`plan` finds what depends on the example, and `batcher` rewrites each node to match.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from transpile.errors import Origin
+from transpile.ir import Block, Builder, ListOf, Node, Operand, Var
+from transpile.ir.control import MAP, WRAPPERS, Map
+from transpile.ir.nodes import clone, rename, substitute
+from transpile.ir.verify import checked
+from transpile.ops.lanes import LANE_OPS
+from transpile.optimize import simplify
+from transpile.transforms.batch import one_by_one
+from transpile.transforms.batch.batcher import Batcher
+from transpile.transforms.batch.evenness import Meetings
+from transpile.transforms.batch.lanes import Unbatchable
+from transpile.transforms.batch.plan import Form, Plan
+from transpile.transforms.batch.prepare import expanded, keep_state_together
+
+__all__ = ["lower_maps", "uneven_axes", "vectorize"]
+
+
+def _prepared(node: Node, unwrap: bool) -> Node:
+    """A copy of the map, in ops that batching knows."""
+    body = clone(node.blocks[0], {})
+    return node.replace(blocks=(expanded(body, set(body.params), unwrap),))
+
+
+def _facts(before: Sequence[Node]) -> Meetings:
+    return Meetings(Block((), tuple(before), ()))
+
+
+def uneven_axes(builder: Builder, node: Node) -> list[list[bool]]:
+    """For each axis of each of a map's rows, whether its size can depend on the example."""
+    node = _prepared(node, unwrap=True)
+    plan = Plan(node, _facts(builder.nodes), hopeful=True)
+    return [plan.uneven(row) if plan.is_mapped(row) else [] for row in Map.of(node).rows]
+
+
+def vectorize(builder: Builder, node: Node, *, once: bool = False) -> tuple[Operand, ...] | None:
+    """Write a map in ordinary ops that can be differentiated, or write nothing and return `None`.
+
+    With `once`, an effect whose operands all examples share happens once.
+    """
+    if any(isinstance(v.type, ListOf) for v in node.results):
+        return None
+    node = _prepared(node, unwrap=False)
+    plan = Plan(node, _facts(builder.nodes), once=once)
+    simple = (Form.SHARED, Form.DENSE, Form.STEPS, Form.SUM)
+    if plan.divergent or plan.alone or any(plan.form(v) not in simple for v in plan.mapped):
+        return None
+    if any(n.op in (MAP, *WRAPPERS) and not plan.is_shared(n) for n in plan.graph.nodes):
+        return None
+    scratch = Builder(node.origin)
+    batcher = Batcher(plan, scratch, None)
+    try:
+        results = batcher.rewrite()
+    except Unbatchable:
+        return None
+    if any(n.op in LANE_OPS for n in Block((), tuple(scratch.nodes), ()).walk()):
+        return None
+    for made in scratch.nodes:
+        builder.add(made)
+    return tuple(results)
+
+
+def lower_maps(block: Block, note: Callable[[Origin, str, str], Any] | None = None) -> Block:
+    """Batch every map. Those that remain hold the few nodes that must run once per example."""
+    if not _has_map(block):
+        return block
+    block = simplify(checked(_Lowering().block(block)))
+    if _has_map(block):
+        block = simplify(checked(one_by_one.fuse(block)))
+        if note is not None:
+            one_by_one.report(block, note)
+    return block
+
+
+def _has_map(block: Block) -> bool:
+    return any(node.op is MAP for node in block.walk())
+
+
+class _Lowering:
+    def __init__(self) -> None:
+        self.facts = Meetings()
+
+    def block(self, block: Block) -> Block:
+        if not _has_map(block):
+            return block
+        nodes: list[Node] = []
+        mapping: dict[Var, Operand] = {}
+        for node in block.nodes:
+            node = node.substitute(mapping).map_blocks(lambda inner: rename(inner, mapping))
+            made, results = self._map(node) if node.op is MAP else self._other(node)
+            nodes += made
+            mapping.update((v, r) for v, r in zip(node.results, results) if v is not r)
+            self.facts.visit(Block((), tuple(made), ()))
+        return Block(block.params, tuple(nodes), substitute(block.results, mapping))
+
+    def _other(self, node: Node) -> tuple[list[Node], Sequence[Operand]]:
+        if any(map(_has_map, node.blocks)):
+            self.facts.infer(node)
+            node = node.map_blocks(self.block)
+        return [node], node.results
+
+    def _map(self, node: Node) -> tuple[list[Node], Sequence[Operand]]:
+        prepared = _prepared(node, unwrap=True)
+        body, alone = keep_state_together(prepared.blocks[0])
+        prepared = prepared.replace(blocks=(body,))
+        while prepared not in alone:
+            builder = Builder(node.origin)
+            plan = Plan(prepared, self.facts, frozenset(alone))
+            try:
+                results = Batcher(plan, builder, self.block).rewrite()
+            except Unbatchable as failure:
+                alone.append(prepared if failure.node in (None, *alone) else failure.node)  # type: ignore[arg-type]
+                continue
+            for v, result in zip(node.results, results, strict=True):
+                if v.name and any(result in made.results for made in builder.nodes):
+                    result.name = result.name or v.name
+            return builder.nodes, results
+        return self._other(node)
