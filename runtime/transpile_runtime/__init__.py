@@ -31,6 +31,15 @@ from transpile_runtime.lanes_lists import (
     zeroed_lists,
 )
 from transpile_runtime.objects import as_array, expect, instance, unpack
+from transpile_runtime.products import (
+    cofactors,
+    convolve,
+    einsum,
+    fit,
+    nearly_singular,
+    product_of_others,
+    recurrence,
+)
 from transpile_runtime.ragged import Ragged
 from transpile_runtime.ragged_rows import (
     add_rows,

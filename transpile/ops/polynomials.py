@@ -1,0 +1,147 @@
+"""Polynomials as vectors of coefficients, the highest power first."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from transpile.ops.common import inexact, only
+from transpile.ops.rearranging import at_least
+from transpile.ops.registry import defines, static, unsupported
+
+
+@defines(np.polyval)
+def polyval(p, x):
+    x, coefficients = np.asarray(x), np.asarray(p)
+    shape = np.broadcast_shapes(x.shape, coefficients.shape[1:])
+    y = np.zeros(shape, np.result_type(x, coefficients))[()]
+    for c in p if isinstance(p, list | tuple) else coefficients:
+        y = y * x + c
+    return y
+
+
+@defines(np.vander)
+def vander(x, N=None, increasing=False):
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if static(increasing) else powers[::-1])
+
+
+def _same_length(a, b):
+    a, b = at_least(a, 1), at_least(b, 1)
+    return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
+
+
+@defines(np.polyadd)
+def polyadd(a1, a2):
+    return np.add(*_same_length(a1, a2))
+
+
+@defines(np.polysub)
+def polysub(a1, a2):
+    return np.subtract(*_same_length(a1, a2))
+
+
+def _trimmed(p):
+    p = at_least(p, 1)
+    return p[np.argmax(p != 0) if np.any(p != 0) else len(p) - 1 :]
+
+
+@defines(np.polymul)
+def polymul(a1, a2):
+    return np.convolve(_trimmed(a1), _trimmed(a2))
+
+
+@defines(np.polydiv)
+def polydiv(u, v):
+    u, v = inexact(at_least(u, 1)), inexact(at_least(v, 1))
+    rest = np.array(u, np.result_type(u, v))
+    quotient = np.zeros(max(len(u) - len(v) + 1, 1), rest.dtype)
+    for k in range(len(u) - len(v) + 1):
+        quotient[k] = rest[k] / v[0]
+        rest[k : k + len(v)] -= quotient[k] * v
+    return quotient, rest[len(rest) - len(_trimmed(abs(rest) > 1e-8)) :]
+
+
+@defines(np.polyder)
+def polyder(p, m=1):
+    p = np.asarray(p)
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    for _ in range(static(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@defines(np.polyint)
+def polyint(p, m=1, k=None):
+    p, m = np.asarray(p), static(m)
+    if m < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    constants = at_least(0.0 if k is None else k, 1)
+    for i in range(m):
+        p = np.append(p / np.arange(len(p), 0, -1), constants[0 if len(constants) == 1 else i])
+    return p
+
+
+@defines(np.poly)
+def poly(seq_of_zeros):
+    zeros = inexact(at_least(seq_of_zeros, 1))
+    if zeros.ndim == 2:
+        return _characteristic(zeros)
+    if np.iscomplexobj(zeros):
+        unsupported(
+            "np.poly of complex roots is real or complex, depending on their values.",
+            "Multiply the factors with np.convolve.",
+        )
+    p = np.zeros(len(zeros) + 1, zeros.dtype)
+    p[0] = 1
+    for zero in zeros:
+        p[1:] -= zero * p[:-1]
+    return p
+
+
+def _characteristic(a):
+    """By Faddeev and LeVerrier, which is smooth also where eigenvalues meet."""
+    p, identity = np.ones(len(a) + 1, a.dtype), np.eye(len(a), dtype=a.dtype)
+    m = identity
+    for k in range(1, len(a) + 1):
+        m = a @ m
+        p[k] = -np.trace(m) / k
+        m = m + p[k] * identity
+    return p
+
+
+@defines(np.roots)
+def roots(p):
+    p = inexact(_trimmed(p))
+    companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
+    companion[:1] = -p[1:] / p[0]
+    return np.linalg.eigvals(companion)
+
+
+@defines(np.polyfit)
+def polyfit(x, y, deg, rcond=None, full=False, w=None, cov=False):
+    x, y = inexact(x), inexact(y)
+    rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    design, trailing = vander(x, deg + 1), [None] * (y.ndim - 1)
+    if w is not None:
+        design, y = design * np.asarray(w)[:, None], y * np.asarray(w)[:, *trailing]
+    scale = np.linalg.norm(design, axis=0)
+    design = design / scale
+    c, residuals, rank, s = np.linalg.lstsq(design, y, rcond)
+    c = c / scale[:, *trailing]
+    if static(full):
+        return c, residuals, rank, s, rcond
+    only("cov", cov, False, True, "unscaled")
+    if not static(cov):
+        return c
+    unscaled = (np.linalg.inv(design.T @ design) / np.outer(scale, scale))[..., *trailing]
+    if static(cov) == "unscaled":
+        return c, unscaled
+    if len(x) <= deg + 1:
+        raise ValueError(
+            "the number of data points must exceed order to scale the covariance matrix"
+        )
+    return c, unscaled * (residuals / (len(x) - deg - 1))
