@@ -39,6 +39,8 @@ from transpile_runtime.products import (
     nearly_singular,
     product_of_others,
     recurrence,
+    sparse_product,
+    sparse_solve,
 )
 from transpile_runtime.ragged import Ragged
 from transpile_runtime.ragged_rows import (

@@ -97,3 +97,15 @@ def cofactors(a: Any) -> Any:
     u, s, vh = np.linalg.svd(a)
     phase = np.linalg.det(u) * np.linalg.det(vh)
     return phase[..., None, None] * np.conj((u * product_of_others(s, -1)[..., None, :]) @ vh)
+
+
+def sparse_product(matrix: Any, x: Any, transposed: bool = False) -> Any:
+    """`matrix @ x`, or `matrix.T @ x`."""
+    return (matrix.T if transposed else matrix) @ x
+
+
+def sparse_solve(matrix: Any, b: Any, transposed: bool = False) -> Any:
+    """The solution of `matrix @ x == b`, or of `matrix.T @ x == b`."""
+    from scipy.sparse.linalg import splu
+
+    return splu(matrix.astype(b.dtype).tocsc()).solve(b, "T" if transposed else "N")

@@ -63,12 +63,12 @@ def cholesky(a, /, *, upper=False):
     return CHOLESKY(matrices(a).mT).mT if static(upper) else CHOLESKY(matrices(a))
 
 
-def _over_gaps(x, w):
+def over_gaps(x, w):
     """x[i, j] / (w[j] - w[i]), and 0 on the diagonal."""
     return OVER(x, np.where(_eye(x), np.inf, w[..., None, :] - w[..., None]))
 
 
-def _phase_rate(anchor, change):
+def phase_rate(anchor, change):
     """How fast each vector must turn, for one of its elements to stay real."""
     clear = abs(anchor) > np.finfo(anchor.dtype).eps ** 0.5
     return 1j * (np.imag(change) / np.where(clear, -np.real(anchor), np.inf))
@@ -77,10 +77,10 @@ def _phase_rate(anchor, change):
 def _eigh_tangent(t, out, a, UPLO="L"):
     w, v = out
     inner = adjoint(v) @ from_triangle(t, UPLO == "L") @ v
-    d_v = v @ _over_gaps(inner, w)
+    d_v = v @ over_gaps(inner, w)
     if np.iscomplexobj(a):
         row = slice(1) if UPLO == "L" else slice(-1, None)
-        d_v = d_v + v * _phase_rate(v[..., row, :], d_v[..., row, :])
+        d_v = d_v + v * phase_rate(v[..., row, :], d_v[..., row, :])
     return _diagonal(inner).real, d_v
 
 
@@ -108,7 +108,7 @@ def _eig_type(a: Any) -> tuple[Array, Array]:
 def _eig_tangent(t, out, a):
     w, v = out
     inner = SOLVE(v, t @ v)
-    d_v = v @ _over_gaps(inner, w)
+    d_v = v @ over_gaps(inner, w)
     # LAPACK gives each vector the length 1, and makes its largest element real.
     largest = np.argmax(abs(v), axis=-2, keepdims=True)
     relative = np.take_along_axis(d_v, largest, -2) / np.take_along_axis(v, largest, -2)
@@ -163,7 +163,7 @@ def _svd_tangent(t, out, a, full_matrices):
     k, row = s.shape[-1], s[..., None, :]
     u, v = (u[..., :k], adjoint(vh[..., :k, :])) if full_matrices else (u, adjoint(vh))
     inner = adjoint(u) @ t @ v
-    stretch = _over_gaps(inner + adjoint(inner), s) / 2
+    stretch = over_gaps(inner + adjoint(inner), s) / 2
     turn = OVER(inner - adjoint(inner), row + s[..., None]) / 2
     d_u, d_v = u @ (stretch + turn), v @ (stretch - turn)
     if m > n:
@@ -171,8 +171,8 @@ def _svd_tangent(t, out, a, full_matrices):
     if n > m:
         d_v = d_v + OVER(adjoint(t) @ u - v @ adjoint(inner), row)
     if np.iscomplexobj(a):
-        by_u = _phase_rate(u[..., :1, :], d_u[..., :1, :])
-        rate = np.where(m < n, by_u, _phase_rate(v[..., :1, :], d_v[..., :1, :]))
+        by_u = phase_rate(u[..., :1, :], d_u[..., :1, :])
+        rate = np.where(m < n, by_u, phase_rate(v[..., :1, :], d_v[..., :1, :]))
         d_u, d_v = d_u + u * rate, d_v + v * rate
     if full_matrices:
         d_u, d_v = _completed(out[0], d_u), _completed(adjoint(vh), d_v)

@@ -70,7 +70,7 @@ def _line(part):
 
 def _join_items(key, axis, rank):
     items = key if isinstance(key, tuple) else (key,)
-    if any([isinstance(item, str) for item in items]):
+    if any(isinstance(item, str) for item in items):
         unsupported("a string in np.r_ or np.c_ is not supported.", "Use np.concatenate.")
     items = [_line(item) if isinstance(item, slice) else item for item in items]
     dtype = np.result_type(*[x if np.isscalar(x) else np.asarray(x) for x in items])

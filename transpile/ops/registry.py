@@ -7,6 +7,7 @@ derivative (`CONSTANTS`), or is refused with a reason (`REFUSED`).
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -62,13 +63,24 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "norms",
         "fourier",
     ),
-    "scipy": (),
+    "scipy": ("math_special",),
+    "scipy.special": ("special",),
+    "scipy.linalg": ("scipy_linalg",),
+    "scipy.sparse": ("scipy_sparse",),
+    "scipy.sparse.linalg": ("scipy_sparse_linalg",),
+    "scipy.stats": ("scipy_stats",),
 }
+_loaded: set[str] = set()
 
 
 def load(library: str) -> None:
-    for family in FAMILIES.get(library, ()):
-        importlib.import_module(f"transpile.ops.{family}")
+    """Import the rules for a library, and for those of its subpackages that are in use."""
+    for name, families in FAMILIES.items():
+        wanted = name == library or (name.startswith(f"{library}.") and name in sys.modules)
+        if wanted and name not in _loaded:
+            for family in families:
+                importlib.import_module(f"transpile.ops.{family}")
+            _loaded.add(name)
 
 
 def primitive(op: Op, *functions: Any) -> Op:

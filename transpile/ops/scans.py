@@ -67,7 +67,7 @@ def _recurrence_batch(mapped, factor, term, axis):
     return RECURRENCE(factor, term, axis=shifted(axis))
 
 
-# y[0] = term[0], and y[i] = factor[i - 1] * y[i - 1] + term[i]. The derivative of every scan is one.
+# y[0] = term[0], and y[i] = factor[i - 1] * y[i - 1] + term[i]. The derivative of a scan is one.
 RECURRENCE: Op = Op(
     "rt.recurrence",
     rt.recurrence,

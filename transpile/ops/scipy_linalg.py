@@ -1,0 +1,432 @@
+"""`scipy.linalg`. The options that allow overwriting an input are accepted, and never do."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.linalg
+
+from transpile.ir import Array, Op, array_type
+from transpile.ops.common import adjoint, conj, constant, inexact, only, same_type, vector_on
+from transpile.ops.decompositions import over_gaps, phase_rate
+from transpile.ops.linalg import (
+    from_triangle,
+    matrices,
+    matrix_cotangent,
+    on_matrices,
+    solver_batch,
+    solver_shape,
+)
+from transpile.ops.rearranging import at_least
+from transpile.ops.registry import defines, static, unsupported
+from transpile.ops.sampling import sampled
+
+
+def _triangle(a, lower):
+    return np.tril(a) if lower else np.triu(a)
+
+
+def _triangular_batch(mapped, a, b, lower=False):
+    if mapped[0]:
+        return solver_batch(np.linalg.solve, mapped, _triangle(a, lower), b)
+    return solver_batch(lambda a, b: TRIANGULAR(a, b, lower=lower), mapped, a, b)
+
+
+# For one matrix, and a vector or a matrix.
+TRIANGULAR: Op = Op(
+    "scipy.linalg.solve_triangular",
+    scipy.linalg.solve_triangular,
+    sampled(scipy.linalg.solve_triangular),
+    solver_shape,
+    jvp=(
+        lambda t, x, a, b, lower=False: -TRIANGULAR(a, _triangle(t, lower) @ x, lower=lower),
+        lambda t, x, a, b, lower=False: TRIANGULAR(a, t, lower=lower),
+    ),
+    vjp=(
+        lambda g, x, a, b, lower=False: _triangle(
+            matrix_cotangent(TRIANGULAR(a.T, g, lower=not lower), x, a, b), lower
+        ),
+        lambda g, x, a, b, lower=False: TRIANGULAR(a.T, g, lower=not lower),
+    ),
+    discards=(0,),
+    batch=_triangular_batch,
+)
+
+
+def _transposed(a, trans):
+    only("trans", trans, 0, 1, 2, "N", "T", "C")
+    return a if trans in (0, "N") else a.mT if trans in (1, "T") else adjoint(a)
+
+
+@defines(scipy.linalg.solve_triangular)
+def solve_triangular(
+    a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True
+):
+    a, b, trans = matrices(a), np.asarray(b), static(trans)
+    a, lower = _transposed(a, trans), bool(static(lower)) == (trans in (0, "N"))
+    if static(unit_diagonal):
+        a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
+    if a.ndim > 2 or b.ndim > 2:
+        return np.linalg.solve(_triangle(a, lower), b)
+    return TRIANGULAR(a, b, lower=lower)
+
+
+def _assumed(a, assume_a, lower):
+    """The matrix that SciPy sees, when it is told of a structure."""
+    assume_a, lower = static(assume_a), bool(static(lower))
+    if assume_a in (None, "gen", "general"):
+        return a
+    if assume_a in ("her", "hermitian", "pos", "positive definite"):
+        return from_triangle(a, lower)
+    below = np.tri(a.shape[-1], dtype=bool)
+    if assume_a in ("sym", "symmetric"):
+        return np.where(below, a, a.mT) if lower else np.where(below, a.mT, a)
+    only(
+        "assume_a",
+        assume_a,
+        None,
+        "lower triangular",
+        "upper triangular",
+        "diagonal",
+        "tridiagonal",
+    )
+    if assume_a in ("diagonal", "tridiagonal"):
+        width = int(assume_a == "tridiagonal")
+        return np.triu(np.tril(a, width), -width)
+    return _triangle(a, assume_a == "lower triangular")
+
+
+@defines(scipy.linalg.solve)
+def solve(
+    a,
+    b,
+    lower=False,
+    overwrite_a=False,
+    overwrite_b=False,
+    check_finite=True,
+    assume_a=None,
+    transposed=False,
+):
+    a = _assumed(inexact(at_least(a, 2)), assume_a, lower)
+    a = a.mT if static(transposed) else a
+    if static(assume_a) in ("pos", "positive definite"):
+        return cho_solve((np.linalg.cholesky(a), True), b)
+    return np.linalg.solve(a, at_least(b, 1))
+
+
+@defines(scipy.linalg.inv)
+def inv(a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False):
+    return np.linalg.inv(_assumed(matrices(a), assume_a, lower))
+
+
+@defines(scipy.linalg.det)
+def det(a, overwrite_a=False, check_finite=True):
+    a = np.asarray(a)
+    return np.linalg.det(a.astype(np.result_type(a, np.float64)))
+
+
+@defines(scipy.linalg.cholesky)
+def cholesky(a, lower=False, overwrite_a=False, check_finite=True):
+    return np.linalg.cholesky(at_least(a, 2), upper=not static(lower))
+
+
+@defines(scipy.linalg.cho_factor)
+def cho_factor(a, lower=False, overwrite_a=False, check_finite=True):
+    a, lower = at_least(a, 2), static(lower)
+    below = np.tri(a.shape[-1], dtype=bool)
+    return np.where(below if lower else below.T, cholesky(a, lower), a), lower
+
+
+@defines(scipy.linalg.cho_solve)
+def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True):
+    c, lower = np.asarray(c_and_lower[0]), static(c_and_lower[1])
+    factor = c if lower else adjoint(c)
+    vectors = np.ndim(b) == 1 and c.ndim > 2
+    half = solve_triangular(factor, np.asarray(b)[:, None] if vectors else b, lower=True)
+    x = solve_triangular(adjoint(factor), half)
+    return x[..., 0] if vectors else x
+
+
+def _row_order(pivots):
+    """The order of the rows, after LAPACK's swaps."""
+    order = np.arange(len(pivots))
+    for i in range(len(pivots)):
+        order[i], order[pivots[i]] = order[pivots[i]], order[i]
+    return order
+
+
+def _lu_tangent(t, out, a):
+    lu, pivots = out
+    half = solve_triangular(lu, t[_row_order(pivots)], lower=True, unit_diagonal=True)
+    inner = solve_triangular(lu, half.T, trans="T").T
+    below = np.tril(inner, -1)
+    return below + np.tril(lu, -1) @ below + np.triu(inner) @ np.triu(lu), None
+
+
+LU = on_matrices("scipy.linalg.lu_factor", scipy.linalg.lu_factor, "nn", "n", jvp=(_lu_tangent,))
+LU.batch = None  # SciPy has no faster way than a loop
+
+
+def _single(a):
+    a = matrices(a)
+    if a.ndim != 2:
+        unsupported("this function is supported for one matrix at a time.", "Use tp.vmap.")
+    return a
+
+
+@defines(scipy.linalg.lu_factor)
+def lu_factor(a, overwrite_a=False, check_finite=True):
+    a = _single(a)
+    if a.shape[0] != a.shape[1]:
+        raise ValueError("expected square matrix")
+    return LU(a)
+
+
+@defines(scipy.linalg.lu_solve)
+def lu_solve(lu_and_piv, b, trans=0, overwrite_b=False, check_finite=True):
+    lu, order, b = _single(lu_and_piv[0]), _row_order(lu_and_piv[1]), np.asarray(b)
+    if len(b) != len(lu):
+        raise ValueError("Shapes of lu and b are incompatible")
+    if static(trans) == 0:
+        return solve_triangular(lu, solve_triangular(lu, b[order], lower=True, unit_diagonal=True))
+    half = solve_triangular(lu, b, trans)
+    return solve_triangular(lu, half, trans, lower=True, unit_diagonal=True)[np.argsort(order)]
+
+
+def _band_slices(below):
+    """The rows and the columns of the diagonal that lies this far below the main one."""
+    if below >= 0:
+        return slice(below, None), slice(-below or None)
+    return slice(below), slice(-below, None)
+
+
+def _band_tangent(t, x, widths, ab, b):
+    product = np.zeros(x.shape, np.result_type(t, x))
+    for below in range(-widths[1], widths[0] + 1):
+        rows, columns = _band_slices(below)
+        product[rows] += vector_on(t[widths[1] + below, columns], 0, x.ndim) * x[columns]
+    return -BANDED(widths, ab, product)
+
+
+def _band_right_cotangent(g, x, widths, ab, b):
+    lower, upper = widths
+    rows = [np.roll(ab[upper - below], -below) for below in range(-lower, upper + 1)]
+    return BANDED((upper, lower), np.stack(rows), g)
+
+
+def _band_cotangent(g, x, widths, ab, b):
+    d_b, d_ab = _band_right_cotangent(g, x, widths, ab, b), np.zeros(ab.shape, x.dtype)
+    for below in range(-widths[1], widths[0] + 1):
+        rows, columns = _band_slices(below)
+        terms = d_b[rows] * x[columns]
+        d_ab[widths[1] + below, columns] = -(terms if x.ndim == 1 else np.sum(terms, axis=1))
+    return d_ab
+
+
+def _band_batch(mapped, widths, ab, b):
+    if not mapped[1]:
+        return solver_batch(lambda ab, b: BANDED(widths, ab, b), (False, True), ab, b)
+    # The systems side by side are one banded system, once their unused corners are zero.
+    size, n = len(ab), ab.shape[-1]
+    row = np.arange(-widths[1], widths[0] + 1)[:, None] + np.arange(n)
+    joined = np.moveaxis(np.where((row >= 0) & (row < n), ab, 0), 0, 1).reshape(len(row), size * n)
+    b = b if mapped[2] else np.broadcast_to(b, (size, *b.shape))
+    return BANDED(widths, joined, b.reshape(size * n, *b.shape[2:])).reshape(b.shape)
+
+
+BANDED: Op = Op(
+    "scipy.linalg.solve_banded",
+    scipy.linalg.solve_banded,
+    lambda widths, ab, b: same_type(b),
+    lambda facts, widths, ab, b: facts.shape(b),
+    jvp=(None, _band_tangent, lambda t, x, widths, ab, b: BANDED(widths, ab, t)),
+    vjp=(None, _band_cotangent, _band_right_cotangent),
+    discards=(1,),
+    batch=_band_batch,
+)
+
+
+@defines(scipy.linalg.solve_banded)
+def solve_banded(l_and_u, ab, b, overwrite_ab=False, overwrite_b=False, check_finite=True):
+    ab, b = _single(ab), inexact(b)
+    dtype = np.result_type(ab, b)
+    return BANDED(tuple(static(l_and_u)), np.asarray(ab, dtype), np.asarray(b, dtype))
+
+
+def _frechet(a, t):
+    """The derivative of the exponential is a corner of that of a block matrix."""
+    n = a.shape[-1]
+    exponent = np.frexp(np.max(abs(t), axis=(-2, -1), keepdims=True, initial=0))[1]
+    scale = np.ldexp(a.real.dtype.type(1), exponent)  # a large `t` would cost accuracy
+    block = np.block([[a, t / scale], [np.zeros_like(a), a]])
+    return EXPM(block)[..., :n, n:] * scale
+
+
+EXPM: Op = on_matrices(
+    "scipy.linalg.expm",
+    scipy.linalg.expm,
+    "nn",
+    jvp=(lambda t, out, a: _frechet(a, t),),
+    vjp=(lambda g, out, a: _frechet(a.mT, g),),
+)
+defines(scipy.linalg.expm)(lambda A: EXPM(inexact(at_least(A, 2))))
+
+
+def _eigh_tangent(d_a, d_b, out, b, lower):
+    w, v = out
+    d_b = None if d_b is None else from_triangle(d_b, lower)
+    if d_b is None:
+        inner = adjoint(v) @ from_triangle(d_a, lower) @ v
+        d_v = v @ over_gaps(inner, w)
+    else:
+        metric = adjoint(v) @ d_b @ v
+        inner = -(metric * w)
+        d_v = v @ over_gaps(inner, w) - v * np.diagonal(metric).real / 2
+    if np.iscomplexobj(v):
+        if b is None:
+            row = slice(1) if lower else slice(-1, None)
+            d_v = d_v + v * phase_rate(v[row], d_v[row])
+        elif lower:
+            first = from_triangle(b, True)[:1]
+            change = first @ d_v if d_b is None else first @ d_v + d_b[:1] @ v
+            d_v = d_v + v * phase_rate(first @ v, change)
+        else:
+            d_v = d_v + v * phase_rate(v[-1:], d_v[-1:])
+    return np.diagonal(inner).real, d_v
+
+
+# `lower` is 0 or left out, because keywords that are False drop out.
+EIGH = Op(
+    "scipy.linalg.eigh",
+    scipy.linalg.eigh,
+    sampled(scipy.linalg.eigh, 2),
+    lambda facts, a, *args, **options: [facts.shape(a)[:1], facts.shape(a)],
+    jvp=(
+        lambda t, out, a, b=None, lower=1, driver=None: _eigh_tangent(t, None, out, b, lower),
+        lambda t, out, a, b, lower=1, driver=None: _eigh_tangent(None, t, out, b, lower),
+    ),
+    discards=(0, 1),
+)
+# The vectors that SciPy finds for part of a spectrum, whose signs may be their own.
+_SOME_VECTORS = constant(
+    "scipy.linalg.eigh",
+    scipy.linalg.eigh,
+    infer=lambda a, *args, **options: (Array(None, 1), Array(array_type(a).dtype, 2)),
+)
+
+
+@defines(scipy.linalg.eigh)
+def eigh(
+    a,
+    b=None,
+    *,
+    lower=True,
+    eigvals_only=False,
+    overwrite_a=False,
+    overwrite_b=False,
+    type=1,
+    check_finite=True,
+    subset_by_index=None,
+    subset_by_value=None,
+    driver=None,
+):
+    only("type", type, 1)
+    if subset_by_value is not None:
+        unsupported("subset_by_value is not supported.", "Select from all the eigenvalues.")
+    given = [_single(x) for x in (a, b) if x is not None]
+    given = [np.asarray(x, np.result_type(*given)) for x in given]
+    lower = None if static(lower) else 0
+    if b is None and static(eigvals_only):
+        w, v = np.linalg.eigvalsh(given[0], "L" if lower is None else "U"), None
+    else:
+        w, v = EIGH(*given, lower=lower, driver=static(driver))
+    if subset_by_index is None:
+        return w if static(eigvals_only) else (w, v)
+    first, last = subset_by_index
+    if not 0 <= first <= last < len(w):
+        raise ValueError("Requested eigenvalue indices are not valid.")
+    if static(eigvals_only):
+        return w[first : last + 1]
+    v = v[:, first : last + 1]
+    found = _SOME_VECTORS(*given, lower=lower, subset_by_index=(first, last), driver=driver)[1]
+    return w[first : last + 1], np.where(np.sum(conj(v) * found, axis=0).real < 0, -v, v)
+
+
+@defines(scipy.linalg.eigvalsh)
+def eigvalsh(a, b=None, **options):
+    return eigh(a, b, eigvals_only=True, **options)
+
+
+@defines(scipy.linalg.block_diag)
+def block_diag(*arrs):
+    blocks = [at_least(a, 2) for a in arrs]
+    rows, columns = sum([a.shape[-2] for a in blocks]), sum([a.shape[-1] for a in blocks])
+    stack = np.broadcast_shapes(*[a.shape[:-2] for a in blocks])
+    out, i, j = np.zeros((*stack, rows, columns), np.result_type(*blocks)), 0, 0
+    for a in blocks:
+        out[..., i : i + a.shape[-2], j : j + a.shape[-1]] = a
+        i, j = i + a.shape[-2], j + a.shape[-1]
+    return out
+
+
+def _vector(v):
+    v = at_least(v, 1)
+    if v.ndim != 1:
+        unsupported("this function is supported for one vector at a time.", "Use tp.vmap.")
+    return v
+
+
+@defines(scipy.linalg.toeplitz)
+def toeplitz(c, r=None):
+    c = _vector(c)
+    r = conj(c) if r is None else _vector(r)
+    line = np.concatenate([c[::-1], r[1:]])
+    return line[np.arange(len(c) - 1, -1, -1)[:, None] + np.arange(len(r))]
+
+
+@defines(scipy.linalg.hankel)
+def hankel(c, r=None):
+    c = _vector(c)
+    r = np.zeros_like(c) if r is None else _vector(r)
+    return np.concatenate([c, r[1:]])[np.arange(len(c))[:, None] + np.arange(len(r))]
+
+
+@defines(scipy.linalg.circulant)
+def circulant(c):
+    c = at_least(c, 1)
+    return c[..., np.arange(c.shape[-1])[:, None] - np.arange(c.shape[-1])]
+
+
+@defines(scipy.linalg.norm)
+def norm(a, ord=None, axis=None, keepdims=False, check_finite=True):
+    return np.linalg.norm(a, ord, axis, keepdims)
+
+
+@defines(scipy.linalg.svdvals)
+def svdvals(a, overwrite_a=False, check_finite=True):
+    return np.linalg.svdvals(a)
+
+
+@defines(scipy.linalg.svd)
+def svd(a, full_matrices=True, compute_uv=True, overwrite_a=False, check_finite=True):
+    out = np.linalg.svd(a, full_matrices, compute_uv)
+    return tuple(out) if static(compute_uv) else out
+
+
+@defines(scipy.linalg.qr)
+def qr(a, overwrite_a=False, *, mode="full", check_finite=True):
+    only("mode", mode, "full", "economic", "r")
+    q, r = np.linalg.qr(a, "reduced" if static(mode) == "economic" else "complete")
+    return (r,) if static(mode) == "r" else (q, r)
+
+
+@defines(scipy.linalg.pinv)
+def pinv(a, *, rtol=None, check_finite=True):
+    return np.linalg.pinv(a, rtol=rtol)
+
+
+@defines(scipy.linalg.lstsq)
+def lstsq(a, b, cond=None, overwrite_a=False, overwrite_b=False, check_finite=True):
+    x, residuals, rank, s = np.linalg.lstsq(a, b, -1 if cond is None else cond)
+    if x.ndim == 1 and len(residuals):
+        return x, residuals[0], rank, s
+    return x, residuals, rank, s
