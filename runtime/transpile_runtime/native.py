@@ -132,4 +132,5 @@ def quietly(function: Callable[..., Any], *args: Any) -> Any:
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    return getattr(importlib.import_module("transpile_runtime.native_intrinsics"), name)
+    home = "linalg" if name in ("eliminate", "cholesky") else "intrinsics"
+    return getattr(importlib.import_module(f"transpile_runtime.native_{home}"), name)

@@ -40,7 +40,7 @@ def _bind(
         w.bind(v, tuple(next(rest) for _ in value) if type(value) is tuple else next(rest))
 
 
-def _before(shape: Sequence[Size], birth: int) -> bool:
+def known_before(shape: Sequence[Size], birth: int) -> bool:
     """Whether the sizes were known at that time."""
     return all(v.birth < birth for n in shape for v in sizes.variables_of(n))  # type: ignore[attr-defined]
 
@@ -111,7 +111,7 @@ def lower_cond(w: Lowering, node: Node) -> None:
         shape = []
         for column in zip(*(view.shape for view in given), strict=True):
             agreed = {w.speculation.resolve(n) for n in column}
-            if len(agreed) == 1 and _before(column, birth):
+            if len(agreed) == 1 and known_before(column, birth):
                 shape.append(agreed.pop())
             else:
                 shape.append(w.natural())
@@ -122,7 +122,7 @@ def lower_cond(w: Lowering, node: Node) -> None:
         free = [
             b
             for view in given
-            if view.dense and (b := view.buffer) and _before(b.shape, birth)
+            if view.dense and (b := view.buffer) and known_before(b.shape, birth)
             if all(other.dense and other.buffer is b for other in pair)
             or (users[b] == 1 and w.is_free(b))
         ]
@@ -278,7 +278,7 @@ def lower_map(w: Lowering, node: Node) -> None:
         w.origin = node.origin
         for v, row in zip(m.stacked, values, strict=False):
             shape = row.shape
-            if not _before(shape, birth) or not sizes.variables_of(k).isdisjoint(
+            if not known_before(shape, birth) or not sizes.variables_of(k).isdisjoint(
                 u for n in shape for u in sizes.variables_of(n)
             ):
                 w.speculation.doubted.add(m.counter)  # rows of no fixed shape: run it as a loop

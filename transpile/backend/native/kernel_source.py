@@ -102,6 +102,8 @@ class KernelWriter:
                 )
             case loops.Swap(a, b):
                 return parsed(f"{name(a)}, {name(b)} = {name(b)}, {name(a)}")
+            case loops.Request("eliminate" | "cholesky" as kind, _, operands):
+                return parsed(f"{nt}.{kind}({tuple_text(map(text, operands))})")
             case loops.Request(kind, block, inputs, outputs):
                 if block is not None and block not in self.calls:
                     self.calls[block] = self.define(block)

@@ -162,7 +162,7 @@ class Swap(Statement):
 
 @dataclass(eq=False)
 class Request(Statement):
-    """A call of Python: "call", "measure" or "fetch" for a block, or "matmul" or "export"."""
+    """A call of one of the runtime's routines. "call" and "measure" have Python run a block."""
 
     kind: str
     block: Block | None

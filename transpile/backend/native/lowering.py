@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from transpile.ops.contractions import EINSUM
 
 from transpile.backend.native import (
     array_rules,
@@ -19,7 +22,7 @@ from transpile.backend.native import (
 from transpile.backend.native.array_rules import RULES
 from transpile.backend.native.loops import INT, UNNAMED, Buffer, Statement
 from transpile.backend.native.speculation import Speculation, is_global
-from transpile.backend.native.views import Unsupported, View, Writer, constant, filled, over
+from transpile.backend.native.views import Unsupported, View, Writer, constant, filled, over, test
 from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, type_of, variables
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Size
@@ -183,10 +186,12 @@ class Lowering(Writer):
         last_use |= dict.fromkeys(variables(block.results), len(block.nodes))
         frame = _Frame(last_use, frozenset(self.data_reads(block) if repeats else ()))
         self.frames.append(frame)
-        for frame.position, node in enumerate(block.nodes):
-            self.origin = node.origin
-            self._node(node)
-        self.frames.pop()
+        try:
+            for position, node in enumerate(block.nodes):
+                frame.position, self.origin = position, node.origin
+                self._node(node)
+        finally:
+            self.frames.pop()
         return [self.operand(result) for result in block.results]
 
     def _undefined(self, v: Any) -> Any:
@@ -210,20 +215,46 @@ class Lowering(Writer):
             if not rewrites.is_native(node):
                 raise Unsupported(op.name)
             with self.into([]) as body:
-                args = [self.operand(arg) for arg in node.args]
-                rule = array_rules.elementwise if scalars.function_of(op) else RULES[op]
-                made = rule(self, node, *args)
+                if rewrites.has_rule(op):
+                    rule = array_rules.elementwise if scalars.function_of(op) else RULES[op]
+                    made = rule(self, node, *map(self.operand, node.args))
+                else:
+                    made = self._expanded(node)
             self.body += body
         except Unsupported:
             if not rewrites.is_callable(node):
                 raise
+            self.calls.append(node)
             made = self._call(node)
         for v, value in zip(node.results, made if type(made) is list else [made], strict=True):
             self.bind(v, value)
 
+    def _expanded(self, node: Node) -> list[Any]:
+        expansion = rewrites.expansion(node)
+        assert expansion is not None
+        if node.op is not EINSUM or len(node.operands) < 2:
+            return self.block(expansion)
+        volume = math.prod(self.values[v].size for v in node.operands)
+        small = test("less", volume, array_rules.LARGE_PRODUCT**2 // 64)
+        if not self.speculation.fits(volume):
+            raise Unsupported("a large contraction")
+        return self.small_or_called(node, small, lambda: self.block(expansion, repeats=True))
+
+    def small_or_called(self, node: Node, small: Any, make: Callable[[], list[View]]) -> list[View]:
+        """Native code where the test holds, and otherwise NumPy. The op must have a shape rule."""
+        birth = loops.now()
+        with self.into([], conditional=True) as large:
+            homes = [self.writable(x) if not x.shape else x for x in self._call(node)]
+        if not all(control_rules.known_before(x.shape, birth) for x in homes):
+            raise Unsupported("a result of unknown shape")
+        with self.into([], conditional=True) as native:
+            for home, value in zip(homes, make(), strict=True):
+                self.copy_into(home, value)
+        self.add(loops.If(small, native, large))
+        return homes
+
     def _call(self, node: Node) -> list[View]:
         """Have Python run a node."""
-        self.calls.append(node)
         reads = list(dict.fromkeys(node.reads))
         given = [self.values[v] for v in reads]
         inputs = tuple(self.in_memory(x).strided() if x.shape else x.value for x in given)
@@ -293,9 +324,19 @@ class Lowering(Writer):
 
 
 NOUNS = {
-    "add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio",
-    "sum": "total", "matmul": "product", "times": "product", "over": "ratio", "tape": "tape",
-    "getitem": "element", "setitem": "updated", "add_at": "updated", "where": "chosen",
+    "add": "total",
+    "subtract": "difference",
+    "multiply": "product",
+    "divide": "ratio",
+    "sum": "total",
+    "matmul": "product",
+    "times": "product",
+    "over": "ratio",
+    "tape": "tape",
+    "getitem": "element",
+    "setitem": "updated",
+    "add_at": "updated",
+    "where": "chosen",
 }
 
 

@@ -7,16 +7,32 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from transpile.frontend.rules import inline
 
-from transpile.backend.native import list_rules, scalars  # noqa: F401
+from transpile.backend.native import linalg_rules, list_rules, scalars  # noqa: F401
 from transpile.backend.native.array_rules import RULES
-from transpile.ir import Array, Block, Builder, ListOf, Node, Type, Var, control, type_of, variables
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Op,
+    Type,
+    Var,
+    array_type,
+    control,
+    type_of,
+    variables,
+)
 from transpile.ir.control import Map
 from transpile.ops import lists
+from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM
 
 DTYPES = {np.dtype(code) for code in "?bhiqBHIfd"}
 _native: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()
+_expansions: WeakKeyDictionary[Node, Block | None] = WeakKeyDictionary()
 
 
 def is_plain(kind: Type) -> bool:
@@ -56,8 +72,9 @@ def obstacle(node: Node) -> Node | None:
     if not all(is_storable(v.type) for v in (*node.operands, *node.results)) or _traps(node):
         return node
     if op not in (control.COND, control.LOOP, control.MAP):
-        known = op in RULES or op is control.UNDEFINED or scalars.function_of(op)
-        return None if known and not variables(dict(node.kwargs)) else node
+        if has_rule(op) or op is control.UNDEFINED:
+            return node if variables(dict(node.kwargs)) else None
+        return None if expansion(node) else node
     for block in node.blocks:
         if not all(is_storable(type_of(x)) for x in (*block.params, *block.results)):
             return node
@@ -69,6 +86,31 @@ def obstacle(node: Node) -> Node | None:
             if not is_native(inner) and not is_callable(inner):
                 return obstacle(inner)
     return None
+
+
+def has_rule(op: Op) -> bool:
+    return op in RULES or scalars.function_of(op) is not None
+
+
+def expansion(node: Node) -> Block | None:
+    """The node in simpler ops that are all native, if its op says how."""
+    if node.op.expand is not None and node not in _expansions:
+        _expansions[node] = None
+        builder = Builder(node.origin)
+        made = inline(builder, node.op.expand, *node.args, **node.kwargs)
+        results = []
+        for value, v in zip(
+            made if isinstance(made, tuple) else (made,), node.results, strict=True
+        ):
+            dtype = array_type(v).dtype
+            results.append(
+                value if array_type(value).dtype == dtype else builder.emit(CAST, value, dtype)
+            )
+        block = Block((), tuple(builder.nodes), tuple(results))
+        has_lists = any(isinstance(v.type, ListOf) for inner in block.walk() for v in inner.results)
+        if not has_lists and all(map(is_native, block.nodes)):
+            _expansions[node] = block
+    return _expansions.get(node)
 
 
 def makes_lists(m: Map) -> bool:

@@ -12,10 +12,24 @@ from transpile.backend.native.loops import COUNTER, UNNAMED, Apply, Buffer, Expr
 from transpile.ir.sizes import Atom, Poly
 
 OPERATORS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",
-    "remainder": "%", "power": "**", "left_shift": "<<", "right_shift": ">>",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "equal": "==", "not_equal": "!=",
-    "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "power": "**",
+    "left_shift": "<<",
+    "right_shift": ">>",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
 }
 BUILTINS = {"np", "range", "id", "max", "abs", "int", "bool", "len", "list", "work"}
 

@@ -1,0 +1,246 @@
+"""`jit` gives what the plain function gives, and does so in a kernel."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+from transpile_runtime import native
+
+import transpile as tp
+
+pytest.importorskip("numba")
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def declined(monkeypatch):
+    """The calls that a kernel has handed back to NumPy."""
+    calls, quietly = [], native.quietly
+    monkeypatch.setattr(native, "quietly", lambda *args: calls.append(args) or quietly(*args))
+    return calls
+
+
+def assert_same(got, expected):
+    if isinstance(expected, tuple | list):
+        assert type(got) is type(expected)
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+        return
+    assert np.shape(got) == np.shape(expected)
+    assert np.result_type(got) == np.result_type(expected)
+    if np.result_type(expected).kind == "f":
+        tolerance = 1e-5 if np.result_type(expected) == np.float32 else 1e-12
+        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(got, expected)
+
+
+def agree(f, *args):
+    mine, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    with np.errstate(all="ignore"):
+        expected = f(*theirs)
+    assert_same(tp.jit(f)(*mine), expected)
+    assert_same(mine, theirs)
+
+
+def overlapping(x):
+    for _ in range(3):
+        x[1:] += x[:-1]
+        x[:-1] = x[1:]
+        x[::-1] *= x
+        x /= np.max(np.abs(x))
+    return x
+
+
+def leapfrog(x):
+    before, now = x.copy(), 2 * x
+    for _ in range(5):
+        before[1:-1] = 2 * now[1:-1] - before[1:-1] + 0.1 * (now[2:] + now[:-2])
+        before, now = now, before
+    return before, now
+
+
+def windows(x):
+    total = 0.0
+    for i in range(-12, 12):
+        total += np.sum(x[i : i + 3]) + 2 * np.sum(x[i::-2]) + 3 * np.sum(x[5:i:-1] ** 2)
+    return total
+
+
+def growing(x):
+    kept, y = [], x[:1]
+    while len(y) < 9:
+        y = np.concatenate([y, np.tanh(y) + x[len(kept)]])
+        kept.append(y[::2] * 2)
+    return y, kept
+
+
+def masks(x):
+    y = x.copy()
+    for k in range(3):
+        y[y > 0.5] = 0.1 * k
+        y[y < 0] *= -x[y < 0]
+        y[np.array([0, 0, -1])] += x[:3]
+    return y, x[x > 0] * 2, np.argmax(y), np.any(y > 1)
+
+
+def branches(x):
+    y, best = np.zeros(2), x[:1]
+    for i in range(len(x)):
+        if x[i] > 0:
+            y[i % 2] += x[i]
+            best = x[:i] + 1
+        elif x[i] < -2:
+            break
+        else:
+            y = y[::-1] * 0.5
+    return y, best
+
+
+def reductions(x):
+    a = (x[:, None] * x[:4]).reshape(2, -1, 2)
+    peak = a.max(axis=1, keepdims=True)
+    return np.exp(a - peak).sum(axis=(0, 2)), a.argmin(axis=0), a.T.mean(axis=-1), (a > 0).sum()
+
+
+def small_systems(x):
+    a, total = np.outer(x[:3], x[3:6]) + np.diag(x[5:8]), 0.0
+    for k in range(3):
+        s = a @ a.T + np.eye(3)
+        total += np.linalg.det(a) + np.linalg.slogdet(a)[1] + np.linalg.cholesky(s).sum()
+        a = np.linalg.inv(a) + np.linalg.solve(s, x[k : k + 3])
+    return total, a
+
+
+def uncompiled_steps(x):
+    for _ in range(3):
+        x = np.sort(x) * np.cumsum(x) / 9 + np.unique(np.sign(x)).sum()
+    return x
+
+
+def narrow_types(x):
+    y, n = x.astype(np.float32), (x * 50).astype(np.int8)
+    for _ in range(3):
+        y = np.tanh(y * 0.1 + 1) ** 2
+        n = n * 3 + (n >> 1) - n // 7
+    return y, n, y.sum(), n.sum()
+
+
+def special_values(x):
+    z = np.concatenate([x, np.array([np.nan, np.inf, -np.inf, 0.0])])
+    return np.log(z) / z, np.maximum(z, 0) ** 0.5, z.max(), z.argmax(), np.sign(z), z % 0.3
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(overlapping, leapfrog, windows, growing, masks, branches, reductions),
+        *(small_systems, uncompiled_steps, narrow_types, special_values),
+    ],
+)
+def test_a_kernel_gives_the_plain_result(f, rng, declined):
+    for n in (8, 11):
+        agree(f, rng.normal(size=n))
+    assert "nt.kernel" in str(tp.source(tp.jit(f), np.ones(8)))
+    assert not declined
+
+
+def weighted(a, b):
+    return np.sum(np.exp(a) * b, axis=0) + 1
+
+
+def test_inputs_of_any_layout_and_size(rng, declined):
+    a = rng.normal(size=(6, 4))
+    frozen = a.copy()
+    frozen.flags.writeable = False
+    unaligned = np.frombuffer(b"\0" + a.tobytes(), offset=1).reshape(a.shape)
+    for b in (np.asfortranarray(a), a[::-1], frozen, unaligned, np.broadcast_to(a[0], a.shape)):
+        assert_same(tp.jit(weighted)(a, b), weighted(a, b))
+    agree(weighted, a[:0], a[:0])
+    assert not declined
+    agree(weighted, a, a[:, :1])
+    with pytest.raises(ValueError, match="broadcast"):
+        tp.jit(weighted)(a, a[:, :3])
+
+
+def gather(x, index, k):
+    total = 0.0
+    for i in range(len(index)):
+        x[index[i]] += 1
+        total += x[i + k]
+    return total
+
+
+@pytest.mark.parametrize("index, k", [([0, 4], 0), ([-5], 0), ([1 << 60], 0), ([0, 1], 3), ([0], -5)])
+def test_a_bad_index_is_an_index_error(index, k):
+    with pytest.raises(IndexError):
+        tp.jit(gather)(np.ones(4), np.array(index), k)
+    agree(gather, np.arange(4.0), np.array([-4, 3]), -3)
+
+
+def python_numbers(a, n):
+    total, product = 0.0, 1
+    for k in range(1, n):
+        product *= k
+        total += math.log(a) / (a - k)
+        if total > 100:
+            raise OverflowError(f"too large at {k}")
+    return total, product
+
+
+def test_python_numbers_keep_their_meaning(declined):
+    f = tp.jit(python_numbers)
+    assert f(0.5, 10) == pytest.approx(python_numbers(0.5, 10)) and not declined
+    assert [type(x) for x in f(0.5, 10)] == [float, int]
+    assert f(0.5, 30)[1] == math.factorial(29)
+    with pytest.raises(ZeroDivisionError):
+        f(2.0, 4)
+    with pytest.raises(ValueError):
+        f(-1.0, 4)
+    with pytest.raises(OverflowError, match="too large at 2"):
+        f(2.0001, 4)
+
+
+def chatty(x):
+    for k in range(2):
+        print(k)
+        for i in range(1, len(x)):
+            x[i] += x[i - 1]
+    return x
+
+
+def test_an_effect_runs_once_and_leaves_inner_loops_compiled(capsys):
+    np.testing.assert_array_equal(tp.jit(chatty)(np.ones(3)), [1, 3, 6])
+    assert capsys.readouterr().out == "0\n1\n"
+    assert "nt.kernel" in str(tp.source(tp.jit(chatty), np.ones(3)))
+
+
+def product(a, b):
+    return np.tanh(a @ b.T) * 2 + 1
+
+
+@pytest.mark.parametrize("n", [1, 3, 60])
+def test_products_on_both_sides_of_the_switch_to_blas(n, rng, declined):
+    agree(product, rng.normal(size=(2, n, n + 1)), rng.normal(size=(n + 2, n + 1)))
+    assert not declined
+
+
+def test_a_long_float32_sum_is_accurate():
+    x = np.full(1 << 22, 0.1, np.float32)
+    assert tp.jit(lambda x: np.sum(x * x))(x) == pytest.approx(0.01 * len(x), rel=1e-6)
+
+
+def decay(x, rate):
+    for _ in range(20):
+        x = x - rate * x * x
+    return np.sum(x)
+
+
+def test_a_gradient_agrees_with_the_complex_step(rng, declined):
+    x = rng.random(7)
+    expected = [decay(x + 1e-30j * step, 0.1).imag * 1e30 for step in np.eye(7)]
+    first = tp.jit(tp.grad(decay))(x, 0.1)
+    tp.jit(tp.grad(decay))(2 * x, 0.2)  # reuses the tape, and must leave the first result alone
+    np.testing.assert_allclose(first, expected, rtol=1e-12)
+    assert not declined
