@@ -46,7 +46,7 @@ def geomspace(start, stop, num=50, endpoint=True, dtype=None, axis=0):
     start, stop = np.asarray(start), np.asarray(stop)
     if np.any(start == 0) or np.any(stop == 0):
         raise ValueError("Geometric sequence cannot include zero")
-    made = np.result_type(start, stop, 1.0 if dtype is None else dtype, 1.0)
+    made = np.result_type(start, stop, float if dtype is None else dtype, 1.0)
     y = start * np.exp(linspace(0, np.log(CAST(stop, made) / start), num, endpoint))
     if static(endpoint):
         y[max(num - 1, 1) :] = stop

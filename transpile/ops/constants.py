@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from transpile.ops.registry import CONSTANTS, REFUSED
+from transpile.ops.registry import ATTRIBUTES, CONSTANTS, METHODS, REFUSED, REFUSED_METHODS
 
 
 def _named(names: str) -> list[object]:
@@ -28,16 +28,24 @@ CONSTANTS.update(
     )
 )
 
+_LAYOUT = "it depends on the layout in memory, which generated code is free to change"
+_BYTES = "a derivative cannot follow values through raw memory"
+
 for _names, _reason in {
-    "asmatrix bmat": "np.matrix changes what `*` means. Use arrays, `@` and np.block.",
-    "frombuffer fromstring from_dlpack": "a derivative cannot follow values through raw memory.",
-    "isfortran may_share_memory shares_memory nested_iters": (
-        "it depends on the layout in memory, which generated code is free to change."
-    ),
-    "frompyfunc": "it makes arrays of objects. Use tp.vmap on the function.",
-    "kaiser": "it has no derivative in `beta`. Write the window with np.i0.",
+    "asmatrix bmat": "np.matrix changes what `*` means; use arrays, `@` and np.block",
+    "frombuffer fromstring from_dlpack": _BYTES,
+    "isfortran may_share_memory shares_memory nested_iters": _LAYOUT,
+    "frompyfunc": "it makes arrays of objects; use np.vectorize or tp.vmap",
 }.items():
     REFUSED.update(dict.fromkeys(_named(_names), _reason))
-REFUSED[np.lib.stride_tricks.as_strided] = (
-    "it depends on the layout in memory. Use np.lib.stride_tricks.sliding_window_view."
-)
+REFUSED[np.lib.stride_tricks.as_strided] = f"{_LAYOUT}; use sliding_window_view"
+
+for _names, _reason in {
+    "base ctypes data flags setflags strides": _LAYOUT,
+    "byteswap dump dumps getfield setfield tobytes tofile tostring view": _BYTES,
+    "resize": "it changes the size of an array in place; use np.resize or np.pad",
+}.items():
+    REFUSED_METHODS.update(dict.fromkeys(_names.split(), _reason))
+
+ATTRIBUTES.update(nbytes=lambda a: a.size * a.itemsize, device=lambda a: "cpu")
+METHODS.update(to_device=lambda a, device, /: a)

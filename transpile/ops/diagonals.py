@@ -177,4 +177,5 @@ def fill_diagonal(a, val, wrap=False):
         index = (flat // a.shape[1], flat % a.shape[1])
     else:
         index = (np.arange(min(a.shape)),) * a.ndim
-    a[index] = val if np.ndim(val) == 0 else np.resize(val, len(index[0]))
+    if np.size(val):
+        a[index] = val if np.ndim(val) == 0 else np.resize(val, len(index[0]))

@@ -117,18 +117,25 @@ SOLVE: Op = Op(
 defines(np.linalg.solve)(lambda a, b: SOLVE(matrices(a), np.asarray(b)))
 
 
-def _cofactors(a):
-    """Where a matrix has no inverse, each cofactor is the determinant of its own minor."""
+def _minors(a):
+    i, j = np.arange(a.shape[-1]), np.arange(a.shape[-1] - 1)
+    rest = j + (j >= i[:, None])
+    return a[..., rest[:, None, :, None], rest[:, None, :]]
+
+
+def _cofactors_rule(t, out, a):
+    """It serves both modes. With no inverse, each cofactor is the determinant of its own minor."""
     if np.any(NEARLY_SINGULAR(a)):
-        i, j = np.arange(a.shape[-1]), np.arange(a.shape[-1] - 1)
-        rest = j + (j >= i[:, None])
-        minors = DET(a[..., rest[:, None, :, None], rest[:, None, :]])
-        return np.where((i[:, None] + i) % 2 == 1, -minors, minors)
-    return per_matrix(DET(a)) * INV(a).mT
+        change, i = _sum_each(_minors(t) * COFACTORS(_minors(a))), np.arange(a.shape[-1])
+        return np.where((i[:, None] + i) % 2 == 1, -change, change)
+    inverse = INV(a).mT
+    return per_matrix(_sum_each(t * inverse)) * out - out @ t.mT @ inverse
 
 
 NEARLY_SINGULAR = on_matrices("rt.nearly_singular", rt.nearly_singular, "", constant=True)
-COFACTORS = on_matrices("rt.cofactors", rt.cofactors, "nn", expand=_cofactors)
+COFACTORS: Op = on_matrices(
+    "rt.cofactors", rt.cofactors, "nn", jvp=(_cofactors_rule,), vjp=(_cofactors_rule,)
+)
 DET: Op = on_matrices(
     "np.linalg.det",
     np.linalg.det,
@@ -205,7 +212,7 @@ def lstsq(a, b, rcond=None):
     a, b = matrices(a), np.asarray(b)
     a, (m, n) = np.asarray(a, np.result_type(a, b)), a.shape
     eps = np.finfo(a.dtype).eps
-    rcond = max(m, n) * eps if rcond is None else np.where(rcond < 0, eps, rcond)
+    rcond = max(m, n) * eps if rcond is None else eps if rcond < 0 else rcond
     x = PINV(a, rcond) @ b
     s = np.linalg.svdvals(a)
     rank = np.sum(s > rcond * s[:1], dtype=np.int32)

@@ -11,11 +11,10 @@ from transpile.ops.registry import defines, static, unsupported
 
 @defines(np.polyval)
 def polyval(p, x):
-    x, coefficients = np.asarray(x), np.asarray(p)
-    shape = np.broadcast_shapes(x.shape, coefficients.shape[1:])
-    y = np.zeros(shape, np.result_type(x, coefficients))[()]
-    for c in p if isinstance(p, list | tuple) else coefficients:
-        y = y * x + c
+    x, c = np.asarray(x), np.asarray(p)
+    y = np.zeros(np.broadcast_shapes(x.shape, c.shape[1:]), np.result_type(x, c))[()]
+    for k in range(len(p)):
+        y = y * x + c[k]
     return y
 
 

@@ -20,6 +20,7 @@ OPS: dict[Any, Op] = {}
 DEFINITIONS: dict[Any, Callable[..., Any]] = {}
 CONSTANTS: set[Any] = set()
 REFUSED: dict[Any, str] = {}
+REFUSED_METHODS: dict[str, str] = {}  # attributes and methods of arrays, by name
 # Functions whose result may share memory with an argument, or that write to one. A call of one is
 # always replaced by its definition; others stay as written where nothing that varies reaches them.
 ALIASING: set[Any] = set()
@@ -63,12 +64,19 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "norms",
         "fourier",
     ),
+    "numpy.polynomial": ("series",),
     "scipy": ("math_special",),
     "scipy.special": ("special",),
     "scipy.linalg": ("scipy_linalg",),
     "scipy.sparse": ("scipy_sparse",),
     "scipy.sparse.linalg": ("scipy_sparse_linalg",),
     "scipy.stats": ("scipy_stats",),
+    "scipy.fft": ("scipy_fft",),
+    "scipy.signal": ("scipy_signal",),
+    "scipy.ndimage": ("scipy_ndimage",),
+    "scipy.integrate": ("scipy_integrate",),
+    "scipy.interpolate": ("scipy_interpolate",),
+    "scipy.spatial.distance": ("scipy_distance",),
 }
 _loaded: set[str] = set()
 

@@ -84,6 +84,13 @@ def i0(x):
     return np.mean(np.cosh(x[..., None] * weights), axis=-1)
 
 
+@defines(np.kaiser)
+def kaiser(M, beta):
+    middle = (M - 1) / 2
+    position = (np.arange(M) - middle) / max(middle, 0.5)
+    return np.i0(beta * np.sqrt(1 - position**2)) / np.i0(float(beta))
+
+
 @defines(np.angle)
 def angle(z, deg=False):
     z = np.asarray(z)

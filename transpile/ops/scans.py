@@ -14,6 +14,7 @@ from transpile.ops.common import (
     batched,
     cast,
     flat_axis,
+    keep_axes,
     merge_axes,
     same_shape,
     same_type,
@@ -158,14 +159,35 @@ _define_running(CUMSUM, 0, np.cumsum, np.nancumsum, getattr(np, "cumulative_sum"
 _define_running(CUMPROD, 1, np.cumprod, np.nancumprod, getattr(np, "cumulative_prod", None))
 
 
+def _ungrouped(rows, a, axes):
+    """The reverse of `merge_axes`."""
+    apart = rows.reshape((*rows.shape[:-1], *[a.shape[k] for k in axes]))
+    return np.moveaxis(apart, tuple(range(-len(axes), 0)), axes)
+
+
+def _before(rows):
+    product = np.ones(rows.shape, rows.dtype)
+    product[..., 1:] = CUMPROD(rows[..., :-1], axis=-1)
+    return product
+
+
+def _before_tangent(t, rows):
+    entering = np.zeros(rows.shape, np.result_type(t, rows))
+    entering[..., 1:] = (t * _before(rows))[..., :-1]
+    return RECURRENCE(rows[..., :-1], entering, axis=-1)
+
+
 def _others(a, axis=None):
-    axes = axes_of(axis, a.ndim)
-    rows = merge_axes(a, axes)
-    others = np.ones(rows.shape, a.dtype)
-    others[..., 1:] = CUMPROD(rows[..., :-1], axis=-1)
-    others[..., :-1] *= CUMPROD(rows[..., :0:-1], axis=-1)[..., ::-1]
-    others = others.reshape((*rows.shape[:-1], *[a.shape[k] for k in axes]))
-    return np.moveaxis(others, tuple(range(-len(axes), 0)), axes)
+    rows = merge_axes(a, axis)
+    return _ungrouped(_before(rows) * _before(rows[..., ::-1])[..., ::-1], a, axes_of(axis, a.ndim))
+
+
+def _others_rule(t, out, a, axis=None):
+    """It serves both modes, since a Hessian is symmetric."""
+    rows, t = merge_axes(a, axis), merge_axes(t, axis)
+    left = _before_tangent(t, rows) * _before(rows[..., ::-1])[..., ::-1]
+    right = _before_tangent(t[..., ::-1], rows[..., ::-1])[..., ::-1] * _before(rows)
+    return _ungrouped(left + right, a, axes_of(axis, a.ndim))
 
 
 # For each element, the product of all the others. It needs no division, so zeros do no harm.
@@ -177,6 +199,8 @@ OTHERS: Op = Op(
     batch=lambda mapped, a, axis=None: OTHERS(
         a, axis=tuple([k + 1 for k in axes_of(axis, a.ndim - 1)])
     ),
+    jvp=(_others_rule,),
+    vjp=(_others_rule,),
     expand=_others,
 )
 
@@ -189,7 +213,15 @@ def _prod_cotangent(g, out, a, axis=None, keepdims=False):
     return spread(g, axis, keepdims) * OTHERS(a, axis=axis)
 
 
-PROD = reduction(np.prod, jvp=(_prod_tangent,), vjp=(_prod_cotangent,))
+def _prod_loop(a, axis=None, keepdims=False):
+    rows = merge_axes(a, axis)
+    product = np.ones(rows.shape[:-1], (SUM(rows)).dtype)[()]
+    for i in range(rows.shape[-1]):
+        product = product * rows[..., i]
+    return keep_axes(product, a, axis, keepdims)
+
+
+PROD = reduction(np.prod, jvp=(_prod_tangent,), vjp=(_prod_cotangent,), expand=_prod_loop)
 
 
 @defines(np.prod)

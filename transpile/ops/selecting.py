@@ -54,6 +54,7 @@ def put_along_axis(arr, indices, values, axis):
 @defines(np.put, aliasing=True)
 def put(a, ind, v, mode="raise"):
     places = np.ravel(_bounded(ind, a.size, mode))
+    places = places if np.size(v) else places[:0]
     values = v if np.ndim(v) == 0 else np.resize(v, len(places))
     if a.ndim == 1:
         a[places] = values
@@ -78,6 +79,8 @@ def copyto(dst, src, casting="same_kind", where=True):
 
 @defines(np.putmask, aliasing=True)
 def putmask(a, /, mask, values):
+    if np.size(values) == 0:
+        return
     values = values if np.ndim(values) == 0 else np.resize(values, a.shape)
     a[...] = np.where(np.reshape(mask, a.shape), CAST(values, a.dtype), a)
 

@@ -236,7 +236,7 @@ def log_softmax(x, axis=None):
 
 @defines(special.multigammaln)
 def multigammaln(a, d):
-    a = np.asarray(a)
+    a = inexact(a)
     if np.any(a <= (d - 1) / 2):
         raise ValueError("condition a > 0.5 * (d-1) not met")
     terms = special.gammaln(a[..., None] - np.arange(d) / 2)

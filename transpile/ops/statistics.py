@@ -262,7 +262,12 @@ def bin_edges(a, bins=10, range=None, weights=None):
             raise ValueError("`bins` must increase monotonically, when an array")
         return edges
     a = inexact(a)
-    low, high = (np.min(a), np.max(a)) if range is None else range
+    if range is not None:
+        low, high = range
+    elif a.size:
+        low, high = np.min(a), np.max(a)
+    else:
+        low, high = a.dtype.type(0), a.dtype.type(1)
     if not (np.isfinite(low) and np.isfinite(high) and low <= high):
         raise ValueError("the range of a histogram must be finite, and increase")
     margin = 0.5 * bool(low == high)

@@ -1,0 +1,164 @@
+"""Writes functions.md from the registry of operations: `python docs/make_functions.py`."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.stats
+from transpile.frontend import builtins, libraries, prelude
+
+from transpile.ops import registry
+
+NAMESPACES = (
+    *("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"),
+    *(
+        f"numpy.polynomial.{name}"
+        for name in "polynomial chebyshev legendre laguerre hermite hermite_e".split()
+    ),
+    *(name for name in registry.FAMILIES if name.startswith("scipy.")),
+)
+
+INTRODUCTION = """\
+# Supported functions
+
+`python docs/make_functions.py` writes this page from the registry in `transpile/ops`.
+
+Every function listed as *differentiable* works in both modes, to any order, and under `vmap`. A
+method of an array is the function of its name, and the methods of ufuncs (`reduce`, `accumulate`,
+`outer`, `at`, `reduceat`) are differentiable too. A *constant* function has the derivative zero.
+
+Any other function, and any keyword that is not supported, runs as written. It is an error only
+where a differentiated value flows through it to the result; `vmap` calls it once per example.
+[Adding an operation](adding-an-op.md) shows how to teach the compiler a new one.
+
+## Details
+
+| function | detail |
+| --- | --- |
+| `eigh`, `eig`, `svd` | The vectors have no derivative where two values are equal; expect `inf` or NaN there. Complex vectors follow the phase that LAPACK gives them. |
+| `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. The other columns are not affected. |
+| `pinv`, `lstsq` | The derivative holds the rank fixed. |
+| `std`, `norm` | The slope is 0 where the result is 0. |
+| `squeeze` without `axis` | The rank depends on the sizes, so the code that follows is generated for each case. Pass `axis` for shorter code. |
+| `cross` | Vectors of 3 elements only. |
+| `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
+| `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |
+| `scipy.sparse` | `A @ x`, `x @ A`, `A.dot(x)` and `spsolve(A, b)`, for a matrix `A` that is not differentiated. |
+| `scipy.interpolate` | A `CubicSpline` or another `PPoly` that is a global or an argument has a derivative in the point where it is evaluated. |
+| `scipy.stats` | Shape parameters have a derivative in densities, but in `cdf` and `sf` only where `scipy.special` has one. |
+"""  # noqa: E501
+
+
+class Status(enum.Enum):
+    DIFFERENTIABLE = "Differentiable"
+    PARTLY = "Differentiable in some arguments"
+    CONSTANT = "Constant"
+    BATCHED = "Batched, with no derivative"
+    EFFECT = "Run as written, for their effect"
+    REFUSED = "Refused"
+    UNKNOWN = "Unknown"
+
+
+def _status_of_op(op: Any) -> Status:
+    if op.constant or all(kinds[-1] not in "fdFD" for kinds in getattr(op.ufunc, "types", "f")):
+        return Status.CONSTANT
+    if op.partials is None and op.jvp is None:
+        return Status.BATCHED
+    return Status.PARTLY if op.jvp and None in op.jvp else Status.DIFFERENTIABLE
+
+
+def status(function: Any) -> Status:
+    if function in registry.REFUSED:
+        return Status.REFUSED
+    if function in registry.CONSTANTS or function in builtins.FOLDED:
+        return Status.CONSTANT
+    if any(function in t for t in (registry.DEFINITIONS, builtins.INTRINSICS, prelude.FUNCTIONS)):
+        return Status.DIFFERENTIABLE
+    if function in registry.OPS:
+        return _status_of_op(registry.OPS[function])
+    effect = libraries.package_of(function) == "numpy" and function.__name__ in EFFECTS
+    return Status.EFFECT if effect else Status.UNKNOWN
+
+
+EFFECTS = set(
+    "save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex geterr seterr "
+    "geterrcall seterrcall getbufsize setbufsize printoptions get_printoptions set_printoptions "
+    "get_include info show_config show_runtime".split()
+)
+
+
+def survey(namespace: str) -> dict[str, tuple[Status, str]]:
+    """What the compiler makes of each public function of a module, and why if it refuses."""
+    module = importlib.import_module(namespace)
+    registry.load("numpy")
+    registry.load("scipy")
+    public = getattr(module, "__all__", None) or [n for n in vars(module) if n[0] != "_"]
+    members = {name: getattr(module, name) for name in sorted(public) if name != "test"}
+    return {
+        name: (status(member), registry.REFUSED.get(member, ""))
+        for name, member in members.items()
+        if hasattr(member, "__name__") and callable(member) and not isinstance(member, type)
+    }
+
+
+def method_status(name: str) -> Status:
+    """The same for an attribute or a method of `np.ndarray`."""
+    registry.load("numpy")
+    if name in registry.REFUSED_METHODS:
+        return Status.REFUSED
+    if name in ("shape", "ndim", "size", "dtype", "itemsize"):
+        return Status.CONSTANT
+    if name == "flat" or any(
+        name in t for t in (registry.ATTRIBUTES, registry.METHODS, prelude.ARRAY)
+    ):
+        return Status.DIFFERENTIABLE
+    return status(vars(np)[name]) if callable(vars(np).get(name)) else Status.UNKNOWN
+
+
+def distributions() -> dict[str, list[str]]:
+    registry.load("scipy")
+    found = {
+        name: sorted(m for cls, m in registry.OBJECT_METHODS if cls is type(member))
+        for name, member in sorted(vars(scipy.stats).items())
+    }
+    hidden = ("__call__", "freeze")
+    return {n: [m for m in methods if m not in hidden] for n, methods in found.items() if methods}
+
+
+def paragraph(heading: str, names: list[str]) -> str:
+    listed = ", ".join(f"`{name}`" for name in sorted(names))
+    return textwrap.fill(f"**{heading}:** {listed}", 100, break_on_hyphens=False) + "\n"
+
+
+def versions() -> str:
+    numpy, other = (".".join(m.__version__.split(".")[:2]) for m in (np, scipy))
+    return f"The lists below are for NumPy {numpy} and SciPy {other}.\n"
+
+
+def page() -> str:
+    parts = [INTRODUCTION, versions()]
+    for namespace in NAMESPACES:
+        found = survey(namespace)
+        parts.append(f"## `{namespace}`\n")
+        for kind in list(Status)[:-2]:
+            if names := [name for name, (s, _) in found.items() if s is kind]:
+                parts.append(paragraph(kind.value, names))
+        refused = [f"| `{n}` | {why} |" for n, (s, why) in found.items() if s is Status.REFUSED]
+        if refused:
+            parts.append("\n".join(["| refused | because |", "| --- | --- |", *refused, ""]))
+    rows = [f"| `{name}` | {why} |" for name, why in sorted(registry.REFUSED_METHODS.items())]
+    parts.append("## Attributes and methods of arrays\n\nAll are supported, apart from these.\n")
+    parts.append("\n".join(["| refused | because |", "| --- | --- |", *rows, ""]))
+    rows = [f"| `{name}` | {', '.join(methods)} |" for name, methods in distributions().items()]
+    parts.append("## Distributions in `scipy.stats`\n\nThey may be frozen or not.\n")
+    parts.append("\n".join(["| distribution | methods |", "| --- | --- |", *rows, ""]))
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("functions.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,164 @@
+"""The rows for SciPy and for `math`."""
+
+import math
+
+import numpy as np
+import scipy.linalg as sl
+import scipy.sparse
+from scipy import fft, integrate, interpolate, ndimage, signal, special, stats
+from scipy.sparse.linalg import spsolve
+from scipy.spatial import distance
+
+from op_table.rows import between, definite, increasing, integers, positive, real, real_row, row
+
+S, V, W, M, T, SQUARE = (), (4,), (3,), (3, 4), (2, 3, 4), (3, 3)
+
+real_row(lambda x: (math.erf(x), math.erfc(x), math.gamma(x), math.lgamma(x)), positive())
+real_row(
+    lambda x, y: (math.log(x), math.log(x, y + 1), math.hypot(x, y, 2)), positive(), positive()
+)
+
+real_row(
+    lambda n, x: (special.polygamma(n, x), special.zeta(n + 2, x)), integers(3, 4), positive(4)
+)
+row(lambda a: (special.logsumexp(a).real, special.logsumexp(a, (0, 2), keepdims=True).real), T)
+real_row(lambda a, b: special.logsumexp(a, 1, b), M, positive(4))
+real_row(lambda a, b: special.logsumexp(a, 0, b, return_sign=True), V, M)
+real_row(lambda a: (special.softmax(a), special.softmax(a, 0), special.log_softmax(a, -1)), M)
+real_row(lambda a: (special.multigammaln(a + 1, 3), special.factorial(a)), positive(4))
+real_row(lambda n, k: special.comb(n + 3, k), positive(4), positive(4))
+real_row(lambda a: (special.lambertw(a), special.sinc(a)), positive(4))
+if hasattr(special, "softplus"):
+    real_row(special.softplus, V)
+
+A = definite(3, 3)
+for b in [W, M]:
+    row(lambda a, b: (sl.solve(a, b), sl.solve(a, b, assume_a="pos")), A, b, edges=False)
+    row(lambda a, b: (sl.solve_triangular(a, b), sl.solve_triangular(a, b, "C", True)), A, b)
+    row(lambda a, b: (sl.cho_solve(sl.cho_factor(a), b), sl.cho_solve((a, True), b)), A, b)
+    row(lambda a, b: [sl.lu_solve(sl.lu_factor(a[::-1]), b, trans) for trans in (0, 1, 2)], A, b)
+row(lambda a, b: sl.solve(a, b, lower=True, assume_a="sym"), A, W)
+real_row(lambda a, b: sl.solve(a, b, transposed=True), A, W)
+row(lambda a, b: sl.solve_triangular(a, b, 1, unit_diagonal=True), A, W)
+for b in [(5,), (5, 2)]:
+    row(lambda ab, b: sl.solve_banded((2, 1), ab + 4 * np.eye(4, 1, -1, ab.dtype), b), (4, 5), b)
+row(lambda a: (sl.cholesky(a), sl.cholesky(a, lower=True), sl.inv(a), sl.det(a)), A)
+row(sl.lu_factor, (4, 4), edges=False)
+row(sl.expm, SQUARE)
+row(sl.expm, (2, 3, 3))
+row(lambda a: (sl.eigh(a), sl.eigh(a, lower=False), sl.eigvalsh(a)), A)
+row(lambda a, b: (sl.eigh(a, b), sl.eigvalsh(a, b, lower=False)), SQUARE, A)
+real_row(lambda a: sl.eigh(a, subset_by_index=(1, 2)), A, edges=False)
+row(lambda a, v, s: sl.block_diag(a, v, s), M, V, S)
+row(lambda c, r: (sl.toeplitz(c), sl.toeplitz(c, r), sl.hankel(c, r), sl.circulant(c)), V, W)
+row(lambda a: (sl.svd(a, False), sl.svdvals(a), sl.qr(a, mode="economic")), (4, 3))
+row(lambda a, b: (sl.pinv(a), sl.norm(a, 1), sl.lstsq(a, b)[0]), (4, 3), V, narrow=False)
+
+DENSE = np.array([[1.0, 0, 2, 0], [0, 0, -1, 0], [3, 0, 0, 0.5]])
+SPARSE, MATRIX = scipy.sparse.csr_array(DENSE), scipy.sparse.coo_matrix(DENSE)
+SYSTEM = scipy.sparse.csc_array(DENSE[:, :3] + 2 * np.eye(3))
+row(lambda v, w: (SPARSE @ v, w @ SPARSE, SPARSE.T @ w, SPARSE.dot(v), MATRIX * v), V, W)
+row(lambda a: (SPARSE @ a.T, a.T @ MATRIX), M)
+row(lambda b: spsolve(SYSTEM, b), W)
+
+
+def continuous(dist, *shapes, x=real(6)):
+    """Shape parameters vary in the density. Elsewhere they are constants."""
+
+    def density(x, loc, scale, *varied):
+        return dist.pdf(x, *varied, loc, scale), dist(*varied, loc=loc, scale=scale).logpdf(x)
+
+    def distribution(x, loc, scale):
+        frozen = dist(*shapes, loc, scale)
+        return frozen.cdf(x), frozen.logcdf(x), frozen.sf(x), frozen.logsf(x)
+
+    density.__name__, distribution.__name__ = f"{dist.name}.pdf", f"{dist.name}.cdf"
+    place = between(-0.5, 0.5), positive()
+    real_row(density, x, *place, *[positive() for _ in shapes])
+    real_row(distribution, x, *place)
+
+
+for name in "norm cauchy laplace logistic expon uniform halfnorm halfcauchy gumbel_r".split():
+    continuous(getattr(stats, name))
+for name in "t gamma chi2 invgamma lognorm weibull_min".split():
+    continuous(getattr(stats, name), 2.5)
+continuous(stats.beta, 2.5, 1.5)
+real_row(lambda q, s: (stats.norm.ppf(q, s), stats.gamma.ppf(q, 2, s)), between(0, 1, 4), S)
+
+
+def discrete(dist, *counts):
+    def functions(k, p):
+        k, frozen = k - 1, dist(*counts, p)
+        return (
+            frozen.pmf(k),
+            dist.logpmf(k, *counts, p),
+            frozen.cdf(k),
+            frozen.logcdf(k),
+            frozen.sf(k),
+        )
+
+    functions.__name__ = dist.name
+    real_row(functions, integers(6, 9), between(0.1, 0.9))
+
+
+discrete(stats.poisson)
+discrete(stats.bernoulli)
+discrete(stats.binom, 3)
+discrete(stats.nbinom, 2.5)
+real_row(lambda k, n: stats.nbinom.logpmf(k, n=n, p=0.3), integers(6, 4), positive(4))
+
+PRIOR, COUNTS = stats.gamma(2.0, scale=1.5), stats.poisson(3.0)
+CLOUD, SIMPLEX = stats.multivariate_normal([1, 2, 3], np.eye(3) + 0.5), stats.dirichlet([1, 2, 3])
+real_row(lambda x: (PRIOR.logpdf(x), PRIOR.cdf(x), x * COUNTS.pmf(2)), positive(4))
+real_row(lambda x: (CLOUD.logpdf(x), SIMPLEX.pdf(x / x.sum(dtype=float))), positive(3))
+for x in [W, (5, 3)]:
+    real_row(lambda x, m, c: np.sum(stats.multivariate_normal.logpdf(x, m, c)), x, W, A)
+real_row(lambda x, m, c: np.sum(stats.multivariate_normal(m, c).pdf(x)), (5, 3), W, positive(3))
+real_row(lambda x, a: stats.dirichlet(a).logpdf(x / x.sum(dtype=float)), positive(3), positive(3))
+real_row(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, 1)), positive(3, 4), positive(3, 4))
+
+for shapes in [((5,), (2,)), ((5, 6), (2, 3)), ((2, 3), (5, 4))]:
+    row(lambda a, k: [signal.convolve(a, k, mode) for mode in MODES], *shapes, edges=False)
+    row(lambda a, k: [signal.correlate(a, k, mode) for mode in MODES], *shapes, edges=False)
+    row(lambda a, k: [signal.fftconvolve(a, k, mode) for mode in MODES], *shapes, edges=False)
+MODES = ("full", "same", "valid")
+row(lambda a, k: signal.oaconvolve(a, k), V, W, edges=False)
+row(lambda a, k: [signal.convolve2d(a, k, m, "symm") for m in MODES], (5, 6), (2, 3), edges=False)
+row(lambda a, k: [signal.correlate2d(a, k, m, "wrap") for m in MODES], (5, 6), (2, 3), edges=False)
+row(lambda b, a, x: signal.lfilter(b, a, x, 0), W, positive(2), (5, 4), edges=False)
+
+real_row(lambda a, k: (ndimage.convolve(a, k), ndimage.correlate(a, k, mode="wrap")), M, (2, 3))
+real_row(
+    lambda a, k: (ndimage.convolve1d(a, k, 0), ndimage.correlate1d(a, k, mode="mirror")), M, (2,)
+)
+real_row(
+    lambda a, s: (ndimage.gaussian_filter(a, s), ndimage.gaussian_filter1d(a, s)), M, positive()
+)
+real_row(lambda a: (ndimage.uniform_filter(a, (2, 3)), ndimage.uniform_filter1d(a, 3, 0)), M)
+real_row(lambda a: (ndimage.laplace(a, mode="constant", cval=1), ndimage.sobel(a, 0)), M)
+
+for n in (2, 5, 6):
+    row(
+        lambda y, x: (integrate.simpson(y, x=x), integrate.simpson(y, dx=x[0])),
+        (3, n),
+        increasing(n),
+        narrow=False,
+    )
+row(lambda y, x: integrate.cumulative_trapezoid(y, x, initial=0), M, increasing(4))
+row(lambda y: integrate.trapezoid(y, axis=0), M)
+
+row(lambda a: (fft.fft(a, workers=1), fft.irfftn(a), fft.fftshift(a)), M, edges=False)
+row(lambda a: (fft.dct(a), fft.idct(a, axis=0), fft.dct(a, 3, 5, norm="forward")), M)
+row(lambda a: (fft.dst(a), fft.idst(a, 3), fft.dstn(a, norm="ortho"), fft.idstn(a)), M)
+row(lambda a: (fft.dctn(a, norm="ortho"), fft.idctn(a, axes=0)), M)
+
+METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine")
+real_row(lambda a, b: [distance.cdist(a, b, metric) for metric in METRICS], M, (2, 4), edges=False)
+real_row(lambda a: distance.squareform(distance.pdist(a, "minkowski", p=3)), M, edges=False)
+real_row(lambda a: distance.squareform(a, checks=False), SQUARE, edges=False)
+real_row(lambda u, v: (distance.euclidean(u, v), distance.sqeuclidean(u, v)), V, V, narrow=False)
+real_row(lambda u, v: (distance.cityblock(u, v), distance.chebyshev(u, v)), V, V)
+real_row(lambda u, v: distance.cosine(u, v), V, V)
+
+SPLINE = interpolate.CubicSpline([-1, 0, 0.5, 2], [[1, 0], [3, 1], [2, 2], [0, 5]])
+real_row(lambda x: (SPLINE(x), SPLINE(x, 1)), M)

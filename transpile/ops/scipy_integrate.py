@@ -1,0 +1,48 @@
+"""Integrals of sampled functions in `scipy.integrate`."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import integrate
+
+from transpile.ops.calculus import trapezoid, trapezoids
+from transpile.ops.common import inexact, with_size
+from transpile.ops.registry import REFUSED, defines, static
+
+defines(integrate.trapezoid)(trapezoid)
+REFUSED[integrate.odeint] = REFUSED[integrate.solve_ivp] = "use tp.odeint, which has one"
+REFUSED[integrate.quad] = "sum over the nodes of np.polynomial.legendre.leggauss instead"
+
+
+@defines(integrate.cumulative_trapezoid)
+def cumulative_trapezoid(y, x=None, dx=1.0, axis=-1, initial=None):
+    axis = static(axis)
+    running = np.cumsum(trapezoids(np.asarray(y), x, dx, axis), axis)
+    if initial is None:
+        return running
+    if initial != 0:
+        raise ValueError("`initial` must be `None` or `0`.")
+    return np.concatenate(
+        [np.zeros(with_size(running.shape, axis, 1), running.dtype), running], axis
+    )
+
+
+@defines(integrate.simpson)
+def simpson(y, x=None, *, dx=1.0, axis=-1):
+    y = np.moveaxis(inexact(y), axis, -1)
+    n = y.shape[-1]
+    if x is None:
+        h = np.full(n - 1, dx, np.result_type(y.real, dx))
+    else:
+        h = np.diff(inexact(x) if np.ndim(x) == 1 else np.moveaxis(inexact(x), axis, -1))
+    left, right = h[..., : n - 2 : 2], h[..., 1::2]
+    ends = (2 - right / left) * y[..., : n - 2 : 2] + (2 - left / right) * y[..., 2::2]
+    middle = (left + right) ** 2 / (left * right) * y[..., 1 : n - 1 : 2]
+    total = np.sum((left + right) / 6 * (ends + middle), axis=-1)
+    if n == 2:
+        total = total + h[..., 0] * (y[..., 0] + y[..., 1]) / 2
+    elif n % 2 == 0:  # the last interval lies under the parabola through the last three points
+        a, b = h[..., -2], h[..., -1]
+        last = (2 * b + 3 * a) / (a + b) * y[..., -1] + (b + 3 * a) / a * y[..., -2]
+        total = total + b / 6 * (last - b**2 / (a * (a + b)) * y[..., -3])
+    return total
