@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from transpile.backend.native import indexing, loops
 from transpile.backend.native.array_rules import converted, reshaped, rule
 from transpile.backend.native.loops import FLOAT, INT, Apply, Index
+from transpile.backend.native.scalars import is_size
 from transpile.backend.native.speculation import Speculation, is_global
 from transpile.backend.native.views import View, constant, filled, over, test
 from transpile.ir import Block, ListOf, Node, Var, control
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from transpile.backend.native.lowering import Lowering
 
 List = tuple[View, ...]
+STACK_OPS = (lists.NEW_LIST, lists.APPEND, lists.POP)
 
 
 class Families:
@@ -40,6 +42,12 @@ class Families:
             for group in groups:
                 roots = [self.root(v) for v in group if type(v) is Var and type(v.type) is ListOf]
                 self.parents.update({v: roots[0] for v in roots if v is not roots[0]})
+        others = [*block.params, *block.results]
+        for node in block.walk():
+            if node.op not in (*STACK_OPS, control.LOOP, control.COND, control.UNDEFINED):
+                others += [*node.operands, *node.results]
+        speculation.varying.update((self.root(v), "value") for v in others if type(v) is Var)
+        self.values: dict[Var, Size] = {}
         for v in block.params:
             if isinstance(v.type, ListOf):
                 speculation.varying.update((self.root(v), k) for k in range(_rank(v)))
@@ -61,6 +69,23 @@ class Families:
             else guesses.resolve(n)
             for k, n in enumerate(self.shapes.get(root, (0,) * _rank(v)))
         ]
+
+    def admit_value(self, v: Var, value: Any) -> None:
+        """A tape of sizes often holds one global size again and again."""
+        root, guesses = self.root(v), self.speculation
+        if (root, "value") not in guesses.varying:
+            if not is_size(value) or not is_global(value):
+                guesses.doubted.add((root, "value"))
+            elif root not in self.values:
+                self.values[root], guesses.learnt = value, True
+            elif guesses.resolve(self.values[root]) != guesses.resolve(value):
+                guesses.doubted.add((root, "value"))
+
+    def value(self, v: Var) -> Size | None:
+        """What every item is equal to."""
+        key, guesses = (self.root(v), "value"), self.speculation
+        known = key[0] in self.values and key not in guesses.varying and key not in guesses.doubted
+        return guesses.resolve(self.values[key[0]]) if known else None
 
     def admit(self, v: Var, shape: Index) -> None:
         """Note that the list may have an item of this shape."""
@@ -122,6 +147,8 @@ def appended(w: Lowering, v: Var, xs: List, x: View) -> List:
         x = w.copy(x)
     if not x.undefined or len(xs) == 2:
         w.families.admit(v, x.shape)
+    if x.dtype == INT and not x.shape:
+        w.families.admit_value(v, x.value)
     if len(xs) == 1:
         longer = _lengthened(w, xs[0], 1)
         if not x.undefined or not x.shape:
@@ -141,7 +168,7 @@ def settled(w: Lowering, view: View) -> View:
 
 
 @rule(lists.NEW_LIST)
-def new_list(w: Lowering, node: Node, items: Any) -> List:
+def new_list(w: Lowering, node: Node, items: Any, kind: Any = None) -> List:
     xs = empty(w, node.result)
     for x in items:
         xs = appended(w, node.result, xs, x)
@@ -157,6 +184,8 @@ def append(w: Lowering, node: Node, xs: List, x: View) -> List:
 def pop(w: Lowering, node: Node, xs: List) -> list[Any]:
     last, w.name = xs[-1].shape[0] - 1, w.name_of(node.results[1])
     w.at_least(last + 1, 1)
+    if (value := w.families.value(node.result)) is not None:
+        return [(xs[0].first(last),), filled(value, INT)]
     if len(xs) == 1:
         return [(xs[0].first(last),), settled(w, item(w, node.result, xs, last))]
     offset, shape = _place(w, node.result, xs[1], last)

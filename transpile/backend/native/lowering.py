@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from transpile.ops.contractions import EINSUM
 
 from transpile.backend.native import (
     array_rules,
@@ -27,6 +26,7 @@ from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, type
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Size
 from transpile.ops import lists, shapes
+from transpile.ops.contractions import EINSUM
 from transpile.ops.elementwise import CAST
 
 ATTEMPTS = 24

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from transpile.frontend.rules import inline
+from transpile.transforms.loops import map_as_loop, replace_nodes
 
 from transpile.backend.native import linalg_rules, list_rules, scalars  # noqa: F401
 from transpile.backend.native.array_rules import RULES
@@ -19,16 +19,13 @@ from transpile.ir import (
     Node,
     Op,
     Type,
-    Var,
     array_type,
     control,
     type_of,
     variables,
 )
 from transpile.ir.control import Map
-from transpile.ops import lists
 from transpile.ops.elementwise import CAST
-from transpile.ops.indexing import GETITEM
 
 DTYPES = {np.dtype(code) for code in "?bhiqBHIfd"}
 _native: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()
@@ -117,40 +114,11 @@ def makes_lists(m: Map) -> bool:
     return any(isinstance(v.type, ListOf) for v in (*m.stacked, *m.sums))
 
 
-def maps_as_loops(block: Block, wanted: Callable[..., bool]) -> Block:
+def maps_as_loops(block: Block, wanted: Callable[[Map], bool]) -> Block:
     """The block with loops that append their rows in place of some maps."""
-    builder = Builder()
-    for node in block.nodes:
-        node = node.map_blocks(lambda inner: maps_as_loops(inner, wanted))
-        builder.origin = node.origin
-        if node.op is control.MAP and wanted(Map.of(node)) and is_native(node):
-            _as_loop(builder, Map.of(node))
-        else:
-            builder.add(node)
-    return block.replace(nodes=tuple(builder.nodes))
 
+    def rewrite(builder: Builder, node: Node) -> bool:
+        chosen = node.op is control.MAP and wanted(Map.of(node)) and is_native(node)
+        return chosen and map_as_loop(builder, node)
 
-def _as_loop(builder: Builder, m: Map) -> None:
-    empty = [builder.emit(lists.NEW_LIST, [], item=type_of(row)) for row in m.rows]
-    rows = [v.twin() for v in empty]
-
-    def body(counter: Var, *_: Var) -> list[Any]:
-        for item, x in zip(m.items, m.mapped, strict=True):
-            if isinstance(x.type, ListOf):
-                builder.node(lists.LIST_GET, (x, counter), [item])
-            else:
-                builder.node(GETITEM, (x, (counter,)), [item])
-        builder.nodes += m.body.nodes
-        longer = (builder.emit(lists.APPEND, *pair) for pair in zip(rows, m.rows, strict=True))
-        return [True, *longer, *m.updated]
-
-    block = builder.block([m.counter, *rows, *m.accumulators], body)
-    final = [
-        v if isinstance(v.type, ListOf) else v.twin(xs.type)
-        for v, xs in zip(m.stacked, rows, strict=True)
-    ]
-    args = (True, 0, m.size, 1, *empty, *m.initial)
-    builder.node(control.LOOP, args, [m.counter.type, *final, *m.sums], blocks=[block])
-    for v, xs in zip(m.stacked, final, strict=True):
-        if v is not xs:
-            builder.node(lists.STACK_LIST, (xs,), [v])
+    return replace_nodes(block, rewrite)

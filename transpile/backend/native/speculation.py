@@ -84,7 +84,8 @@ class Speculation:
         return not self.learnt and not self.doubted
 
     def resolve(self, size: Size) -> Size:
-        return replaced(size, self.bound)
+        unsigned = {v: integer(v, signed=False) for v in self.natural}
+        return replaced(replaced(size, self.bound), unsigned)  # type: ignore[arg-type]
 
     def bind(self, m: Size, n: Size) -> bool:
         """Make two global sizes equal by replacing a symbol, if one can be solved for."""
@@ -108,10 +109,6 @@ class Speculation:
             if atom.kind == "int" and atom.args[0].role == "input":
                 self.natural.add(atom.args[0])
                 self.learnt = True
-        self.bound = {
-            u: replaced(value, {v: integer(v, signed=False) for v in self.natural})
-            for u, value in self.bound.items()
-        }
 
     def least(self, size: Size) -> tuple[Size, bool]:
         """A bound with as few counters as can be, and whether the size is sure to reach it."""
