@@ -1,0 +1,270 @@
+"""Examples that take different paths, or whose arrays differ in size."""
+
+import math
+
+import numpy as np
+import pytest
+
+import transpile as tp
+from tests.batching import check, check_gradients
+
+XS = np.random.default_rng(0).normal(size=(7, 5))
+W = np.random.default_rng(1).normal(size=(5, 5)) / 2
+
+
+def guarded_log(x, w):
+    if x[0] > 0:
+        return np.log(x[0]) * np.sum(w @ x)
+    return np.sum(np.sqrt(-x[0]) * w[0])
+
+
+def shrink(x, w):
+    steps = 0
+    while np.sum(x**2) > 0.5:
+        x = 0.6 * np.tanh(w @ x)
+        steps += 1
+    return np.sum(x) * steps
+
+
+def first_large(x, w):
+    seen = 0.0
+    for i in range(len(x)):
+        if x[i] < -1:
+            continue
+        if x[i] > 0.8:
+            return seen * w[i, i]
+        seen += x[i] ** 2
+    return -seen
+
+
+def counted_down(x, w):
+    total = 0.0
+    for i in range(np.argmax(x), -1, -2):
+        total = np.sin(total) + x[i] * w[i, 0]
+    return total
+
+
+def nested_loops(x, w):
+    y = x.copy()
+    for i in range(1, len(y)):
+        j = i
+        while j > 0 and y[j - 1] > y[j]:
+            y[j - 1], y[j] = y[j], y[j - 1] * w[i, j]
+            j -= 1
+    return y @ w[0]
+
+
+def halve(x, w):
+    return np.sum(x) if np.abs(x).max() < 0.4 else np.sin(halve(x / 2, w)) * w[0, 1] + x[0]
+
+
+def two_calls(x, w):
+    def area(a, b):
+        if b - a < 0.5:
+            return (b - a) * np.cos(a * w[0, 0])
+        return area(a, (a + b) / 2) + area((a + b) / 2, b)
+
+    return area(x[0], x[0] + abs(x[1]) * 2)
+
+
+def kept_in_a_list(x, w):
+    kept = [x[:2]]
+    for value in x:
+        if value > 0:
+            kept.append(np.sin(kept[-1]) * value * w[0, :2])
+    return np.sum(np.array(kept) ** 2) + kept.pop()[0] * len(kept)
+
+
+def starts_as_none(x, w):
+    best = None
+    for row in w:
+        if best is None or row @ x > best @ x:
+            best = row * x
+    return np.sum(best)
+
+
+def selected_elements(x, w):
+    large = x[x > -0.3]
+    y = x * w[0]
+    y[x > -0.3] = np.exp(large - np.max(large, initial=0.0))
+    return y @ y + len(large) * np.sum(np.cumsum(large) * np.arange(len(large)))
+
+
+def windows(x, w):
+    k = np.argmax(x)
+    joined = np.concatenate([x[k:], 2 * x[:k:2], w[k]])
+    return np.sum(np.tanh(w[: k + 1] @ x) * x[: k + 1]) + joined[1:] @ joined[:-1]
+
+
+def sizes_by_branch(x, w):
+    y = x[:2] if x[0] > 0 else w[0] * x
+    return np.sum(y**2) / len(y)
+
+
+def grows(x, w):
+    y = x[:1]
+    while np.sum(y**2) < 3 and len(y) < 9:
+        y = np.concatenate([y, np.cos(y) * w[0, 0]])
+    return np.sum(y)
+
+
+def inner_map(x, w):
+    def climb(row, limit):
+        h = row
+        while np.sum(h**2) < limit:
+            h = 1.7 * h + 0.1 * x
+        return h @ x
+
+    return np.sum(tp.vmap(climb, (0, None))(w, 2 + x[0] ** 2) ** 2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(guarded_log, shrink, first_large, counted_down, nested_loops, halve, two_calls),
+        *(kept_in_a_list, starts_as_none, selected_elements, windows, sizes_by_branch, grows),
+        inner_map,
+    ],
+)
+def test_value_and_gradients(f):
+    check_gradients(f, XS, W)
+    assert tp.vmap(f, (0, None))(XS[:0], W).shape == (0,)
+    assert tp.vmap(tp.grad(f), (0, None))(XS[:0], W).shape == (0, 5)
+
+
+def recurrent(xs, w):
+    h = np.zeros(len(w))
+    for x in xs:
+        h = np.tanh(w @ h + x)
+    return np.sum(h**2)
+
+
+def pooled(xs, w):
+    scores = np.tanh(xs @ w)
+    weights = np.exp(scores - scores.max(axis=0))
+    return np.sum(weights / weights.sum(axis=0) * xs) + xs[-1, 0] * xs[::2].mean()
+
+
+def smoothed(xs, w):
+    out = np.zeros_like(xs)
+    for t in range(1, len(xs)):
+        out[t] = np.sin(out[t - 1] + xs[t] * w[0])
+    return np.sum(out)
+
+
+def attention(xs, w):
+    return np.sum(np.exp(xs @ w @ xs.T / 9) @ xs)
+
+
+def sequences(*lengths):
+    rng = np.random.default_rng(2)
+    return tp.ragged([rng.normal(size=(n, 5)) for n in lengths])
+
+
+@pytest.mark.parametrize("f", [recurrent, pooled, smoothed, attention])
+def test_ragged_input(f):
+    check_gradients(f, sequences(3, 1, 4, 0 if f in (recurrent, smoothed) else 2), W, loops=f is attention)
+
+
+def test_a_size_that_may_vary_gives_a_ragged():
+    for x in (XS, np.ones((2, 3))):
+        assert type(check(lambda x: x[x > 0], x)) is type(sequences())
+    assert check(lambda xs: np.tanh(xs @ W), sequences(2, 0, 1)).lengths.tolist() == [2, 0, 1]
+    assert type(check(lambda a, b: a if a[0] > 0 else b, XS, -XS)) is np.ndarray
+    with pytest.raises(tp.ShapeError, match="axis 1"):
+        tp.vmap(lambda xs: xs.T)(sequences(2, 3))
+
+
+def test_writes_to_a_ragged_reach_the_caller():
+    def double_first(xs):
+        xs[0] *= 2
+
+    given, before = sequences(2, 1), sequences(2, 1)
+    tp.vmap(double_first)(given)
+    np.testing.assert_array_equal(given.data, before.data * [[2], [1], [2]])
+
+
+def test_a_path_that_no_example_takes_is_not_run():
+    def f(x, table, i):
+        if x > 100:
+            while table[i] > 0:
+                x = x + 1
+        return x
+
+    check(f, XS[0], np.ones(2), 9, in_axes=(0, None, None))
+
+
+def test_an_index_is_checked_against_its_own_example():
+    with pytest.raises(IndexError, match="index 2 is out of bounds for axis 0 with size 2"):
+        tp.vmap(lambda xs: xs[2])(sequences(2, 5))
+
+
+def test_an_example_that_raises():
+    def f(x):
+        if x < 0:
+            raise ValueError(f"{x} is negative")
+        return np.sqrt(x)
+
+    check(f, np.array([1.0, 4.0]))
+    with pytest.raises(ValueError, match="-2.0 is negative"):
+        tp.vmap(f)(np.array([1.0, -2.0]))
+
+
+def test_python_numbers_stay_weak():
+    def f(x):
+        scale, n = 0.5, 0
+        while scale < x[0]:
+            scale, n = scale * 2, n + 1
+        return x * scale + n, (x[0] > 0).item() + (x[1] > 0).item()
+
+    check(f, XS.astype(np.float32), rtol=1e-6)
+
+
+def power_of_three(n):
+    total = 1
+    while total < n:
+        total *= 3 if n > 0 else 2
+    return total
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda x: math.sqrt(x - 1), ValueError),
+        (lambda x: 1 / float(x), ZeroDivisionError),
+        (lambda x: power_of_three(x * 1e30), OverflowError),
+    ],
+)
+def test_python_numbers_raise_where_arrays_would_be_wrong(f, error):
+    with pytest.raises(error):
+        tp.vmap(f)(np.array([0.0, 2.0]))
+
+
+def test_effects_happen_once_for_each_example_that_gets_there(capsys):
+    def f(x):
+        print("start")
+        if x > 0:
+            print(f"{x:.0f}")
+        return 2 * x
+
+    assert tp.vmap(f)(np.array([1.0, -2.0, 3.0])).tolist() == [2, -4, 6]
+    assert sorted(capsys.readouterr().out.split()) == ["1", "3", "start", "start", "start"]
+
+
+def test_draws_are_independent_unless_seeded():
+    rng = np.random.default_rng(0)
+    assert len(set(tp.vmap(lambda x: x + rng.normal())(np.zeros(4)))) == 4
+
+    def seeded(x):
+        np.random.seed(3)
+        return x + np.random.rand()
+
+    check(seeded, XS[0], loops=True)
+
+
+def test_new_sizes_generate_no_code():
+    g = tp.vmap(tp.grad(recurrent, 1), (0, None))
+    g(sequences(2, 3), W)
+    before = tp.cache_info().misses
+    assert g(sequences(4, 0, 9), W).shape == (3, 5, 5)
+    assert tp.cache_info().misses == before
