@@ -23,6 +23,7 @@ from transpile_runtime.native_workspace import Workspace
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
 _PART = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _loading = threading.RLock()
+SHORT = 16  # iterations of a loop that is worth unrolling
 
 
 def _renew_lock() -> None:
@@ -43,7 +44,9 @@ class Kernel:
         slots: int,
         calls: Sequence[Callable[..., Any]],
         parts: Sequence[Callable[..., None]],
+        inner: Sequence[str],
     ) -> None:
+        self.inner = inner
         self.functions, self.slots, self.calls = (function, *parts), slots, calls
         kinds = function.__annotations__.values()
         self.pack = struct.Struct("".join("d" if k in _FLOATS else "q" for k in kinds)).pack
@@ -57,7 +60,7 @@ class Kernel:
         An array is passed as its `id`. It must be as `dense` leaves it, and outlive the call.
         """
         if self.entry is None:
-            self._load()
+            self._load(args)
         try:
             words = self.pack(*args)
         except struct.error:  # an integer beyond 64 bits
@@ -81,10 +84,12 @@ class Kernel:
         if not space.oversized:
             self.idle.append(space)
 
-    def _load(self) -> None:
+    def _load(self, args: tuple[Any, ...]) -> None:
         with _loading:
             if self.entry is None:
-                entry, *parts = native_code.load(self.functions)
+                given = dict(zip(self.functions[0].__annotations__, args, strict=True))
+                usual = {name: given[name] for name in self.inner if 0 < given[name] <= SHORT}
+                entry, *parts = native_code.load(self.functions, usual)
                 self.parts = [_PART(part) for part in parts]
                 self.entry = _ENTRY(entry)
 
@@ -96,9 +101,14 @@ def kernel(
     slots: int = 0,
     calls: Sequence[Callable[..., Any]] = (),
     parts: Sequence[Callable[..., None]] = (),
+    inner: Sequence[str] = (),
 ) -> Callable[[Callable[..., None]], Kernel]:
-    """Make a kernel that keeps `slots` buffers, and refers to `calls` and `parts` by position."""
-    return lambda function: Kernel(function, slots, calls, parts)
+    """Make a kernel that keeps `slots` buffers, and refers to `calls` and `parts` by position.
+
+    `inner` names the arguments that are the lengths of inner loops. Where the first call finds some
+    of them short, the machine code gets a second, unrolled path for those lengths.
+    """
+    return lambda function: Kernel(function, slots, calls, parts, inner)
 
 
 def dense(x: Any, dtype: Any) -> Any:

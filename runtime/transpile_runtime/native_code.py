@@ -20,8 +20,8 @@ STORES: dict[str, Store] = {}  # by the path of a source file whose text never c
 _engines: list[Any] = []  # each owns the memory of its code
 
 
-def load(functions: Sequence[Callable[..., None]]) -> list[int]:
-    """The address of each function's entry point."""
+def load(functions: Sequence[Callable[..., None]], usual: dict[str, int]) -> list[int]:
+    """The address of each function's entry point. `usual` has likely values of some arguments."""
     import llvmlite
     import llvmlite.binding as llvm
 
@@ -44,7 +44,7 @@ def load(functions: Sequence[Callable[..., None]]) -> list[int]:
     if code is None:
         from transpile_runtime.native_compiler import compile_object
 
-        code = compile_object(functions, machine)
+        code = compile_object(functions, usual, machine)
         if store:
             store.write(key, code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -56,61 +57,91 @@ def _type(annotation: str) -> Any:
     return Pointer(element) if annotation.endswith("*") else element
 
 
-def _add_entry(context: Any, library: Any, number: int, function: Callable[..., None]) -> None:
-    """Compile a function, and `entry_<number>`, which reads its arguments from a row of words."""
+def _compile(context: Any, library: Any, function: Callable[..., None]) -> tuple[Any, Any]:
+    """Numba's description of the compiled function, and its argument types."""
     kinds = [_type(annotation) for annotation in function.__annotations__.values()]
-    leading = function.__code__.co_argcount - len(kinds)
+    signature = (*[types.int64] * (function.__code__.co_argcount - len(kinds)), *kinds)
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.noalias = flags.forceinline = True
     flags.nrt = flags.enable_ssa = False
     flags.error_model = "numpy"
-    signature = (*[types.int64] * leading, *kinds)
     compiled = compiler.compile_extra(
         cpu_target.typing_context, context, function, signature, types.none, flags, {},
         library=library, pipeline_class=_Pipeline,
     )  # fmt: skip
+    return compiled.fndesc, signature
 
+
+def _argument(context: Any, builder: Any, word: Any, kind: Any, is_object: bool) -> Any:
+    if isinstance(kind, Pointer):
+        if is_object:
+            field = builder.add(word, WORD(DATA_OFFSET))
+            word = builder.load(builder.inttoptr(field, WORD.as_pointer()))
+        return builder.inttoptr(word, context.get_value_type(kind))
+    if isinstance(kind, types.Float):
+        return context.cast(builder, builder.bitcast(word, ir.DoubleType()), types.float64, kind)
+    return context.cast(builder, word, types.int64, kind)
+
+
+def _add_entry(
+    context: Any, library: Any, number: int, function: Callable[..., None], usual: dict[str, int]
+) -> None:
+    """Add `entry_<number>`, which calls the function with arguments from a row of words.
+
+    If some have their `usual` values, it calls a copy in which LLVM knows them.
+    """
+    description, signature = _compile(context, library, function)
+    names = list(function.__annotations__)
     module = library.create_ir_module(f"entry_{number}")
-    entry_type = PART if number else ir.FunctionType(WORD, [WORD] * 2)
-    entry = ir.Function(module, entry_type, f"entry_{number}")
-    entry.attributes.add("noinline")
-    builder = ir.IRBuilder(entry.append_basic_block())
-    row = builder.inttoptr(entry.args[-1], WORD.as_pointer())
-    args = list(entry.args[:-1])
-    for k, kind in enumerate(kinds):
-        word = builder.load(builder.gep(row, [WORD(k)]))
-        if isinstance(kind, Pointer):
-            if not number:
-                field = builder.add(word, WORD(DATA_OFFSET))
-                word = builder.load(builder.inttoptr(field, WORD.as_pointer()))
-            args.append(builder.inttoptr(word, context.get_value_type(kind)))
-        elif isinstance(kind, types.Float):
-            value = builder.bitcast(word, ir.DoubleType())
-            args.append(context.cast(builder, value, types.float64, kind))
-        else:
-            args.append(context.cast(builder, word, types.int64, kind))
-    callee = context.declare_function(module, compiled.fndesc)
-    status, _ = context.call_conv.call_function(builder, callee, types.none, signature, args)
-    builder.ret(builder.zext(status.is_error, WORD))
+    callee = context.declare_function(module, description)
+
+    def start(name: str) -> tuple[Any, Any, list[Any]]:
+        made = ir.Function(module, PART if number else ir.FunctionType(WORD, [WORD] * 2), name)
+        builder = ir.IRBuilder(made.append_basic_block())
+        row = builder.inttoptr(made.args[-1], WORD.as_pointer())
+        return made, builder, [builder.load(builder.gep(row, [WORD(k)])) for k in range(len(names))]
+
+    def version(label: str, known: dict[str, int]) -> Any:
+        made, builder, words = start(f"{label}_{number}")
+        made.attributes.add("noinline")
+        args = list(made.args[:-1])
+        for name, word, kind in zip(names, words, signature[len(args) :], strict=True):
+            word = WORD(known[name]) if name in known else word
+            args.append(_argument(context, builder, word, kind, is_object=not number))
+        status, _ = context.call_conv.call_function(builder, callee, types.none, signature, args)
+        builder.ret(builder.zext(status.is_error, WORD))
+        return made
+
+    entry, builder, words = start(f"entry_{number}")
+    tests = [
+        builder.icmp_signed("==", word, WORD(usual[name]))
+        for name, word in zip(names, words, strict=True)
+        if name in usual
+    ]
+    if tests:
+        with builder.if_then(reduce(builder.and_, tests)):
+            builder.ret(builder.call(version("unrolled", usual), entry.args))
+    builder.ret(builder.call(version("general", {}), entry.args))
     library.add_ir_module(module)
 
 
-def translate(functions: Sequence[Callable[..., None]]) -> Any:
+def translate(functions: Sequence[Callable[..., None]], usual: dict[str, int]) -> Any:
     """An LLVM module with an entry point for each function."""
-    with global_compiler_lock:
-        context = cpu_target.target_context
-        context.refresh()
-        library = _Library(context.codegen(), functions[0].__name__)
-        for number, function in enumerate(functions):
-            _add_entry(context, library, number, function)
-        library.finalize()
-        return library._final_module
+    context = cpu_target.target_context
+    context.refresh()
+    library = _Library(context.codegen(), functions[0].__name__)
+    for number, function in enumerate(functions):
+        _add_entry(context, library, number, function, usual)
+    library.finalize()
+    return library._final_module
 
 
-def compile_object(functions: Sequence[Callable[..., None]], machine: Any) -> bytes:
+def compile_object(
+    functions: Sequence[Callable[..., None]], usual: dict[str, int], machine: Any
+) -> bytes:
     with global_compiler_lock:
-        module = translate(functions)
+        module = translate(functions, usual)
         for function in module.functions:
             if not function.is_declaration and function.linkage == llvm.Linkage.external:
                 if not function.name.startswith("entry_"):

@@ -109,7 +109,7 @@ def _may_merge(early: _Unit, late: _Unit, conflicts: set[Buffer]) -> bool:
 
 
 def contract(body: list[Statement]) -> None:
-    """Drop an axis of a buffer if one loop has it to itself, and needs one place on it at a time."""
+    """Drop an axis of a buffer if a loop has it to itself, and needs one place on it at a time."""
     everywhere = Counter(access.buffer for access in loops.accesses(body))
 
     def visit(statements: list[Statement]) -> None:

@@ -13,6 +13,7 @@ from transpile.backend.native.spelling import Speller, dtype_text, tuple_text
 from transpile.backend.printer import Comment
 from transpile.errors import Origin
 from transpile.ir import Block
+from transpile.ir.sizes import variables_of
 
 
 def parsed(text: str, *bodies: list[Any]) -> Any:
@@ -33,6 +34,11 @@ def free_buffers(body: list[Statement]) -> list[Buffer]:
         elif isinstance(statement, loops.Allocate):
             made.add(statement.buffer)
     return sorted({a.buffer for a in found} - made, key=lambda buffer: buffer.birth)
+
+
+def _inner_sizes(body: list[Statement]) -> list[Any]:
+    outer = (s for s in loops.walk(body) if isinstance(s, loops.For | loops.Loop))
+    return [s.size for loop in outer for s in loops.walk(loop.body) if isinstance(s, loops.For)]
 
 
 class KernelWriter:
@@ -56,6 +62,9 @@ class KernelWriter:
             ("parts", [p.name for p in self.parts]),
         ):
             options += [f"{option}={tuple_text(names)}"] * bool(names)
+        inner = {v for size in _inner_sizes(body) for v in variables_of(size)}
+        if names := [repr(self.speller.name(b)) for b in params if b in inner]:
+            options.append(f"inner={tuple_text(names)}")
         main.decorator_list = [parsed(f"{self.nt}.kernel({', '.join(options)})").value]
         return [*self.parts, main]
 
