@@ -5,11 +5,14 @@ from transpile_runtime.arrays import (
     broadcast_size,
     cast,
     copy,
+    copy_items,
     last_writes,
+    like,
     matmul_left,
     matmul_right,
     over,
     position,
+    require_scalar,
     slice_length,
     times,
     unbroadcast,
@@ -30,7 +33,7 @@ from transpile_runtime.lanes_lists import (
     top,
     zeroed_lists,
 )
-from transpile_runtime.objects import as_array, expect, instance, unpack
+from transpile_runtime.objects import as_array, call_reading, closure, expect, instance, require_copy, unpack
 from transpile_runtime.products import (
     cofactors,
     convolve,

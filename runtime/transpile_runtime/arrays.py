@@ -98,3 +98,26 @@ def zeros_like_list(items: Any) -> list[Any]:
 
 def add_lists(xs: Any, ys: Any) -> list[Any]:
     return [add_lists(x, y) if isinstance(x, list) else x + y for x, y in zip(xs, ys, strict=True)]
+
+
+def like(x: Any, shape: tuple[int, ...], name: str) -> Any:
+    """`x`, which must have this shape."""
+    if np.shape(x) != shape:
+        raise ValueError(f"{name} has shape {np.shape(x)}, where {shape} is needed")
+    return x
+
+
+def copy_items(items: Any) -> Any:
+    """A list that shares no memory with anything."""
+    if not isinstance(items, list):
+        return copy(items)
+    return [copy_items(x) if isinstance(x, list | np.ndarray) else x for x in items]
+
+
+def require_scalar(x: Any) -> None:
+    """Check the result of a function under `grad`, where its type was not known beforehand."""
+    if np.ndim(x) or np.iscomplexobj(x):
+        raise TypeError(
+            f"grad needs a function whose result is a real scalar, not {np.result_type(x)} of shape "
+            f"{np.shape(x)}. Use tp.jacobian or tp.vjp for other results."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 import numpy as np
@@ -45,3 +46,52 @@ def expect(x: Any, dtype: Any, rank: int) -> Any:
             f"{np.ndim(x)} while the transformed function was running"
         )
     return x.copy() if isinstance(x, np.ndarray) else x
+
+
+def closure(code: Any, namespace: Any, defaults: Any, keywords: Any, /, **cells: Any) -> Any:
+    """A nested function of the user's, for unknown code to call."""
+    held = tuple(
+        types.CellType(cells[name]) if name in cells else types.CellType()
+        for name in code.co_freevars
+    )
+    function = types.FunctionType(code, namespace, None, defaults, held)
+    function.__kwdefaults__ = keywords
+    for name, cell in zip(code.co_freevars, held, strict=True):
+        if name == code.co_name and name not in cells:
+            cell.cell_contents = function
+    return function
+
+
+def _state(x: Any, inside: tuple[int, ...] = ()) -> Any:
+    if isinstance(x, np.ndarray):
+        return x.tobytes()
+    parts = x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else ()
+    if isinstance(x, types.FunctionType):
+        parts = [cell.cell_contents for cell in x.__closure__ or () if cell != types.CellType()]
+    elif not parts and not callable(x) and not isinstance(x, types.ModuleType):
+        parts = getattr(x, "__dict__", {}).values()
+    if id(x) in inside:
+        return None
+    return id(x), [_state(part, (*inside, id(x))) for part in parts]
+
+
+def call_reading(watched: Any) -> Any:
+    """Call unknown code that has been given copies, which is right only if it leaves them alone."""
+    function, args, kwargs = watched
+    before = _state(watched)
+    result = function(*args, **kwargs)
+    if _state(watched) != before:
+        raise TypeError(
+            f"{getattr(function, '__name__', function)} changed an argument that is differentiated "
+            "or batched, and transpile cannot follow that. Pass it a copy, and use what it returns."
+        )
+    return result
+
+
+def require_copy(shape: tuple[int, ...]) -> None:
+    """Check that flattening a transposed array copies it, as the code was written to expect."""
+    if sum(n > 1 for n in shape) < len(shape):
+        raise ValueError(
+            f"flattening this transposed array of shape {shape} may give a view, and one of the two "
+            "is written to afterwards. Use .flatten() for a copy."
+        )

@@ -39,11 +39,21 @@ STOP_GRADIENT = Op("stop_gradient", constant=True, view=True)
 # undefined results.
 ATTEMPT = Op("attempt")
 
+# closure() -> a Python function that runs the block. It is only ever handed to the caller.
+CLOSURE = Op("closure")
+
 # undefined() -> a placeholder on a path that never looks at it: zero, or an empty array or list.
 UNDEFINED = Op("undefined")
 
 # raise(exception, cause=...). What follows it in its block is never reached.
 RAISE = Op("raise", effect=True)
+
+
+class Label:
+    """Names a recursive function. Two labels are equal only if they are the same."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
 class Loop(NamedTuple):
@@ -121,6 +131,8 @@ def flows(node: Node, functions: dict[object, Block]) -> list[tuple[Operand, Var
         sources = (*m.mapped, *m.initial, *m.updated, *m.accumulators, *m.rows)
         targets = (*m.items, *m.accumulators, *m.accumulators, *m.sums, *m.stacked)
         return list(zip(sources, targets, strict=True))
+    if op is CLOSURE:
+        return []
     if op is ATTEMPT:
         return list(zip(node.blocks[0].results, node.results[1:], strict=True))
     if op is RECURSIVE:

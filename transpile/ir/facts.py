@@ -144,6 +144,8 @@ class Facts:
                 self.assign(param, self.shape(arg))
         for block in node.blocks:
             self.visit(block)
+        if op is control.CLOSURE:
+            return [None]
         leaving = self._leaving(node.blocks[0], node.blocks[0].results)
         if op is control.COND:
             return self._join_all(leaving, self._leaving(node.blocks[1], node.blocks[1].results))

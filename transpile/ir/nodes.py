@@ -35,6 +35,25 @@ class Var:
         """A new variable that asks for the same name."""
         return Var(type or self.type, self.name, self.source or (None if self.name else ("{}", self)))
 
+    def namesakes(self) -> Iterator[Var]:
+        """This variable, then each that the last one's name is made from."""
+        v = self
+        yield v
+        while not v.name and v.source is not None and "{}" in v.source[0]:
+            v = v.source[1]
+            yield v
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the user has a name for it, or for the value that it is a derivative of."""
+        return any(v.name for v in self.namesakes())
+
+    def take_name(self, other: Var) -> None:
+        """Ask for the other's name, if that is the better one."""
+        better = other.name or other.is_named > self.is_named or (other.source and not self.source)
+        if not self.name and better and self not in other.namesakes():
+            self.name, self.source = other.name, other.source
+
     def __repr__(self) -> str:
         return f"{self.name or '%'}.{id(self) >> 4 & 0xFFFF:x}"
 

@@ -9,7 +9,7 @@ import numpy as np
 import transpile_runtime as rt
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from transpile.ir import Array, Op, Opaque, Var, array_type, sizes
+from transpile.ir import Array, Op, Opaque, Var, array_type, sizes, type_of
 from transpile.ir.types import INT, promote
 from transpile.ops.elementwise import CAST
 from transpile.ops.registry import ATTRIBUTES, compile_time, defines, is_static, method, static, unsupported
@@ -157,8 +157,38 @@ UNBROADCAST = Op(
     batch=_unbroadcast_batch,
     view=True,
 )
-# Only the backend makes these: in the IR nothing changes an array, so none needs a copy.
-COPY = Op("copy", rt.copy, lambda x: x.type, lambda facts, x: facts.shape(x))
+
+
+def _identity(name: str, **rules: Any) -> Op:
+    return Op(
+        name,
+        rt.copy,
+        type_of,
+        lambda facts, x: facts.shape(x),
+        lambda facts, x: facts.value(x),
+        linear=(0,),
+        vjp=(lambda g, out, x: g,),
+        expand=lambda x: x,
+        **rules,
+    )
+
+
+# The same value under a new name. The simplifier drops these, since in the IR nothing changes an
+# array; the backend adds its own, which are real copies.
+COPY = _identity("copy")
+# The same value, hidden from the simplifier, so that what is computed from it is computed again.
+BARRIER = _identity("barrier", view=True)
+# like(x, shape, name): x, which must have that shape.
+LIKE = Op(
+    "rt.like",
+    rt.like,
+    lambda x, shape, name: _with_shape(x, shape),
+    lambda facts, x, shape, name: _given_shape(facts, x, shape),
+    linear=(0,),
+    vjp=(lambda g, out, x, shape, name: g,),
+    batch=lambda mapped, x, shape, name: LIKE(x, (len(x), *shape), name),
+    view=True,
+)
 
 
 def _joined_type(arrays: Any, axis: int, new_axes: int) -> Array:

@@ -1,0 +1,1 @@
+"""The public names, and how each transform is staged into the IR."""

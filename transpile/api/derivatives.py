@@ -1,0 +1,162 @@
+"""`grad`, `value_and_grad`, `vjp`, `jvp` and `hvp`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from transpile.api.transformed import Transform, Transformed, decorator, transformed
+
+Argnums = int | str | tuple[int | str, ...]
+
+
+def checked_argnums(argnums: Any) -> Argnums:
+    several = isinstance(argnums, tuple | list)
+    parts = [n if isinstance(n, str) or not hasattr(n, "__index__") else n.__index__() for n in (argnums if several else [argnums])]
+    if not parts or not all(type(n) in (int, str) for n in parts) or isinstance(argnums, bool):
+        raise TypeError(f"argnums must be an index, a parameter name or a tuple of them, not {argnums!r}")
+    return tuple(parts) if several else parts[0]
+
+
+def named(argnums: Argnums, parameters: Sequence[str]) -> str:
+    """The differentiated arguments, in words."""
+    names = [
+        n if isinstance(n, str) else parameters[n] if -len(parameters) <= n < len(parameters) else f"argument {n}"
+        for n in (argnums if isinstance(argnums, tuple) else (argnums,))
+    ]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+@dataclass(frozen=True)
+class Derivative(Transform):
+    """The compiler is imported only when there is something to compile."""
+
+    differentiates = True
+
+    def stage(self, m: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        from transpile.api import differentiation
+
+        return getattr(differentiation, self.suffix)(m, self, function, args, kwargs)
+
+
+@dataclass(frozen=True)
+class Grad(Derivative):
+    suffix = "grad"
+    argnums: Argnums
+    has_aux: bool
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"gradient of {subject} with respect to {named(self.argnums, parameters)}"
+
+
+@dataclass(frozen=True)
+class ValueAndGrad(Grad):
+    suffix = "value_and_grad"
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"value and {super().describe(subject, parameters)}"
+
+
+@dataclass(frozen=True)
+class Vjp(Derivative):
+    suffix = "vjp"
+    has_aux: bool
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"value and pullback of {subject}"
+
+
+@dataclass(frozen=True)
+class Jvp(Derivative):
+    suffix = "jvp"
+    has_aux: bool
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"value and directional derivative of {subject}"
+
+    def signature(self, inner: inspect.Signature) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        return inspect.Signature([inspect.Parameter(name, kind) for name in ("primals", "tangents")])
+
+
+@dataclass(frozen=True)
+class Hvp(Derivative):
+    suffix = "hvp"
+    argnums: Argnums
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"Hessian of {subject} with respect to {named(self.argnums, parameters)}, times v"
+
+    def place(self, inner: inspect.Signature) -> int:
+        """Where `v` stands among the arguments."""
+        names = list(inner.parameters)
+        chosen = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+        if unknown := [n for n in chosen if isinstance(n, str) and n not in names]:
+            raise TypeError(f"argnums names {unknown[0]!r}, which is not one of the parameters {', '.join(names)}")
+        return 1 + max(names.index(n) if isinstance(n, str) else n if n >= 0 else n + len(names) for n in chosen)
+
+    def signature(self, inner: inspect.Signature) -> inspect.Signature:
+        params, at = list(inner.parameters.values()), self.place(inner)
+        if at > len(params) or params[at - 1].kind is params[at - 1].VAR_POSITIONAL:
+            return inner
+        name = next(n for n in ("v", "vector", "direction", "hvp_vector") if n not in inner.parameters)
+        params.insert(at, params[at - 1].replace(name=name, annotation=inspect.Parameter.empty))
+        return inspect.Signature(params)
+
+
+@decorator
+def grad(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+    """Return a function that gives the gradient of `f`, whose result must be a real scalar.
+
+    `argnums` is an index, a parameter name, or a tuple of either. With `has_aux`, `f` returns
+    `(value, aux)`, and the gradient function `(gradient, aux)`.
+    """
+    return transformed(Grad(checked_argnums(argnums), bool(has_aux)), f)
+
+
+@decorator
+def value_and_grad(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+    """Like `grad`, but the function returns `(value, gradient)` or `((value, aux), gradient)`."""
+    return transformed(ValueAndGrad(checked_argnums(argnums), bool(has_aux)), f)
+
+
+@decorator
+def hvp(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0) -> Any:
+    """Return a function that gives the Hessian of `f` times a vector `v`.
+
+    It takes `f`'s arguments, with `v` after the last differentiated one: `(x, v, *args)`.
+    """
+    return transformed(Hvp(checked_argnums(argnums)), f)
+
+
+@decorator
+def jvp_of(f: Callable[..., Any], /, has_aux: bool = False) -> Transformed:
+    return Transformed(Jvp(bool(has_aux)), f)
+
+
+@decorator
+def vjp_of(f: Callable[..., Any], /, has_aux: bool = False) -> Transformed:
+    return Transformed(Vjp(bool(has_aux)), f)
+
+
+def jvp(f: Callable[..., Any], /, primals: Any, tangents: Any, *, has_aux: bool = False) -> Any:
+    """Return `f(*primals)` and its derivative along `tangents`, and then `aux` if `has_aux`.
+
+    A tangent of `None` holds that argument constant.
+    """
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError("jvp takes a tuple of primals and a tuple of tangents, as in jvp(f, (x,), (v,))")
+    if len(primals) != len(tangents):
+        raise TypeError(f"jvp got {len(primals)} primals but {len(tangents)} tangents")
+    return jvp_of(f, has_aux)(tuple(primals), tuple(tangents))
+
+
+def vjp(f: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> Any:
+    """Return `f(*primals)` and its pullback, and then `aux` if `has_aux`.
+
+    `pullback(cotangent)` gives a tuple with a cotangent for each primal. It can be called many
+    times, and later writes to the primals or to the result do not affect it.
+    """
+    return vjp_of(f, has_aux)(*primals)

@@ -1,0 +1,1 @@
+"""From IR to Python: in-place updates, names and printing."""

@@ -1,0 +1,1 @@
+"""Guards, dispatch, and the generated files on disk."""

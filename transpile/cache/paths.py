@@ -1,0 +1,156 @@
+"""Paths from a call to the things that its code depends on, and the tests that guard them.
+
+A *step* is `(parent step, kind, key)`. A *guard* is `(step, test, argument)`. Keys and arguments
+are Python literals, so both can be stored as text and written into a dispatcher.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import sys
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from transpile import structure
+
+Step = tuple[int, str, Any]
+Guard = tuple[int, str, Any]
+
+STEPS = {
+    "self": "self",
+    "argument": "args[{key!r}]",
+    "keyword": "kwargs[{key!r}]",
+    "module": "import_module({key!r})",
+    "attribute": "getattr({0}, {key!r})",
+    "item": "{0}[{key!r}]",
+    "type": "type({0})",
+    "member": "member({0}, {key!r})",
+    "registration": "REGISTRY[{0}]",
+    "nested": "nested({0})[{key!r}]",
+    "inherited": "member(v{key[1]}, {key[0]!r}, {0})",
+    "column": "[item[{key!r}] for item in {0}]",
+}
+
+# What a guard observes. The code holds as long as every observation stays the same.
+TESTS = {
+    "type": "type({0})",
+    "identity": "{0}",
+    "value": "(type({0}), {0})",
+    "repr": "repr({0})",
+    "dtype": "{0}.dtype",
+    "rank": "{0}.ndim",
+    "size": "{0}.shape[{key!r}]",
+    "layout": "layout({0})",
+    "code": "{0}.__code__",
+    "length": "len({0})",
+    "keys": "tuple({0})",
+    "has": "{key!r} in {0}",
+    "has attribute": "hasattr({0}, {key!r})",
+    "has member": "member({0}, {key!r}) is not MISSING",
+    "items": "item_kind({0})",
+    "same": "{0} is v{key}",
+    "overlaps": "overlaps({0}, v{key})",
+    "registered": "type({0}) in REGISTRY",
+}
+MISSING = object()
+
+
+def member(cls: type, name: str, after: type | None = None) -> Any:
+    """What a class or its bases define under a name, before any descriptor acts."""
+    bases = cls.__mro__
+    for base in bases[bases.index(after) + 1 if after else 0 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def nested(code: CodeType) -> list[CodeType]:
+    """The code of the functions that are defined inside, at any depth."""
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [found for each in inner for found in (each, *nested(each))]
+
+
+def layout(a: Any) -> str:
+    return "C" if a.flags.c_contiguous else "F" if a.flags.f_contiguous else "strided"
+
+
+def overlaps(a: Any, b: Any) -> bool:
+    if isinstance(b, list):
+        return any(overlaps(a, item) for item in b)
+    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+def leaf_kind(x: Any) -> Any:
+    cls = type(x)
+    if cls is np.ndarray:
+        return (x.dtype, x.ndim) if x.dtype.kind in "biufcV" and x.ndim else None
+    if cls is tuple or cls is dict or cls is list:
+        parts = [item_kind(x)] if cls is list else [*map(leaf_kind, x.values() if cls is dict else x)]
+        keys = tuple(x) if cls is dict else ()
+        return None if not parts or any(p is None for p in parts) else (cls, keys, *parts)
+    return cls if cls in (float, int, complex, bool) or isinstance(x, np.number) else None
+
+
+def item_kind(items: Any) -> Any:
+    """What all the items of a list are, if they are numbers, arrays or like trees of them."""
+    if not isinstance(items, list):  # a Ragged
+        return items.data.dtype, items.data.ndim
+    classes = set(map(type, items))
+    if len(classes) != 1:
+        return None
+    kinds = {leaf_kind(x) for x in (items if classes & {np.ndarray, tuple, dict, list} else items[:1])}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+HELPERS = {
+    "member": member,
+    "nested": nested,
+    "import_module": importlib.import_module,
+    "layout": layout,
+    "overlaps": overlaps,
+    "item_kind": item_kind,
+    "MISSING": MISSING,
+    "REGISTRY": structure.REGISTRY,
+}
+
+
+def step_source(step: Step) -> str:
+    parent, kind, key = step
+    if kind == "attribute" and key.isascii() and key.isidentifier():
+        return f"v{parent}.{key}"
+    return STEPS[kind].format(f"v{parent}", key=key)
+
+
+def guard_source(guard: Guard) -> str:
+    step, test, key = guard
+    return TESTS[test].format(f"v{step}", key=key)
+
+
+def describe(observed: Any) -> str:
+    """An observation as text that means the same in another process."""
+    if isinstance(observed, CodeType):
+        parts = [observed.co_code, observed.co_linetable, observed.co_exceptiontable]
+        names = (observed.co_names, observed.co_varnames, observed.co_freevars, observed.co_consts)
+        place = (observed.co_filename, observed.co_qualname, observed.co_firstlineno)
+        counts = (observed.co_argcount, observed.co_posonlyargcount, observed.co_kwonlyargcount)
+        text = describe((names, place, counts, observed.co_flags))
+        return hashlib.sha256(b"".join(parts) + text.encode(errors="replace")).hexdigest()[:20]
+    if type(observed) is tuple:
+        return f"({', '.join(map(describe, observed))})"
+    if type(observed) is frozenset:
+        return f"{{{', '.join(sorted(map(describe, observed)))}}}"
+    if isinstance(observed, ModuleType):
+        return f"module {observed.__name__}"
+    if isinstance(observed, type):
+        shape = getattr(observed, "_fields", None), tuple(getattr(observed, "__dataclass_fields__", ()))
+        return f"{[f'{c.__module__}.{c.__qualname__}' for c in observed.__mro__]} {shape}"
+    if callable(observed) and hasattr(observed, "__name__"):
+        owner = getattr(observed, "__module__", None) or "scipy.special" * (
+            getattr(sys.modules.get("scipy.special"), observed.__name__, None) is observed
+        )
+        return f"{type(observed).__name__} {owner}.{getattr(observed, '__qualname__', observed.__name__)}"
+    text = repr(observed)
+    return f"{type(observed).__qualname__} {getattr(observed, 'name', '')}" if " at 0x" in text else text

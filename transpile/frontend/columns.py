@@ -1,0 +1,291 @@
+"""Lists whose length is known only at run time.
+
+Such a list is one IR list for each number or array in an item, so items may be tuples, dicts,
+objects or closures, as long as they are all built alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from transpile.frontend import arrays, containers, iteration, operators
+from transpile.frontend.machine import Machine, Refusal
+from transpile.frontend.values import (
+    Cell,
+    Columns,
+    Frozen,
+    Ref,
+    Value,
+    compose,
+    decompose,
+    is_number,
+    same_constant,
+)
+from transpile.ir import Array, ListOf, Operand, Type, Var, type_of
+from transpile.ir.types import FLOAT, OBJECT, join
+from transpile.ops import python
+from transpile.ops.elementwise import TO_PYTHON
+from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
+from transpile.ops.shapes import DIM
+
+
+def _is_leaf(part: Value) -> bool:
+    return type(part) is Var or is_number(part)
+
+
+def leaves(pattern: Value) -> list[Any]:
+    if _is_leaf(pattern):
+        return [pattern]
+    parts = decompose(pattern)
+    return [leaf for part in parts[1] for leaf in leaves(part)] if parts else []
+
+
+def with_leaves(pattern: Value, new: Sequence[Any]) -> Value:
+    remaining = iter(new)
+
+    def fill(part: Value) -> Value:
+        if _is_leaf(part):
+            return next(remaining)
+        parts = decompose(part)
+        return compose(parts[0], [fill(p) for p in parts[1]]) if parts else part
+
+    return fill(pattern)
+
+
+def require_alike(m: Machine, a: Value, b: Value) -> None:
+    if not _alike(a, b):
+        m.refuse(
+            "the items of this list are not all of one kind, and its length or the index into it "
+            "is known only at run time.",
+            "Keep items of one structure and rank in it, or use one list for each kind.",
+        )
+
+
+def _alike(a: Value, b: Value) -> bool:
+    if _is_leaf(a) or _is_leaf(b):
+        return _is_leaf(a) and _is_leaf(b)
+    xs, ys = decompose(a), decompose(b)
+    if xs is None or ys is None:
+        return same_constant(a, b)
+    return xs[0] == ys[0] and all(map(_alike, xs[1], ys[1]))
+
+
+def _joined(m: Machine, kinds: Sequence[Type]) -> Type:
+    kind: Any = kinds[0]
+    for other in kinds[1:]:
+        kind = kind and join(kind, other)
+    if kind is None:
+        require_alike(m, None, 0)
+    return kind
+
+
+def convert(m: Machine, x: Operand, kind: Type) -> Operand:
+    """The operand as a value of a type that covers its own."""
+    if type_of(x) == kind:
+        return x
+    if isinstance(kind, Array):
+        if kind.weak:
+            cls = {"i": int, "f": float, "c": complex}[kind.kind]
+            return m.emit(TO_PYTHON, x, cls) if type(x) is Var else cls(x)
+        return x if kind.dtype is None else arrays.cast(m, x, kind.dtype)
+    if not isinstance(kind, ListOf):
+        return x
+    node = m.definers.get(x)
+    if node is not None and node.op is NEW_LIST:
+        return m.emit(NEW_LIST, [convert(m, item, kind.item) for item in node.args[0]], kind.item)
+    if node is not None and node.op is APPEND:
+        return m.emit(APPEND, convert(m, node.args[0], kind), convert(m, node.args[1], kind.item))
+
+    def body(i: Var, out: Var) -> list[Var]:
+        return [m.emit(APPEND, out, convert(m, m.emit(LIST_GET, x, i), kind.item))]
+
+    return m.loop(m.emit(DIM, x, 0), [m.emit(NEW_LIST, [], kind.item)], body)[0]
+
+
+def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...] = ()) -> Value:
+    """An item with operands for leaves. The mutable objects in it are added to `cells`."""
+    value = m.resolve(value)
+    if type(value) is Ref:
+        cells.append(value.cell)
+        return arrays.read(m, value)
+    if type(value) is Cell:
+        if value in inside:
+            m.refuse("an item of this list contains itself.", "Keep numbers and arrays in it.")
+        cells.append(value)
+        content = containers.content(m, value)
+        if value.kind != "list":
+            return Frozen(value.kind, value.cls, _freeze(m, content, cells, (*inside, value)))
+        if type(content) is tuple:
+            content = from_items(m, content, None)
+        cells += [content.items, *content.items.aliases]
+        return Frozen("list", value.cls, content.pattern)
+    if type(value) is str:  # so that items may differ in it
+        return m.node(python.FORMAT, [value], [type_of(value)])[0]
+    parts = decompose(value)
+    return compose(parts[0], [_freeze(m, p, cells, inside) for p in parts[1]]) if parts else value
+
+
+def _thaw(m: Machine, item: Value, cells: list[Cell]) -> Value:
+    if type(item) is Var:
+        value = arrays.wrap(m, item)
+        cells += [value.cell] if type(value) is Ref else []
+        return value
+    if type(item) is Frozen:
+        if item.kind == "list":
+            cells.append(m.cell("items", None))
+            content = Columns(item.content, cells[-1], object())
+        else:
+            content = _thaw(m, item.content, cells)
+        cells.append(m.cell(item.kind, content, item.cls))
+        return cells[-1]
+    parts = decompose(item)
+    return compose(parts[0], [_thaw(m, part, cells) for part in parts[1]]) if parts else item
+
+
+def _hold(m: Machine, items: Cell, cells: list[Cell], site: Any) -> None:
+    """Record that the list now contains these objects."""
+    for cell in cells:
+        if cell in items.aliases or cell.born < m.loop_began:
+            items.cls = "shared"  # two items may be one object, so none can be changed alone
+        m.heap.link_all(items, cell, site)
+
+
+def from_items(m: Machine, items: Sequence[Value], site: Any, like: Columns | None = None) -> Columns:
+    """A list of known length, as one of any length. An empty one takes its form from `like`."""
+    holder, rows = m.cell("items", None), []
+    began, m.loop_began = m.loop_began, 0
+    for item in items:
+        cells: list[Cell] = []
+        rows.append(_freeze(m, item, cells))
+        require_alike(m, rows[0], rows[-1])
+        _hold(m, holder, list(dict.fromkeys(cells)), site)
+    m.loop_began = began
+    if rows:
+        pattern, table = rows[0], list(zip(*map(leaves, rows), strict=True))
+        kinds = [_joined(m, [type_of(x) for x in column]) for column in table]
+    else:
+        pattern = like.pattern if like else 0.0
+        kinds = [v.type.item for v in leaves(pattern)] if like else [FLOAT]
+        table = [()] * len(kinds)
+    if not kinds:
+        m.refuse(
+            "the length of this list is known only at run time, and it holds no numbers.",
+            "Fill it with numbers or arrays.",
+        )
+    lists = [
+        m.emit(NEW_LIST, [convert(m, x, kind) for x in column], kind)
+        for column, kind in zip(table, kinds, strict=True)
+    ]
+    return Columns(with_leaves(pattern, lists), holder, object(), site)
+
+
+def are_alike(m: Machine, items: Sequence[Value]) -> bool:
+    """Whether `from_items` would take them."""
+    rollback, links = m.checkpoint(), m.heap.links[:]
+    try:
+        rows = [_freeze(m, item, []) for item in items]
+        for row in rows:
+            require_alike(m, rows[0], row)
+        table = zip(*map(leaves, rows), strict=True)
+        return bool([_joined(m, [type_of(x) for x in column]) for column in table])
+    except Refusal:
+        return False
+    finally:
+        rollback()
+        m.heap.links = links
+
+
+def of_list(m: Machine, variable: Var, cls: Any = None) -> Cell:
+    """The value for an IR list."""
+    pattern: Value = variable
+    kind = variable.type.item  # type: ignore[union-attr]
+    while isinstance(kind, ListOf):
+        pattern, kind = Frozen("list", None, pattern), kind.item
+    return m.cell("list", Columns(pattern, m.cell("items", None), object()), cls)
+
+
+def length(m: Machine, content: Columns) -> Var:
+    return arrays.size(m, leaves(content.pattern)[0], 0)
+
+
+def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None) -> Value:
+    """An item. A change to it is put back into `owner`, if the item is still in its place."""
+    m.get(content.items)
+    row = [m.emit(LIST_GET, column, index) for column in leaves(content.pattern)]
+    cells: list[Cell] = []
+    item = _thaw(m, with_leaves(content.pattern, row), cells)
+
+    def put_back(m: Machine) -> Cell | None:
+        now = m.heap[owner] if owner else None
+        if owner is None or type(now) is not Columns or now.items.cls == "shared":
+            return None
+        if now.version is not content.version or now.version is None:
+            return None
+        place = index
+        if type(index) is Var or index < 0:  # the list may have grown since
+            place = operators.binary(m, "mod", index, length(m, content))
+        m.set(owner, _update(m, now, LIST_SET, [place], item, []))
+        return now.items
+
+    earlier = dict(content.items.aliases)
+    for cell in cells:
+        cell.home = put_back
+        for other, site in [(content.items, content.site), *earlier.items()]:
+            m.heap.link(cell, other, site)
+    return item
+
+
+def _update(m: Machine, content: Columns, op: Any, where: Any, item: Value, cells: Any) -> Columns:
+    row = _freeze(m, item, cells)
+    require_alike(m, content.pattern, row)
+    lists = []
+    for column, x in zip(leaves(content.pattern), leaves(row), strict=True):
+        kind = _joined(m, [column.type.item, type_of(x)])
+        lists.append(m.emit(op, convert(m, column, ListOf(kind)), *where, convert(m, x, kind)))
+        lists[-1].name = column.name
+    return replace(content, pattern=with_leaves(content.pattern, lists))
+
+
+def append(m: Machine, content: Columns, item: Value) -> Columns:
+    cells: list[Cell] = []
+    content = _update(m, content, APPEND, [], item, cells)
+    _hold(m, content.items, list(dict.fromkeys(cells)), content.site)
+    return content
+
+
+def put(m: Machine, content: Columns, index: Operand, item: Value) -> Columns:
+    cells: list[Cell] = []
+    content = _update(m, content, LIST_SET, [index], item, cells)
+    _hold(m, content.items, list(dict.fromkeys(cells)), content.site)
+    return replace(content, version=object()) if cells else content
+
+
+def pop(m: Machine, content: Columns) -> tuple[Columns, Value]:
+    item = get(m, content, -1)
+    rest = [m.emit(POP, column)[0] for column in leaves(content.pattern)]
+    return replace(content, pattern=with_leaves(content.pattern, rest), version=object()), item
+
+
+def map_items(m: Machine, iterable: Value, change: Callable[[Value], Value]) -> Cell:
+    """`[change(item) for item in iterable]`"""
+    made = m.cell("list", ())
+    iteration.each(m, iterable, lambda item: containers.append(m, made, change(item)))
+    return made
+
+
+def as_python_list(m: Machine, content: Columns, reify: Callable[[Value], Operand]) -> Var:
+    """One IR list that holds the items themselves."""
+    m.get(content.items)
+    pattern = content.pattern
+    while type(pattern) is Frozen and pattern.kind == "list":
+        pattern = pattern.content
+    if type(pattern) is Var:
+        return pattern
+
+    def body(i: Var, out: Var) -> list[Var]:
+        item = m.node(python.LITERAL, [reify(get(m, content, i))], [OBJECT])[0]
+        return [m.emit(APPEND, out, item)]
+
+    return m.loop(length(m, content), [m.emit(NEW_LIST, [], OBJECT)], body)[0]

@@ -1,0 +1,298 @@
+"""Tuples, lists, dicts and ranges: their length, their items, and changes to them."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import transpile_runtime as rt
+
+from transpile.frontend import (
+    arrays,
+    calls,
+    columns,
+    control,
+    objects,
+    opaque,
+    operators,
+    prelude,
+    static,
+)
+from transpile.frontend.machine import Machine
+from transpile.frontend.values import (
+    Cell,
+    Columns,
+    External,
+    Fields,
+    Lazy,
+    Record,
+    Ref,
+    Value,
+    is_array,
+    is_cell,
+    is_constant,
+    is_opaque,
+)
+from transpile.ir import Opaque, Var
+from transpile.ir.types import BOOL, INT, OBJECT
+from transpile.ops import python
+
+
+def content(m: Machine, cell: Cell) -> Any:
+    """All that a list, a dict or an object holds."""
+    held = m.get(cell)
+    return Fields(held.keys, tuple(map(m.force, held.values))) if type(held) is Fields else held
+
+
+def new_list(m: Machine, values: Any = ()) -> Value:
+    return opaque.escaped(m, m.cell("list", tuple(values)))
+
+
+def new_dict(m: Machine, values: dict[Any, Value], cls: Any = None) -> Value:
+    return opaque.escaped(m, m.cell("dict", Fields.of(values), cls))
+
+
+def range_bounds(value: Value) -> tuple[Any, ...]:
+    return (value.start, value.stop, value.step) if type(value) is range else value.parts
+
+
+def is_range(value: Value) -> bool:
+    return type(value) is range or (type(value) is Lazy and value.kind == "range")
+
+
+def items(m: Machine, value: Value) -> list[Value]:
+    """The items, whose number must be known at compile time."""
+    value = m.resolve(value)
+    if type(value) is Record:
+        return list(value.items)
+    if type(value) in (tuple, str, range, bytes):
+        return list(value)
+    if type(value) is Ref or is_range(value):
+        count = static.static(m, length(m, value), "the length of this array")
+        return [getitem(m, value, k) for k in range(count)]
+    if not is_cell(value, "list"):
+        value = columns.map_items(m, value, lambda item: item)
+    held = m.get(value)
+    if type(held) is tuple:
+        return list(held)
+    if type(held.site) is tuple and held.site[0] == "list":
+        m.retry(held.site)
+    return [columns.get(m, held, k, value) for k in range(static.length(m, held))]
+
+
+def unpack(m: Machine, value: Value, count: int) -> list[Value]:
+    """The items, for an assignment to so many targets."""
+    value = m.resolve(value)
+    if is_opaque(value) or type(value) is External:
+        made = opaque.operate(m, tuple, [value], Opaque(tuple))
+        return list(opaque.call(m, python.CALL, rt.unpack, [made, count], (OBJECT,) * count))
+    if type(value) not in (tuple, Record, Ref, str) and not is_cell(value, "list"):
+        value = columns.map_items(m, value, lambda item: item)
+    held = m.get(value) if type(value) is Cell else None
+    if type(held) is Columns and type(held.site) is tuple and held.site[0] == "list":
+        m.retry(held.site)
+    calls.call(m, prelude.check_count, [length(m, value), count])
+    return [getitem(m, value, k) for k in range(count)]
+
+
+def length(m: Machine, value: Value) -> Value:
+    value = m.resolve(value)
+    if type(value) is Record:
+        return len(value.items)
+    if type(value) is tuple:
+        return len(value)
+    if type(value) is Ref and value.type.rank != 0:
+        return arrays.size(m, arrays.read(m, value), 0)
+    if type(value) is Cell and value.kind != "object":
+        held = m.get(value)
+        if type(held) is Columns:
+            return columns.length(m, held)
+        return len(held.keys if value.kind == "dict" else held)
+    if type(value) is Lazy and value.kind == "range":
+        return calls.call(m, prelude.range_length, value.parts)
+    if type(value) is Lazy and value.kind == "flat":
+        return arrays.attribute(m, value.parts[0], "size")
+    if is_opaque(value) or type(value) is External:
+        return opaque.operate(m, len, [value], INT)
+    if is_array(value):
+        m.throw(TypeError("len() of unsized object"))
+    return calls.fold(m, len, [value]) if is_constant(value) else objects.special(m, value, "len")
+
+
+def key_of(m: Machine, key: Value) -> Any:
+    return static.static(m, key, "this key")
+
+
+def getitem(m: Machine, value: Value, index: Value) -> Value:
+    value, index = m.resolve(value), m.resolve(index)
+    if is_array(value):
+        return arrays.getitem(m, value, index)
+    if type(value) is Lazy and value.kind == "flat":
+        flat = arrays.emit(m, arrays.RESHAPE, arrays.read(m, value.parts[0]), (-1,))
+        return arrays.wrap(m, arrays.emit(m, arrays.GETITEM, flat, arrays.as_index(m, index)))
+    if is_cell(value, "dict"):
+        return _lookup(m, value, key_of(m, index))
+    if is_cell(value, "list") or type(value) in (tuple, Record):
+        return _item(m, value, index)
+    if is_range(value) and not (is_constant(value) and is_constant(index)):
+        return calls.call(m, prelude.range_item, [*range_bounds(value), index])
+    if (found := objects.library_method(m, value, "__getitem__")) is not None:
+        return calls.call(m, found, [index])
+    if is_constant(value) and is_constant(index):
+        return calls.fold(m, operator.getitem, [value, index])
+    if is_cell(value, "object"):
+        return objects.special(m, value, "getitem", index)
+    is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is arrays.SHAPE
+    kind = (Opaque(tuple) if type(index) is slice else INT) if is_shape else OBJECT
+    return opaque.operate(m, operator.getitem, [value, index], kind)
+
+
+def _lookup(m: Machine, cell: Cell, key: Any) -> Value:
+    held = m.get(cell).items()
+    if key not in held:
+        if type(cell.cls) is not Lazy or cell.cls.parts[0] is None:
+            m.throw(KeyError(key))
+        setitem(m, cell, key, calls.call(m, cell.cls.parts[0], []))
+        return _lookup(m, cell, key)
+    return m.force(held[key])
+
+
+def _item(m: Machine, value: Value, index: Value) -> Value:
+    held = m.get(value) if type(value) is Cell else getattr(value, "items", value)
+    if type(index) is slice:
+        if type(held) is tuple and (type(value) is not Cell or is_constant(index)):
+            picked = held[static.static(m, index, "this slice")]
+            return new_list(m, picked) if type(value) is Cell else picked
+        return calls.call(m, prelude.list_slice, [value, index.start, index.stop, index.step])
+    index = arrays.as_integer(m, index)
+    if type(held) is Columns:
+        return columns.get(m, held, index, value)
+    if type(index) is not Var:
+        if not -len(held) <= index < len(held):
+            m.throw(IndexError(f"{'list' if type(value) is Cell else 'tuple'} index out of range"))
+        return held[index]
+    if type(value) is Cell and value.step is None and value.born >= m.shared_before:
+        m.heap[value] = columns.from_items(m, held, None) if columns.are_alike(m, held) else held
+        if m.heap[value] is not held:
+            return columns.get(m, m.heap[value], index, value)
+    if columns.are_alike(m, held):
+        return columns.get(m, columns.from_items(m, held, None), index)
+    return _select(m, held, index)
+
+
+def _select(m: Machine, held: tuple[Value, ...], index: Value) -> Value:
+    """One of a few unlike items, by a chain of tests."""
+    if type(index) is not Var:
+        return _item(m, held, index)
+    try:
+        return _item(m, held, static.evaluate(m, index))
+    except static.NotStatic:
+        if m.loop_began:  # unrolling the loop reads better than a choice in it
+            static.static(m, index)
+
+    def from_item(k: int) -> Value:
+        if k == len(held):
+            m.throw(IndexError("index out of range"))
+        here = operators.binary(m, "or_", *(operators.compare(m, "eq", index, n) for n in (k, k - len(held))))
+        return control.branch(m, here, lambda: held[k], lambda: from_item(k + 1))
+
+    return from_item(0)
+
+
+def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
+    target, index = m.resolve(target), m.resolve(index)
+    if is_array(target):
+        arrays.setitem(m, target, index, value)
+    elif type(target) is Lazy and target.kind == "flat":
+        whole = target.parts[0]
+        kind = arrays.Array(whole.type.dtype, 1)
+        flat = Ref(whole.cell, (*whole.path, arrays.View(arrays.RESHAPE, ((-1,),))), kind)
+        arrays.setitem(m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)]))
+    elif is_cell(target, "dict"):
+        if m.shared_before and target.step is not None:
+            m.retry(("escape", target.site))
+        m.set(target, Fields.of({**m.get(target).items(), key_of(m, index): value}))
+    elif is_cell(target, "list"):
+        _replace(m, target, index, value)
+    elif is_cell(target, "object"):
+        objects.special(m, target, "setitem", index, value)
+    elif is_opaque(target) or type(target) is External:
+        operands = [opaque.reify(m, target), opaque.reify(m, index), opaque.stored(m, value)]
+        opaque.call(m, python.UNKNOWN, operator.setitem, operands, None)
+    else:
+        m.throw(TypeError(f"{opaque.describe(m, target)} does not support item assignment"))
+
+
+def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
+    held = m.get(cell)
+    if type(index) is slice:
+        changed = items(m, cell)
+        calls.fold(m, operator.setitem, [changed, static.static(m, index), items(m, value)])
+        resize(m, cell, tuple(changed))
+        return
+    index = arrays.as_integer(m, index)
+    if type(held) is tuple and type(index) is not Var:
+        changed = list(held)
+        calls.fold(m, operator.setitem, [changed, index, value])
+        m.set(cell, tuple(changed))
+    else:
+        held = held if type(held) is Columns else columns.from_items(m, held, None)
+        m.set(cell, columns.put(m, held, index, value))
+
+
+def delitem(m: Machine, target: Value, index: Value) -> None:
+    target = m.resolve(target)
+    if is_cell(target, "dict"):
+        held = m.get(target).items()
+        calls.fold(m, operator.delitem, [held, key_of(m, index)])
+        m.set(target, Fields.of(held))
+    elif is_cell(target, "list") and type(index) is not slice:
+        pop(m, target, index)
+    elif is_cell(target, "list"):
+        _replace(m, target, index, ())
+    else:
+        opaque.operate(m, operator.delitem, [target, index], None)
+
+
+def resize(m: Machine, cell: Cell, held: Any) -> None:
+    m.resized[cell] += 1
+    m.set(cell, held)
+
+
+def append(m: Machine, target: Value, item: Value) -> None:
+    if type(target) is not Cell:
+        calls.call(m, Lazy("method", (target, "append")), [item])
+        return
+    if target.step is not None:
+        m.retry(("escape", target.site))
+    held = m.get(target)
+    resize(m, target, (*held, item) if type(held) is tuple else columns.append(m, held, item))
+
+
+def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:
+    held, index = m.get(cell), arrays.as_integer(m, index)
+    if type(held) is tuple and type(index) is not Var:
+        rest = list(held)
+        item = calls.fold(m, list.pop, [rest, index])
+        resize(m, cell, tuple(rest))
+    elif type(index) is not Var and index == -1:
+        held, item = columns.pop(m, held)
+        resize(m, cell, held)
+    else:
+        item = calls.call(m, prelude.pop_inside, [cell, index])
+    return item
+
+
+def contains(m: Machine, container: Value, item: Value) -> Value:
+    container, item = m.resolve(container), m.resolve(item)
+    if is_cell(container, "dict"):
+        return key_of(m, item) in m.get(container).keys
+    if is_constant(container) and is_constant(item):
+        return calls.fold(m, operator.contains, [container, item])
+    if type(container) is Ref:
+        return calls.call(m, prelude.array_contains, [container, item])
+    if is_cell(container, "object") and objects.has_member(m, container.cls, "__contains__"):
+        return objects.special(m, container, "contains", item)
+    if is_opaque(container) or type(container) in (External, str):
+        return opaque.operate(m, operator.contains, [container, item], BOOL)
+    return calls.call(m, prelude.contains, [container, item])

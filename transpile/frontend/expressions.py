@@ -1,0 +1,391 @@
+"""Evaluating expressions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import gast
+
+from transpile.frontend import (
+    calls,
+    containers,
+    control,
+    iteration,
+    objects,
+    opaque,
+    operators,
+    scopes,
+    statements,
+)
+from transpile.frontend.machine import Frame, Machine
+from transpile.frontend.values import (
+    DEAD,
+    UNBOUND,
+    Cell,
+    Choice,
+    Closure,
+    Fields,
+    Lazy,
+    Stream,
+    Value,
+    is_cell,
+    is_constant,
+)
+from transpile.ir import Opaque
+from transpile.ops import python
+
+BINARY = {
+    gast.Add: "add",
+    gast.Sub: "sub",
+    gast.Mult: "mul",
+    gast.Div: "truediv",
+    gast.FloorDiv: "floordiv",
+    gast.Mod: "mod",
+    gast.Pow: "pow",
+    gast.MatMult: "matmul",
+    gast.BitAnd: "and_",
+    gast.BitOr: "or_",
+    gast.BitXor: "xor",
+    gast.LShift: "lshift",
+    gast.RShift: "rshift",
+}
+UNARY = {gast.USub: "neg", gast.UAdd: "pos", gast.Invert: "invert"}
+COMPARISONS = {gast.Eq: "eq", gast.NotEq: "ne", gast.Lt: "lt", gast.LtE: "le", gast.Gt: "gt", gast.GtE: "ge"}
+
+
+def evaluate(m: Machine, node: Any) -> Value:
+    """The value of an expression. It may be a choice."""
+    handler = HANDLERS.get(type(node))
+    if handler is None:
+        point_at(m, node)
+        m.refuse(f"this kind of expression ({type(node).__name__}) is not supported.", "Rewrite it.")
+    return handler(m, node)
+
+
+def point_at(m: Machine, node: Any) -> None:
+    """Make this the place that new nodes and errors refer to."""
+    m.place = node
+    definition = m.frame.definition
+    if not definition.library:
+        file, line = definition.file, node.lineno
+        text = file.line(line)
+        end = file.column(line, node.end_col_offset) if node.end_lineno == line else len(text)
+        span = file.column(line, node.col_offset), end
+        m.origin = m.origin._replace(file=file.name, line=line, function=definition.name, text=text, span=span)
+
+
+def test(m: Machine, node: Any) -> Any:
+    """The truth of an expression."""
+    if type(node) is gast.BoolOp:
+        return _short_circuit(m, node, test)
+    if type(node) is gast.UnaryOp and type(node.op) is gast.Not:
+        return control.negate(m, test(m, node.operand))
+    return control.splitting(m, lambda: operators.truth(m, evaluate(m, node)))
+
+
+def find_cell(m: Machine, name: str) -> Cell | None:
+    frame = m.frame
+    while frame is not None:
+        if name in frame.cells:
+            return frame.cells[name]
+        frame = frame.parent
+    return None
+
+
+def _name(m: Machine, node: Any) -> Value:
+    cell = find_cell(m, node.id)
+    if cell is None:
+        return calls.look_up(m, node.id)
+    value = m.narrow(m.get(cell))
+    if cell.step is not None:
+        return m.inputs.live(cell.cls[0], cell.cls[1], cell.cls[2], value)
+    part = value
+    while type(part) is Choice:
+        if part.first is UNBOUND or part.second is UNBOUND:
+            value = m.resolve(value)
+            break
+        part = part.second
+    if value is UNBOUND or value is DEAD:
+        point_at(m, node)
+        m.throw(UnboundLocalError(f"cannot access local variable {node.id!r} where it has no value"))
+    return value
+
+
+def _spread(m: Machine, nodes: list[Any], count: Callable[[int], int | None] | None = None) -> list[Value]:
+    values: list[Value] = []
+    for k, node in enumerate(nodes):
+        if type(node) is not gast.Starred:
+            values.append(evaluate(m, node))
+            continue
+        value = m.resolve(evaluate(m, node.value))
+        wanted = count(len(values) + len(nodes) - k - 1) if count and type(value) is calls.Ref else None
+        values += containers.items(m, value) if wanted is None else containers.unpack(m, value, wanted)
+    return values
+
+
+def _list(m: Machine, node: Any) -> Value:
+    if not any(type(item) is gast.Starred for item in node.elts):
+        values = [evaluate(m, item) for item in node.elts]
+        m.place = node
+        return containers.new_list(m, values)
+    m.place = node
+    made = containers.new_list(m)
+    for item in node.elts:
+        value = evaluate(m, item.value) if type(item) is gast.Starred else (evaluate(m, item),)
+        iteration.each(m, value, lambda v: containers.append(m, made, v), few=8)
+    return made
+
+
+def _mapping(m: Machine, value: Value) -> dict[Any, Value]:
+    value = m.resolve(value)
+    if not is_cell(value, "dict"):
+        m.refuse("`**` needs a dict whose keys are known.", "Pass the items by name.")
+    return containers.content(m, value).items()
+
+
+def _dict(m: Machine, node: Any) -> Value:
+    made: dict[Any, Value] = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            made |= _mapping(m, evaluate(m, value))
+        else:
+            name = containers.key_of(m, evaluate(m, key))
+            made[name] = evaluate(m, value)
+    m.place = node
+    return containers.new_dict(m, made)
+
+
+def _binary(m: Machine, node: Any) -> Value:
+    spine = []
+    while type(node) is gast.BinOp:  # a long sum is a deep tree
+        spine.append(node)
+        node = node.left
+    value = evaluate(m, node)
+    for step in reversed(spine):
+        right = evaluate(m, step.right)
+        point_at(m, step)
+        value = operators.binary(m, BINARY[type(step.op)], value, right)
+    return value
+
+
+def _unary(m: Machine, node: Any) -> Value:
+    if type(node.op) is gast.Not:
+        return test(m, node)
+    value = evaluate(m, node.operand)
+    point_at(m, node)
+    return operators.unary(m, UNARY[type(node.op)], value)
+
+
+def _short_circuit(m: Machine, node: Any, read: Callable[[Machine, Any], Value], k: int = 0) -> Value:
+    value = read(m, node.values[k])
+    if k == len(node.values) - 1:
+        return value
+    truth, is_and = operators.truth(m, value), type(node.op) is gast.And
+    settled = (not is_and) if truth is value else value
+    sides = (lambda: _short_circuit(m, node, read, k + 1)), lambda: settled
+    m.place = node.values[k]
+    return control.branch(m, truth, *(sides if is_and else sides[::-1]))
+
+
+def _compare(m: Machine, node: Any, left: Value = DEAD, k: int = 0) -> Value:
+    left = evaluate(m, node.left) if k == 0 else left
+    right, kind = evaluate(m, node.comparators[k]), type(node.ops[k])
+    point_at(m, node)
+    if kind in COMPARISONS:
+        result = operators.compare(m, COMPARISONS[kind], left, right)
+    else:
+        is_identity = kind in (gast.Is, gast.IsNot)
+        result = operators.identical(m, left, right) if is_identity else containers.contains(m, right, left)
+        result = operators.truth(m, result)
+        result = control.negate(m, result) if kind in (gast.IsNot, gast.NotIn) else result
+    if k == len(node.ops) - 1:
+        return result
+    truth = operators.truth(m, result)
+    return control.branch(m, truth, lambda: _compare(m, node, right, k + 1), lambda: False)
+
+
+def _conditional(m: Machine, node: Any) -> Value:
+    truth = test(m, node.test)
+    m.place = node
+    return control.branch(m, truth, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
+
+
+def _call(m: Machine, node: Any) -> Value:
+    function = m.resolve(evaluate(m, node.func))
+    if function is super and not node.args:
+        first = m.frame.definition.outermost.node.args
+        owner = m.get(find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
+        return Lazy("super", (owner, m.get(find_cell(m, "__class__"))))  # type: ignore[arg-type]
+
+    def open_places(others: int) -> int | None:
+        """How many items `*array` must have, if the function's signature says."""
+        named = {keyword.arg for keyword in node.keywords}
+        params = [p for p in calls.signature(m, function).parameters.values() if p.name not in named]
+        exact = None not in named and all(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params)
+        single = sum(type(arg) is gast.Starred for arg in node.args) == 1
+        known = type(function) is calls.External
+        return len(params) - others if exact and single and known else None
+
+    args, kwargs = _spread(m, node.args, open_places), {}
+    for keyword in node.keywords:
+        value = evaluate(m, keyword.value)
+        more = {keyword.arg: value} if keyword.arg else _mapping(m, value)
+        if repeated := kwargs.keys() & more.keys():
+            m.throw(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
+        kwargs |= more
+    point_at(m, node)
+    return calls.call(m, function, args, kwargs)
+
+
+def mangled(m: Machine, name: str) -> str:
+    owner = m.frame.definition.owner.lstrip("_")
+    return f"_{owner}{name}" if owner and name.startswith("__") and not name.endswith("__") else name
+
+
+def _attribute(m: Machine, node: Any) -> Value:
+    owner = evaluate(m, node.value)
+    point_at(m, node)
+    return objects.get(m, owner, mangled(m, node.attr))
+
+
+def _subscript(m: Machine, node: Any) -> Value:
+    value, index = evaluate(m, node.value), evaluate(m, node.slice)
+    point_at(m, node)
+    return containers.getitem(m, value, index)
+
+
+def _slice(m: Machine, node: Any) -> Value:
+    parts = (node.lower, node.upper, node.step)
+    return slice(*(None if part is None else m.resolve(evaluate(m, part)) for part in parts))
+
+
+def function(m: Machine, node: Any) -> Closure:
+    """The closure that a `def` or a lambda makes."""
+    definition, spec = m.frame.definition.inner(node), node.args
+    cells = {name: cell for name in sorted(definition.free) if (cell := find_cell(m, name))}
+    defaults = tuple(evaluate(m, default) for default in spec.defaults)
+    keywords = {p.id: evaluate(m, d) for p, d in zip(spec.kwonlyargs, spec.kw_defaults) if d}
+    return Closure(definition, m.frame.module, Fields.of(cells), defaults, Fields.of(keywords))
+
+
+def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
+    """The items of a comprehension, each computed when it is asked for."""
+    outer, first = m.frame, evaluate(m, node.generators[0].iter)
+    names = sorted(scopes.assigned([g.target for g in node.generators]))
+    captured = any(isinstance(n, gast.Lambda) for n in gast.walk(node))
+    statement = m.origin.statement
+
+    def level(k: int, body: Any, stop: Cell | None, frame: Frame) -> None:
+        if k == len(node.generators):
+            body(item())
+            return
+        clause = node.generators[k]
+
+        def passes(j: int) -> None:
+            if j == len(clause.ifs):
+                level(k + 1, body, stop, frame)
+            else:
+                truth = test(m, clause.ifs[j])
+                m.place = clause.ifs[j]
+                control.branch(m, truth, lambda: passes(j + 1), lambda: None)
+
+        def step(value: Value) -> None:
+            statements.assign(m, clause.target, value)
+            passes(0)
+            for name in () if captured else scopes.assigned(clause.target):
+                m.heap[frame.cells[name]] = DEAD
+
+        iterable = first if k == 0 else evaluate(m, clause.iter)
+        point_at(m, clause.iter)
+        iteration.each(m, iterable, step, stop, few=8)
+
+    def run(body: Any, stop: Cell | None) -> None:
+        saved = m.frame, m.origin
+        cells = {name: m.variable(DEAD, name) for name in names}
+        m.frame = dataclasses.replace(outer, cells=cells, parent=outer)
+        m.origin = m.origin._replace(statement=statement)
+        try:
+            level(0, body, stop, m.frame)
+        finally:
+            m.frame, m.origin = saved
+
+    return Stream(run, m.variable(False))
+
+
+def _generator(m: Machine, node: Any) -> Stream:
+    return _comprehend(m, node, lambda: evaluate(m, node.elt))
+
+
+def _list_comprehension(m: Machine, node: Any) -> Value:
+    stream = _generator(m, node)
+    m.place = node
+    made = containers.new_list(m)
+    iteration.each(m, stream, lambda item: containers.append(m, made, item))
+    return made
+
+
+def _dict_comprehension(m: Machine, node: Any) -> Value:
+    stream = _comprehend(m, node, lambda: (evaluate(m, node.key), evaluate(m, node.value)))
+    m.place = node
+    made = containers.new_dict(m, {})
+    iteration.each(m, stream, lambda pair: containers.setitem(m, made, *pair))
+    return made
+
+
+def _set(m: Machine, node: Any) -> Value:
+    items = _spread(m, node.elts) if type(node) is gast.Set else _generator(m, node)
+    point_at(m, node)
+    return calls.call(m, set, [tuple(items) if type(items) is list else items])
+
+
+def _named(m: Machine, node: Any) -> Value:
+    value = evaluate(m, node.value)
+    statements.assign(m, node.target, value)
+    return value
+
+
+def _joined(m: Machine, node: Any) -> Value:
+    pieces: list[Any] = []
+    for part in node.values:
+        if type(part) is gast.Constant:
+            pieces.append(part.value)
+            continue
+        value = m.resolve(evaluate(m, part.value))
+        spec = _joined(m, part.format_spec) if part.format_spec else ""
+        conversion = "" if part.conversion < 0 else chr(part.conversion)
+        if is_constant(value) and type(spec) is str:
+            convert: Any = {"r": repr, "s": str, "a": ascii, "": lambda x: x}[conversion]
+            pieces.append(calls.fold(m, format, [convert(value), spec]))
+        else:
+            pieces.append((opaque.reify(m, value), conversion, spec))
+    if all(type(piece) is str for piece in pieces):
+        return "".join(pieces)
+    return m.node(python.FORMAT, pieces, [Opaque(str)])[0]
+
+
+HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
+    gast.Constant: lambda m, node: node.value,
+    gast.Name: _name,
+    gast.Tuple: lambda m, node: tuple(_spread(m, node.elts)),
+    gast.List: _list,
+    gast.Dict: _dict,
+    gast.Set: _set,
+    gast.SetComp: _set,
+    gast.BinOp: _binary,
+    gast.UnaryOp: _unary,
+    gast.BoolOp: lambda m, node: _short_circuit(m, node, evaluate),
+    gast.Compare: _compare,
+    gast.IfExp: _conditional,
+    gast.Call: _call,
+    gast.Attribute: _attribute,
+    gast.Subscript: _subscript,
+    gast.Slice: _slice,
+    gast.Lambda: function,
+    gast.GeneratorExp: _generator,
+    gast.ListComp: _list_comprehension,
+    gast.DictComp: _dict_comprehension,
+    gast.NamedExpr: _named,
+    gast.JoinedStr: _joined,
+}

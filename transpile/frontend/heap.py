@@ -1,0 +1,54 @@
+"""The contents of the cells, with a trail that lets a branch or an attempt be undone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from transpile.frontend.values import Cell, Poison, Value
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.contents: dict[Cell, Value] = {}
+        self.trail: list[tuple[Cell, Value]] = []
+        self.links: list[tuple[Cell, Cell]] = []
+
+    def __getitem__(self, cell: Cell) -> Value:
+        return self.contents[cell]
+
+    def __setitem__(self, cell: Cell, content: Value) -> None:
+        if self.contents[cell] is not content:
+            self.trail.append((cell, self.contents[cell]))
+            self.contents[cell] = content
+
+    def add(self, cell: Cell, content: Value) -> Cell:
+        self.contents[cell] = content
+        return cell
+
+    def mark(self) -> int:
+        return len(self.trail)
+
+    def changes(self, mark: int) -> dict[Cell, Value]:
+        return {cell: self.contents[cell] for cell, _ in self.trail[mark:]}
+
+    def undo(self, mark: int) -> None:
+        while len(self.trail) > mark:
+            cell, content = self.trail.pop()
+            self.contents[cell] = content
+
+    def link(self, a: Cell, b: Cell, site: Any) -> None:
+        """Record that two cells may be one object. Treating `site` more exactly might tell."""
+        if a is not b and b not in a.aliases:
+            a.aliases[b] = b.aliases[a] = site
+            self.links.append((a, b))
+
+    def link_all(self, a: Cell, b: Cell, site: Any) -> None:
+        """Link `a` to `b`, and to whatever `b` may be."""
+        for other, earlier in list(b.aliases.items()):
+            self.link(a, other, earlier)
+        self.link(a, b, site)
+
+    def poison_aliases(self, cell: Cell, spare: Cell | None = None) -> None:
+        for other, site in cell.aliases.items():
+            if other is not spare and type(self.contents[other]) is not Poison:
+                self[other] = Poison(cell.name, site)

@@ -1,0 +1,272 @@
+"""Running something for each item of an iterable: as a loop, or unrolled."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from transpile.frontend import (
+    arrays,
+    calls,
+    columns,
+    containers,
+    control,
+    objects,
+    opaque,
+    operators,
+    prelude,
+    static,
+)
+from transpile.frontend.machine import Machine, Refusal
+from transpile.frontend.values import (
+    Cell,
+    Columns,
+    External,
+    Lazy,
+    Record,
+    Ref,
+    Stream,
+    Value,
+    is_cell,
+    is_constant,
+    is_opaque,
+)
+from transpile.ir import Var
+from transpile.ir.types import BOOL, OBJECT
+from transpile.ops import python
+
+Body = Callable[[Value], Any]
+# Iterators over something with a length. Their parts are (position, *arguments).
+ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat")
+MOST_UNROLLED = 512  # iterations, of a loop that cannot stay one
+SPENT = "spent"
+
+
+@dataclass
+class Sequence:
+    """Items that can be had in any order."""
+
+    length: Any  # `None` if there is no end
+    get: Callable[[Any], Value]
+    unlike: int | None = None  # so many items at most, which may differ in kind: unroll
+    lists: tuple[Cell, ...] = ()
+
+
+def sequence(m: Machine, value: Value) -> Sequence:
+    value = m.resolve(value)
+    if type(value) is Lazy and value.kind in ITERATORS:
+        start = m.get(value.parts[0])
+        if not (type(start) is int or type(start) is Var and start.type == arrays.INT):
+            _used_twice(m)
+        m.set(value.parts[0], SPENT)
+        whole = of_iterator(m, value)
+        if type(start) is int and start == 0:
+            return whole
+        length = None if whole.length is None else operators.binary(m, "sub", whole.length, start)
+        unlike = whole.unlike and whole.unlike - static.static(m, start)
+        return Sequence(length, lambda i: whole.get(operators.binary(m, "add", i, start)), unlike)
+    if is_cell(value, "dict"):
+        value = m.get(value).keys
+    if type(value) is frozenset:
+        value = tuple(sorted(value, key=repr))
+    if containers.is_range(value):
+        start, _, step = containers.range_bounds(value)
+        return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
+    is_flat = type(value) is Lazy and value.kind == "flat"
+    if type(value) not in (Ref, tuple, Record, str, bytes) and not is_flat and not is_cell(value, "list"):
+        value = columns.map_items(m, value, lambda item: item)
+    if type(value) is Ref and value.type.rank == 0:
+        m.throw(TypeError("iteration over a 0-d array"))
+    length = containers.length(m, value)
+    lists = (value,) if type(value) is Cell else ()
+    return Sequence(length, lambda i: containers.getitem(m, value, i), None if type(length) is Var else length, lists)
+
+
+def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
+    return operators.binary(m, "add", start, operators.binary(m, "mul", step, i))
+
+
+def of_iterator(m: Machine, value: Lazy) -> Sequence:
+    """All the items of an iterator, from its beginning."""
+    parts = value.parts[1:]
+    if value.kind == "count":
+        return Sequence(None, lambda i: _nth(m, *parts, i))
+    if value.kind == "repeat":
+        return Sequence(parts[1], lambda i: parts[0])
+    if value.kind == "zip":
+        return _zipped(m, [sequence(m, part) for part in parts[1:]], parts[0])
+    inner = sequence(m, parts[0])
+    if value.kind == "enumerate":
+        return Sequence(inner.length, lambda i: (_nth(m, parts[1], 1, i), inner.get(i)), inner.unlike, inner.lists)
+    if value.kind == "reversed":
+        last = operators.binary(m, "sub", inner.length, 1)
+        return Sequence(inner.length, lambda i: inner.get(operators.binary(m, "sub", last, i)), inner.unlike, inner.lists)
+    return inner
+
+
+def _zipped(m: Machine, parts: list[Sequence], strict: bool) -> Sequence:
+    unlike = min((p.unlike for p in parts if p.unlike is not None), default=None)
+    lengths = []
+    for part in parts:
+        held = m.get(part.lists[0]) if part.lists and unlike is not None else None
+        if type(held) is Columns and type(held.site) is tuple and held.site[0] == "list":
+            m.retry(held.site)  # one of the caller's lists, beside a tuple
+        lengths += [] if part.length is None else [part.length]
+    if strict and len(lengths) > 1:
+        calls.call(m, prelude.check_lengths, lengths)
+        lengths = [unlike] if unlike is not None else lengths[:1]
+    length = (calls.call(m, min, lengths) if len(lengths) > 1 else lengths[0]) if lengths else None
+    lists = tuple(cell for part in parts for cell in part.lists)
+    return Sequence(length if parts else 0, lambda i: tuple(p.get(i) for p in parts), unlike, lists)
+
+
+def _used_twice(m: Machine) -> None:
+    m.refuse("this iterator has been used before.", "Turn it into a list first.")
+
+
+def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few: int = 0) -> None:
+    """`for item in iterable: body(item)`, ending early once the cell `stop` is true.
+
+    A constant range of at most `few` items is unrolled.
+    """
+    iterable = m.resolve(iterable)
+    if is_cell(iterable, "object"):
+        if objects.has_member(m, iterable.cls, "__next__"):
+            m.refuse("a class with `__next__` is not supported.", "Write it as a generator.")
+        has_iter = objects.has_member(m, iterable.cls, "__iter__")
+        iterable = objects.special(m, iterable, "iter") if has_iter else calls.call(m, prelude.by_index, [iterable])
+    if type(iterable) is Stream:
+        _stream(m, iterable, body, stop)
+    elif is_opaque(iterable) or type(iterable) is External:
+        _unknown(m, iterable, body, stop)
+    elif type(iterable) is Lazy and iterable.kind == "enumerate" and type(iterable.parts[1]) is Stream:
+        each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
+    elif arrays.is_number(iterable) or iterable is None or (is_constant(iterable) and not hasattr(iterable, "__iter__")):
+        m.throw(TypeError(f"{opaque.describe(m, iterable)} is not iterable"))
+    elif is_constant(iterable) and not isinstance(iterable, tuple | str | bytes | range | frozenset):
+        _unknown(m, iterable, body, stop)
+    else:
+        _indexed(m, iterable, body, stop, 64 if m.in_library else few)
+
+
+def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
+    if m.get(stream.used) is not False:
+        _used_twice(m)
+    m.set(stream.used, True)
+    consumer = m.frame, m.calls, m.place, m.origin
+
+    def resume(item: Value) -> None:
+        producer = m.frame, m.calls, m.place, m.origin
+        m.frame, _, m.place, m.origin = consumer
+        try:
+            body(item)
+        finally:
+            m.frame, m.calls, m.place, m.origin = producer
+
+    stream.run(resume, stop)
+
+
+def _going(m: Machine, stop: Cell | None) -> Value:
+    return True if stop is None else control.negate(m, m.heap[stop])
+
+
+def _step(m: Machine, stop: Cell | None, body: Body, item: Callable[[], Value]) -> None:
+    if stop is not None:
+        m.heap[stop] = False
+    body(item())
+
+
+def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None:
+    iterator = opaque.operate(m, iter, [iterable])
+    stop = stop or m.variable(False)
+
+    def iteration(counter: Var) -> Value:
+        item = opaque.call(m, python.UNKNOWN, next, [iterator, iterator], OBJECT)
+        last = opaque.call(m, python.CONSTANT_CALL, operator.is_, [item, iterator], BOOL)
+        control.branch(m, last, lambda: None, lambda: _step(m, stop, body, lambda: item))
+        return control.branch(m, last, lambda: False, lambda: _going(m, stop))
+
+    control.loop(m, True, (0, None, 1), iteration)
+
+
+def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
+    backwards = type(iterable) is Lazy and iterable.kind == "reversed" and m.heap[iterable.parts[0]] == 0
+    inner = iterable.parts[1] if backwards else iterable
+    items = sequence(m, iterable)
+    count, site = items.length, ("loop", m.site)
+    if items.unlike is not None and (items.unlike <= 16 or not _is_regular(m, items)):
+        _unrolled(m, items, items.unlike, body, stop)
+        return
+    if type(count) is int and count <= (16 if m.strategies and m.strategies[site] else few):
+        _unrolled(m, items, count, body, stop)
+        return
+    if containers.is_range(inner):
+        bounds, get = containers.range_bounds(inner), lambda i: i
+    elif backwards:
+        bounds, get = (0, count, 1), sequence(m, inner).get
+    else:
+        bounds, get = (0, count, 1), items.get
+    rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
+    strategy = m.strategies[site] if m.strategies else 0
+    try:
+        if strategy == 1:
+            _unrolled(m, items, 1, body, stop)
+            bounds, get, backwards = (1, count, 1), items.get, False
+        if strategy < 2 or (known := _known_count(m, count)) is None:
+
+            def iteration(counter: Var) -> Value:
+                _step(m, stop, body, lambda: get(counter))
+                return _going(m, stop)
+
+            control.loop(m, _going(m, stop), bounds, iteration, backwards)
+            _require_same_length(m, items, resized, stop)
+            return
+    except Refusal as refusal:
+        rollback()
+        if refusal.final or (known := _known_count(m, count)) is None:
+            raise
+    items.length = known
+    _unrolled(m, items, known, body, stop)
+
+
+def _is_regular(m: Machine, items: Sequence) -> bool:
+    """Whether a long list or tuple can be looped over like an array."""
+    rollback = m.checkpoint()
+    try:
+        rows = [items.get(k) for k in range(items.unlike or 0)]
+        return not any(type(row) is str for row in rows) and columns.are_alike(m, rows)
+    finally:
+        rollback()
+
+
+def _known_count(m: Machine, count: Value) -> int | None:
+    guards = dict(m.inputs.guards) if m.inputs else None
+    try:
+        known = static.evaluate(m, count)
+    except static.NotStatic:
+        known = None
+    if known is not None and known <= MOST_UNROLLED:
+        return known
+    if guards is not None:
+        m.inputs.guards = guards
+    return None
+
+
+def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | None) -> None:
+    resized = [m.resized[cell] for cell in items.lists]
+    for k in range(count):
+        going = _going(m, stop)
+        if going is False:
+            break
+        if type(items.length) is Var:
+            there = operators.compare(m, "lt", k, items.length)
+            going = there if going is True else operators.binary(m, "and_", going, there)
+        control.branch(m, going, lambda k=k: _step(m, stop, body, lambda: items.get(k)), lambda: None)  # type: ignore[misc]
+        _require_same_length(m, items, resized, stop)
+
+
+def _require_same_length(m: Machine, items: Sequence, resized: list[int], stop: Cell | None) -> None:
+    if resized != [m.resized[cell] for cell in items.lists] and _going(m, stop) is not False:
+        m.refuse("this loop changes the length of the list that it runs over.", "Use `while`.")

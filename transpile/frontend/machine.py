@@ -1,0 +1,194 @@
+"""The state of the abstract interpreter, and the signals that unwind it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from transpile.errors import Origin, Problem
+from transpile.frontend.heap import Heap
+from transpile.frontend.scopes import Definition
+from transpile.frontend.values import DEAD, UNLOADED, Cell, Choice, Poison, Unread, Value, now
+from transpile.ir import Builder, Node, Var
+
+if TYPE_CHECKING:
+    from transpile.frontend.inputs import Inputs
+
+MOST_NODES = 400_000
+
+
+class Refusal(Exception):
+    """This cannot be turned into IR. A caller may still keep it as written."""
+
+    def __init__(self, *problems: Problem, final: bool = False) -> None:
+        self.problems = problems
+        self.final = final  # it would be just as wrong as written
+
+
+class Retry(BaseException):
+    """Start again, and treat this site with the next more careful strategy."""
+
+    def __init__(self, site: Any) -> None:
+        self.site = site
+
+
+class Split(BaseException):
+    """The statement must be run once for each value of this flag."""
+
+    def __init__(self, flag: Var) -> None:
+        self.flag = flag
+
+
+class Thrown(BaseException):
+    """The program raises here. `exception` is `None` once the `raise` has been written."""
+
+    def __init__(self, origin: Origin, exception: Value = None, cause: Any = ()) -> None:
+        self.origin, self.exception, self.cause = origin, exception, cause
+
+
+@dataclass
+class Frame:
+    """One call of a function, or a comprehension inside it."""
+
+    definition: Definition
+    module: Any
+    cells: dict[str, Cell]
+    result: Cell
+    skip: Cell  # true once a `break`, `continue` or `return` has run
+    returned: Cell
+    parent: Frame | None = None  # of a comprehension
+    loops: list[tuple[Any, Cell]] = field(default_factory=list)  # (statement, its stop flag)
+    on_yield: Callable[[Value], Value] | None = None  # returns whether the consumer has stopped
+    depth: int = 0  # of the branches that hold the rest of a block
+    handling: Value = None  # the exception that a bare `raise` raises again
+
+
+class Machine(Builder):
+    """A builder with a heap. The modules of this package are functions over it."""
+
+    def __init__(self, inputs: Inputs | None = None, strategies: Counter[Any] | None = None) -> None:
+        super().__init__()
+        self.inputs: Any = inputs
+        if inputs is not None:
+            inputs.m = self
+        self.strategies = Counter() if strategies is None else strategies
+        self.heap = Heap()
+        self.frame: Any = None
+        self.place: Any = None  # the syntax being evaluated
+        self.calls: tuple[Any, ...] = ()  # the syntax of the calls that led here
+        self.active: list[Any] = []  # the functions being inlined
+        self.known: dict[Var, bool] = {}  # flags, on this path
+        self.open: list[list[Node]] = []  # the unfinished blocks around the current one
+        self.definers: dict[Var, Node] = {}
+        self.functions: dict[Definition, None] = {}  # the user's that were read
+        self.transforms: list[str] = []  # those being staged, outermost first
+        self.in_rule = False  # writing a derivative, which must not raise as Python floats do
+        self.shared_before = 0  # cells older than this are shared by the examples of a batch
+        self.loop_began = 0  # when the innermost loop that stays a loop began
+        self.written: set[Cell] = set()
+        self.resized: Counter[Cell] = Counter()
+        self.bindings: list[Node] = []  # what the parameters of staged transforms are shaped like
+        self.protected: list[Value] = []  # arguments whose arrays the caller must find unchanged
+        self.native = False
+        self.count = 0
+
+    @property
+    def site(self) -> Any:
+        """Names the current place, in the same way after a `Retry`."""
+        return self.calls, self.place
+
+    @property
+    def in_library(self) -> bool:
+        return self.frame is None or self.frame.definition.library
+
+    def add(self, node: Node) -> None:
+        self.nodes.append(node)
+        self.count += 1
+        if self.count > MOST_NODES:
+            raise RecursionError
+        fixed = all(v.fixed for v in node.operands)
+        for v in node.results:
+            self.definers[v] = node
+            v.fixed = v.fixed or (fixed and not node.blocks)
+
+    def refuse(self, reason: str, remedy: str, final: bool = False) -> NoReturn:
+        raise Refusal(Problem(self.origin, reason, remedy), final=final)
+
+    def throw(self, exception: Value) -> NoReturn:
+        """The plain function would raise here."""
+        raise Thrown(self.origin, exception)
+
+    def retry(self, site: Any, most: int = 1) -> None:
+        """Start again if the site has a strategy left."""
+        if site is not None and self.inputs is not None and self.strategies[site] < most:
+            raise Retry(site)
+
+    def cell(self, kind: str, content: Value, cls: Any = None, name: str = "") -> Cell:
+        return self.heap.add(Cell(kind, self.site, cls, name), content)
+
+    def variable(self, content: Value = DEAD, name: str = "") -> Cell:
+        return self.cell("variable", content, name=name)
+
+    def get(self, cell: Cell) -> Value:
+        """A cell's content, for the program to read."""
+        content = self.heap[cell]
+        if type(content) is Poison:
+            self.retry(content.site, most=2)
+            this, other = (f"`{n}`" if n else "an unnamed value" for n in (cell.name, content.writer))
+            self.refuse(
+                f"{this} may be the same object as {other}, which has been written to; whether "
+                "it is depends on the data.",
+                "Make a copy where the two names part, or write to each under its own name.",
+            )
+        return self.inputs.fill(cell) if content is UNLOADED else content
+
+    def set(self, cell: Cell, content: Value) -> None:
+        """A write by the program."""
+        if cell.step is not None:
+            self.inputs.on_write(cell)
+        if cell.born < self.shared_before:
+            self.refuse(
+                f"{f'`{cell.name}`' if cell.name else 'this'} is shared by the examples of a "
+                "batch, and is written to.",
+                "Map it too, or make a copy of it inside the function.",
+                final=True,
+            )
+        self.heap[cell] = content
+        self.written.add(cell)
+        if cell.aliases:
+            self.heap.poison_aliases(cell, cell.home(self) if cell.home else None)
+
+    def force(self, value: Value) -> Value:
+        if type(value) is Unread:
+            return self.inputs.child(value.parent, value.kind, value.key)
+        return value
+
+    def narrow(self, value: Value) -> Value:
+        """The value, without the alternatives that this path rules out."""
+        while type(value) is Choice and value.flag in self.known:
+            value = value.first if self.known[value.flag] else value.second
+        return value
+
+    def resolve(self, value: Value) -> Value:
+        """The value as one alternative."""
+        if type(value) is Choice and type(value := self.narrow(value)) is Choice:
+            raise Split(value.flag)
+        return value
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that takes everything back to now."""
+        nodes, count, mark = self.nodes, len(self.nodes), self.heap.mark()
+        saved = self.frame, self.origin, self.place, self.calls, self.known
+
+        def rollback() -> None:
+            del nodes[count:]
+            self.heap.undo(mark)
+            self.frame, self.origin, self.place, self.calls, self.known = saved
+
+        return rollback
+
+    @staticmethod
+    def moment() -> int:
+        return now()

@@ -1,0 +1,358 @@
+"""Merging the values and heaps of two paths, after a branch or at the head of a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend import arrays, columns
+from transpile.frontend.machine import Machine
+from transpile.frontend.values import (
+    DEAD,
+    UNLOADED,
+    Cell,
+    Choice,
+    Columns,
+    Escaped,
+    Fields,
+    Marker,
+    Poison,
+    Ref,
+    Value,
+    compose,
+    decompose,
+    is_array,
+    is_number,
+    is_opaque,
+    same_constant,
+)
+from transpile.ir import ListOf, Node, Operand, Type, Var, type_of
+from transpile.ir.types import BOOL, OBJECT, join
+from transpile.ops.elementwise import NOT
+from transpile.ops.registry import OPS
+
+MOST_ALTERNATIVES = 6
+
+
+@dataclass
+class Side:
+    """What one path did."""
+
+    nodes: list[Node] = field(default_factory=list)
+    changes: dict[Cell, Value] = field(default_factory=dict)
+    known: dict[Var, bool] = field(default_factory=dict)
+    value: Value = DEAD
+    reached: bool = True  # false if the path always raises
+    hidden: set[Var] = field(default_factory=set)  # variables that only this path can see
+
+    def __post_init__(self) -> None:
+        self.hidden.update(v for node in self.nodes for v in node.results)
+
+
+@dataclass
+class Phi:
+    """A variable that takes one operand from each side. `DEAD` stands for any."""
+
+    var: Var
+    operands: list[Operand]
+
+
+class Merger:
+    """Merges side `a` with side `b`. Cells from before `start` keep their identity.
+
+    At the head of a loop, `a` is the head itself: its own variables and cells are used again where
+    they fit, and `changed` says whether anything did not.
+    """
+
+    def __init__(self, m: Machine, a: Side, b: Side, start: int, site: Any, loop: bool = False):
+        self.m, self.sides, self.start, self.site, self.loop = m, (a, b), start, site, loop
+        self.phis: dict[Var, Phi] = {}
+        self.merged: dict[tuple[Any, Any], Cell] = {}
+        self.contents: dict[Cell, Value] = {}
+        self.changed = False
+        self.exact = not loop and m.strategies[site] > 0
+        self.depth = 0
+
+    def run(self) -> Value:
+        """Merge the heaps into `contents`, and return the merged value."""
+        a, b = self.sides
+        for cell in {**a.changes, **b.changes}:
+            if cell.born < self.start:
+                self.contents[cell] = self._content(cell, cell, cell)
+        value = self.value(a.value, b.value, "")
+        self._link()
+        return value
+
+    @contextmanager
+    def on(self, k: int) -> Iterator[None]:
+        """Work as at the end of one side."""
+        m, side = self.m, self.sides[k]
+        mark, count = m.heap.mark(), len(side.nodes)
+        for cell, content in side.changes.items():
+            m.heap[cell] = content
+        try:
+            with m.into(side.nodes):
+                yield
+        finally:
+            m.heap.undo(mark)
+            side.hidden.update(v for node in side.nodes[count:] for v in node.results)
+
+    def _get(self, k: int, cell: Any) -> Value:
+        side = self.sides[k]
+        if cell is DEAD or not side.reached:
+            return DEAD
+        content = side.changes[cell] if cell in side.changes else self.m.heap[cell]
+        return self.m.inputs.fill(cell) if content is UNLOADED else content
+
+    def _narrow(self, k: int, value: Value) -> Value:
+        known, value = self.sides[k].known, self.m.force(value)
+        while type(value) is Choice and value.flag in known:
+            value = value.first if known[value.flag] else value.second
+        return value
+
+    def value(self, x: Value, y: Value, name: str) -> Value:
+        if x is not y:
+            x, y = self._narrow(0, x), self._narrow(1, y)
+        if x is DEAD and y is DEAD:
+            return DEAD
+        if type(x) is Choice or type(y) is Choice or not self._alike(x, y):
+            return self._choice(x, y, name)
+        either = y if x is DEAD else x
+        self.changed |= x is DEAD
+        if Ref in (type(x), type(y)):
+            return self._array(x, y, name)
+        if type(either) is Cell:
+            return self._cell(x, y)
+        if Var in (type(x), type(y)) or is_number(either):
+            return self._operand(x, y, name)
+        if (parts := decompose(either)) is None:
+            return either
+        key, blank = parts[0], (DEAD,) * len(parts[1])
+        xs, ys = (blank if v is DEAD else decompose(v)[1] for v in (x, y))  # type: ignore[index]
+        return compose(key, [self.value(p, q, name) for p, q in zip(xs, ys, strict=True)])
+
+    def _alike(self, x: Value, y: Value) -> bool:
+        """Whether the two merge without a choice."""
+        if x is DEAD or y is DEAD or x is y:
+            return True
+        x, y = self.m.force(x), self.m.force(y)
+        if is_array(x) and is_array(y):
+            if self.exact and type(x) is type(y) is Ref and x.cell is not y.cell:
+                if min(x.cell.born, y.cell.born) < self.start:
+                    return False
+            return join(arrays.type_of(x), arrays.type_of(y)) is not None
+        if is_opaque(x) or is_opaque(y):
+            other = y if is_opaque(x) else x
+            return is_opaque(other) or type(other) is str or (is_number(other) and _fixed(other))
+        if type(x) is Cell and type(y) is Cell:
+            if (x.kind, x.cls) != (y.kind, y.cls) or self.exact and min(x.born, y.born) < self.start:
+                return False
+            return x.kind not in ("dict", "object") or self._alike(self._get(0, x), self._get(1, y))
+        xs, ys = decompose(x), decompose(y)
+        if xs is None or ys is None:
+            return same_constant(x, y)
+        return xs[0] == ys[0] and all(
+            self._alike(p, q) for p, q in zip(xs[1], ys[1]) if type(p) is tuple or _is_table(p)
+        )
+
+    def _choice(self, x: Value, y: Value, name: str) -> Value:
+        first = x if x is not DEAD else y
+        first = first.first if type(first) is Choice else first
+        self.changed |= type(x) is not Choice
+        self.depth += 1
+        if self.depth > MOST_ALTERNATIVES:
+            self.m.refuse(
+                f"`{name}` takes too many different forms here.",
+                "Give it the same structure and rank on every path.",
+            )
+        (fx, x1, x2), (fy, y1, y2) = self._separate(0, x, first), self._separate(1, y, first)
+        flag = self._operand(fx, fy, "")
+        merged = self.value(x1, y1, name), self.value(x2, y2, name)
+        self.depth -= 1
+        if type(flag) is not Var:
+            return merged[0 if flag else 1]
+        if name and not flag.name:
+            flag.name = f"{name}_is_{_describe(first)}"
+        return Choice(flag, *merged)
+
+    def _separate(self, k: int, value: Value, like: Value) -> tuple[Value, Value, Value]:
+        """(whether the value is of the same form as `like`, the value if so, the value if not)"""
+        value = self._narrow(k, value)
+        if value is DEAD:
+            return DEAD, DEAD, DEAD
+        if type(value) is not Choice:
+            return (True, value, DEAD) if self._alike(like, value) else (False, DEAD, value)
+        if self._alike(like, value.first):
+            return value.flag, value.first, value.second
+        flag, alike, rest = self._separate(k, value.second, like)
+        if flag is False:
+            return False, DEAD, value
+        with self.on(k):
+            here = self.m.emit(NOT, value.flag)
+            flag = here if flag is True else self.m.emit(OPS[np.bitwise_and], here, flag)
+        return flag, alike, value.first if rest is DEAD else Choice(value.flag, value.first, rest)
+
+    def _visible(self, k: int, operand: Operand) -> bool:
+        return type(operand) is not Var or operand not in self.sides[k].hidden
+
+    def _operand(self, x: Operand, y: Operand, name: str) -> Operand:
+        if x is DEAD and self._visible(1, y):
+            return y
+        if (y is DEAD or same_constant(x, y)) and self._visible(0, x):
+            return x
+        present = [v for v in (x, y) if v is not DEAD]
+        kind = join(type_of(present[0]), type_of(present[-1])) or OBJECT
+        if isinstance(kind, ListOf) != isinstance(type_of(present[0]), ListOf):
+            self.m.refuse(
+                f"the items of `{name}` differ in rank from path to path.", "Give them one rank."
+            )
+        fixed = all(map(_fixed, present))
+        if self.loop and not self._visible(0, x) and x not in self.phis:
+            if x.type == kind and (fixed or not x.fixed) and x not in self.m.definers:
+                self.phis[x] = Phi(x, [x, y])
+                return x
+        self.changed = True
+        var = Var(kind, name or next((v.name for v in present if type(v) is Var), ""))
+        var.fixed = fixed
+        self.phis[var] = Phi(var, [x, y])
+        return var
+
+    def _array(self, x: Value, y: Value, name: str) -> Value:
+        pair = [x, y]
+        refs = [v for v in pair if v is not DEAD]
+        one = all(type(v) is Ref and v.cell is refs[0].cell for v in refs)
+        if one and refs[0].cell.born < self.start and _same_route(refs[0], refs[-1]):
+            path = self.value(*(v if v is DEAD else v.path for v in pair), "")
+            return Ref(refs[0].cell, path, refs[0].type)
+        for k, v in enumerate(pair):
+            if v is not DEAD and (type(v) is not Ref or v.path or self._escaped(k, v.cell)):
+                with self.on(k):
+                    pair[k] = arrays.detach(self.m, v, self.site)
+                self.changed |= k == 0
+        cell = self._cell(*(v if v is DEAD else v.cell for v in pair), name)
+        content = self.contents.get(cell)
+        return Ref(cell, (), content.type if type(content) is Var else refs[0].type)
+
+    def _escaped(self, k: int, cell: Cell) -> bool:
+        return type(self._get(k, cell)) is Escaped
+
+    def _cell(self, x: Any, y: Any, name: str = "") -> Cell:
+        sources = [c for c in (x, y) if c is not DEAD]
+        first = sources[0]
+        if first is sources[-1] and first.born < self.start:
+            return first
+        if (x, y) in self.merged:
+            return self.merged[x, y]
+        if self.loop and x is not DEAD and x.born >= self.start and x not in self.contents:
+            cell = x
+        else:
+            cell = Cell(first.kind, first.site, first.cls, name or first.name)
+            self.m.heap.add(cell, DEAD)
+            cell.layout, self.changed = first.layout, True
+        layout = arrays.common_layout([c.layout for c in (cell, *sources)])
+        self.changed |= layout != cell.layout
+        cell.layout = layout
+        self.merged[x, y], self.contents[cell] = cell, DEAD
+        self.contents[cell] = self._content(cell, x, y)
+        return cell
+
+    def _content(self, cell: Cell, x: Any, y: Any) -> Value:
+        p, q = self._get(0, x), self._get(1, y)
+        if type(p) is Poison or type(q) is Poison:
+            self.changed |= type(p) is not Poison
+            return p if type(p) is Poison else q
+        if cell.kind == "array" and Escaped not in (type(p), type(q)):
+            return self._operand(p, q, cell.name)
+        if cell.kind == "list":
+            return self._list(cell, p, q)
+        if cell.kind in ("dict", "object") and not self._alike(p, q):
+            self.m.refuse(
+                f"which {'keys' if cell.kind == 'dict' else 'attributes'} "
+                f"{f'`{cell.name}`' if cell.name else 'this'} has depends on the data.",
+                "Give it all of them before the loop or branch.",
+            )
+        if cell.kind == "object" and not isinstance(p, Marker) and not isinstance(q, Marker):
+            values = zip(p.keys, p.values, q.values, strict=True)
+            return type(p)(p.keys, tuple(self.value(v, w, key) for key, v, w in values))
+        return self.value(p, q, cell.name)
+
+    def _list(self, cell: Cell, p: Value, q: Value) -> Value:
+        pair = [p, q]
+        if Columns not in map(type, pair) and self._alike(p, q):
+            return self.value(p, q, cell.name)
+        self.changed |= type(p) is not Columns
+        for k in sorted((0, 1), key=lambda k: pair[k] == ()):
+            if type(pair[k]) is tuple:
+                with self.on(k):
+                    like = pair[1 - k] if type(pair[1 - k]) is Columns else None
+                    pair[k] = columns.from_items(self.m, pair[k], self.site, like)
+        lists = [c for c in pair if c is not DEAD]
+        columns.require_alike(self.m, lists[0].pattern, lists[-1].pattern)
+        pattern = self.value(*(c if c is DEAD else c.pattern for c in pair), cell.name)
+        items = self._cell(*(c if c is DEAD else c.items for c in pair))
+        items.name = cell.name
+        version = lists[0].version if lists[0].version is lists[-1].version else None
+        self.changed |= version is not lists[0].version
+        return Columns(pattern, items, version, lists[0].site or lists[-1].site)
+
+    def _link(self) -> None:
+        """A merged cell may be any older cell that one of its sources may be."""
+        heap = self.m.heap
+        for k in (0, 1):
+            made_from: dict[Cell, list[Cell]] = {}
+            for pair, cell in self.merged.items():
+                if pair[k] is not DEAD:
+                    made_from.setdefault(pair[k], []).append(cell)
+            for source, cells in made_from.items():
+                for other, site in [(source, self.site), *source.aliases.items()]:
+                    twins = made_from.get(other, []) + [other] * (other.born < self.start)
+                    for cell in cells:
+                        for twin in twins:
+                            heap.link(cell, twin, site)
+
+    def operands(self, k: int, fill: Callable[[Phi], Operand] | None = None) -> list[Operand]:
+        """What side `k` gives for each phi, written at the end of that side."""
+        with self.m.into(self.sides[k].nodes):
+            return [
+                fill(phi) if fill and phi.operands[k] is DEAD
+                else coerce(self.m, phi.operands[k], phi.var.type)
+                for phi in self.phis.values()
+            ]
+
+
+def coerce(m: Machine, operand: Operand, kind: Type) -> Operand:
+    return m.undefined(kind) if operand is DEAD else columns.convert(m, operand, kind)
+
+
+def _fixed(operand: Operand) -> bool:
+    return type(operand) is not Var or operand.fixed
+
+
+def _is_table(value: Value) -> bool:
+    return type(value) is Fields
+
+
+def _same_route(x: Ref, y: Ref) -> bool:
+    """Whether two paths differ at most in the values of integers."""
+
+    def route(value: Value) -> Any:
+        parts = decompose(value)
+        if parts is None:
+            return int if is_number(value) and type_of(value) != BOOL else value
+        if getattr(value, "op", None) is arrays.TRANSPOSE:
+            return value.args
+        return parts[0], [route(part) for part in parts[1]]
+
+    return x.type == y.type and route(x.path) == route(y.path)
+
+
+def _describe(value: Value) -> str:
+    if isinstance(value, Marker) or value is None:
+        return str(value).lower()
+    if is_array(value):
+        return "array" if arrays.type_of(value).rank else "number"
+    return "first"

@@ -1,0 +1,416 @@
+"""Attributes, classes and their instances."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import transpile_runtime as rt
+
+from transpile import structure
+from transpile.cache import paths
+from transpile.frontend import (
+    arrays,
+    builtins,
+    calls,
+    containers,
+    libraries,
+    opaque,
+    operators,
+    prelude,
+    static,
+)
+from transpile.frontend.machine import Machine
+from transpile.frontend.values import (
+    UNBOUND,
+    Cell,
+    Closure,
+    External,
+    Fields,
+    Intrinsic,
+    Lazy,
+    Partial,
+    Record,
+    Ref,
+    Stream,
+    Value,
+    is_array,
+    is_cell,
+    is_constant,
+    is_opaque,
+)
+from transpile.ir import Opaque, Var
+from transpile.ir.types import OBJECT
+from transpile.ops import python, registry
+
+MISSING = paths.MISSING
+PYTHON_CLASSES = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+def real_of(value: Value) -> Any:
+    return value.real if type(value) is External else value
+
+
+def class_of(m: Machine, value: Value) -> Value:
+    """`type(value)`, or `None` if that is known only at run time."""
+    if is_array(value):
+        kind = arrays.type_of(value)
+        if kind.rank is None or (kind.dtype is None and type(value) is not Ref):
+            return None
+        if type(value) is Ref:
+            return np.ndarray
+        return PYTHON_CLASSES[kind.kind] if kind.weak else kind.dtype.type
+    if type(value) is Var:
+        step = m.inputs.step_of.get(value) if m.inputs else None
+        return value.type.cls if step is None else m.inputs.child(step, "type")  # type: ignore[union-attr]
+    if type(value) is External:
+        return m.inputs.child(value.step, "type")
+    if type(value) is Cell and type(value.cls) is not Lazy:
+        return value.cls or {"list": list, "dict": dict}[value.kind]
+    if type(value) is Record:
+        return value.cls
+    if type(value) is Lazy or type(value) is Cell:
+        return builtins.CLASSES.get(getattr(value.cls if type(value) is Cell else value, "kind", ""), object)
+    others = {Closure: types.FunctionType, Partial: functools.partial, Stream: types.GeneratorType}
+    return types.FunctionType if type(value) is Intrinsic else others.get(type(value), type(value))
+
+
+def has_member(m: Machine, cls: Value, name: str) -> bool:
+    if type(cls) is External:
+        return m.inputs.observe(cls.step, "has member", name)
+    return paths.member(cls, name) is not MISSING
+
+
+def _member(m: Machine, cls: Value, name: str, after: Value = None) -> tuple[Any, Any]:
+    """(the real member of a class, a function that loads it or one of its attributes)"""
+    if type(cls) is not External:
+        real = paths.member(cls, name, real_of(after))
+        return real, lambda part=None: static.adopt(m, getattr(real, part) if part else real)
+    if not has_member(m, cls, name):
+        return MISSING, None
+    inputs = m.inputs
+    step = inputs.step(after.step, "inherited", (name, cls.step)) if after else inputs.step(cls.step, "member", name)
+    inputs.observe(step, "type")
+    return inputs.real(step), lambda part=None: (
+        inputs.child(step, "attribute", part) if part else inputs.load(step, name)
+    )
+
+
+def _bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -> Value:
+    """A class's member, as its instance `owner` sees it. `owner` is `None` for the class itself."""
+    real, load = _member(m, cls, name, after)
+    if real is MISSING:
+        return MISSING
+    if isinstance(real, staticmethod | classmethod):
+        return load("__func__") if isinstance(real, staticmethod) else Partial(load("__func__"), (cls,))
+    if owner is None:
+        return load()
+    if isinstance(real, property):
+        return calls.call(m, load("fget"), [owner])
+    if isinstance(real, functools.cached_property):
+        store(m, owner, name, value := calls.call(m, load("func"), [owner]))
+        return value
+    if isinstance(real, types.MemberDescriptorType):
+        return MISSING
+    if real is object.__init__:
+        return Intrinsic(lambda m: None)
+    if callable(real) and hasattr(type(real), "__get__"):
+        return Partial(load(), (owner,))
+    if hasattr(type(real), "__get__"):
+        m.refuse(f"`{name}` is a descriptor of a kind that is not supported.", "Use a property.")
+    return load()
+
+
+def library_method(m: Machine, owner: Value, name: str) -> Value:
+    """A method of a library's object that `transpile.ops` defines, or `None`."""
+    if type(owner) is External or is_constant(owner):
+        cls = type(real_of(owner))
+    elif is_opaque(owner) and getattr(owner.type, "cls", None):
+        cls = owner.type.cls
+    else:
+        return None
+    libraries.load_rules(cls)
+    for base in cls.__mro__:
+        if (base, name) in registry.OBJECT_METHODS:
+            return Partial(Intrinsic(calls.defined_method), (registry.OBJECT_METHODS[base, name], name, owner))
+    return None
+
+
+def get(m: Machine, owner: Value, name: str) -> Value:
+    """`owner.name`"""
+    value = find(m, owner, name)
+    if value is MISSING:
+        m.throw(AttributeError(f"{opaque.describe(m, owner)} has no attribute {name!r}"))
+    return value
+
+
+def find(m: Machine, owner: Value, name: str) -> Value:
+    owner = m.resolve(owner)
+    if name == "__class__" and (cls := class_of(m, owner)) is not None:
+        return cls
+    if is_array(owner):
+        return _of_array(m, owner, name)
+    if is_cell(owner, "object"):
+        return _of_instance(m, owner, name)
+    if type(owner) is Record:
+        return _of_record(m, owner, name)
+    if type(owner) is Cell or type(owner) is tuple:
+        return _of_container(m, owner, name)
+    if (method := library_method(m, owner, name)) is not None:
+        return method
+    if type(owner) is External:
+        return _of_external(m, owner, name)
+    if is_opaque(owner):
+        cls = getattr(owner.type, "cls", None)
+        if cls is not None and libraries.is_library(cls) and callable(getattr(cls, name, None)):
+            return Lazy("method", (owner, name))
+        return opaque.operate(m, getattr, [owner, name])
+    if type(owner) is Lazy and owner.kind == "super":
+        instance, after = owner.parts
+        on_class = isinstance(real_of(instance), type)
+        return _bind(m, None if on_class else instance, instance if on_class else class_of(m, instance), name, after)
+    if type(owner) is slice or containers.is_range(owner):
+        parts = (owner.start, owner.stop, owner.step) if type(owner) is not Lazy else owner.parts
+        if name in ("start", "stop", "step"):
+            return parts[("start", "stop", "step").index(name)]
+    if type(owner) is Closure and name in ("__name__", "__wrapped__"):
+        if owner.wrapped is not None:
+            return owner.wrapped if name == "__wrapped__" else get(m, owner.wrapped, name)
+        return owner.definition.name if name == "__name__" else MISSING
+    if not is_constant(owner):
+        m.refuse(f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here.")
+    if isinstance(owner, np.ufunc) and name in registry.UFUNC_METHODS:
+        return Partial(Intrinsic(calls.ufunc_method), (owner, name))
+    if m.inputs is not None and not libraries.is_library(type(owner)):  # a member of an enum
+        return m.inputs.child(m.inputs.constants[id(owner)], "attribute", name)
+    real = getattr(owner, name, MISSING)
+    if isinstance(owner, types.ModuleType):
+        libraries.note_name(owner, name, real)
+    elif callable(real) and not isinstance(real, type) and not libraries.find_name(real):
+        return Lazy("method", (owner, name))
+    return static.adopt(m, real)
+
+
+def _of_array(m: Machine, owner: Value, name: str) -> Value:
+    kind = arrays.type_of(owner)
+    if kind.weak and not m.in_library and not hasattr(PYTHON_CLASSES[kind.kind], name):
+        if not (type(owner) is Var and m.transforms):  # a differentiated float acts as NumPy's
+            return MISSING
+    if (found := arrays.attribute(m, owner, name)) is not None:
+        return found
+    if name in registry.ATTRIBUTES:
+        return calls.call(m, registry.ATTRIBUTES[name], [owner])
+    if callable(getattr(float if kind.weak and hasattr(float, name) else np.ndarray, name, None)):
+        return Lazy("method", (owner, name))
+    if name in ("nbytes", "device"):
+        return calls.call(m, prelude.array_attribute, [owner, name])
+    if hasattr(np.ndarray, name):
+        m.refuse(
+            f"`.{name}` depends on where the array lies in memory, which transforms do not keep.",
+            "Do without it, or look at it outside the transformed function.",
+        )
+    return MISSING
+
+
+def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
+    fields = m.get(owner).items()
+    if name == "__dict__":
+        return m.cell("dict", containers.content(m, owner))
+    if name in fields:
+        value = m.force(fields[name])
+        if owner.step is not None:
+            return m.inputs.live(owner.step, "attribute", name, value)
+        return value
+    found = _bind(m, owner, owner.cls, name)
+    if found is MISSING and has_member(m, owner.cls, "__getattr__"):
+        return special(m, owner, "getattr", name)
+    return found
+
+
+def _of_record(m: Machine, owner: Record, name: str) -> Value:
+    names = real_of(owner.cls)._fields
+    if name in names:
+        return owner.items[names.index(name)]
+    if name == "_fields":
+        return names
+    if name == "_asdict":
+        return Intrinsic(lambda m: containers.new_dict(m, dict(zip(names, owner.items))))
+    if name == "_replace":
+        return Intrinsic(
+            lambda m, **new: _record(m, owner.cls, [], dict(zip(names, owner.items)) | new)
+        )
+    return _bind(m, owner, owner.cls, name)
+
+
+def _of_container(m: Machine, owner: Value, name: str) -> Value:
+    kind = "tuple" if type(owner) is tuple else owner.kind
+    if kind == "list" and owner.cls is rt.Ragged and name in ("lengths", "padded"):
+        method = Partial(prelude.RAGGED[name], (owner,))
+        return calls.call(m, method, []) if name == "lengths" else method
+    if not hasattr({"list": list, "dict": dict, "tuple": tuple}[kind], name):
+        return MISSING
+    method = builtins.METHODS.get((kind, name)) or (prelude.DICT if kind == "dict" else prelude.LIST).get(name)
+    if method is None:
+        m.refuse(f"{kind}.{name} is not supported.", "Write it as a loop.")
+    return Partial(method, (owner,))
+
+
+def _of_external(m: Machine, owner: External, name: str) -> Value:
+    real, inputs = owner.real, m.inputs
+    if isinstance(real, types.ModuleType):
+        namespace = inputs.shared(inputs.step(owner.step, "attribute", "__dict__"))
+        value = calls.read_global(m, namespace, name)
+        return MISSING if value is UNBOUND else value
+    if isinstance(real, type) and not name.startswith("__") or name == "__init__":
+        return _bind(m, None, owner, name)
+    if not inputs.observe(owner.step, "has attribute", name):
+        return MISSING
+    if callable(getattr(type(real), name, None)):
+        return Lazy("method", (owner, name))
+    if callable(real) or m.in_library:
+        return inputs.child(owner.step, "attribute", name)
+    return opaque.operate(m, getattr, [owner, name])
+
+
+def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
+    """`object.__setattr__`"""
+    if owner.step is not None and m.inputs.is_live(owner.step, name):
+        operands = [m.inputs.variable(owner.step), name, opaque.stored(m, value)]
+        opaque.call(m, python.UNKNOWN, object.__setattr__, operands, None)
+        if name not in m.get(owner).keys:
+            m.retry(("escape", owner.site))
+    else:
+        m.set(owner, Fields.of({**m.get(owner).items(), name: value}))
+
+
+def put(m: Machine, owner: Value, name: str, value: Value) -> None:
+    """`owner.name = value`"""
+    owner = m.resolve(owner)
+    if is_cell(owner, "object"):
+        real, load = _member(m, owner.cls, name)
+        if getattr(getattr(real_of(owner.cls), "__dataclass_params__", None), "frozen", False):
+            m.throw(AttributeError(f"cannot assign to field {name!r}"))
+        if isinstance(paths.member(real_of(owner.cls), "__setattr__"), types.FunctionType):
+            special(m, owner, "setattr", name, value)
+        elif isinstance(real, property):
+            calls.call(m, load("fset"), [owner, value])
+        else:
+            store(m, owner, name, value)
+    elif type(owner) is Ref and name in ("flat", "real", "imag", "T"):
+        containers.setitem(m, get(m, owner, name), slice(None) if name == "flat" else ..., value)
+    elif type(owner) is External and isinstance(owner.real, types.ModuleType):
+        namespace = m.inputs.shared(m.inputs.step(owner.step, "attribute", "__dict__"))
+        calls.write_global(m, namespace, name, value)
+    elif is_opaque(owner) or type(owner) is External and not callable(owner.real):
+        operands = [opaque.reify(m, owner), name, opaque.stored(m, value)]
+        opaque.call(m, python.UNKNOWN, setattr, operands, None)
+    else:
+        m.refuse(
+            f"assigning to `.{name}` of {opaque.describe(m, owner)} is not supported.",
+            "Keep the value in a variable, or in an attribute of an object.",
+        )
+
+
+def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:
+    """Call the method `__name__` of an object's class."""
+    is_instance = is_cell(owner, "object") or type(owner) is Record
+    method = _bind(m, owner, owner.cls, f"__{name}__") if is_instance else MISSING
+    if method is MISSING:
+        m.throw(TypeError(f"{opaque.describe(m, owner)} does not support `__{name}__`"))
+    return calls.call(m, method, args)
+
+
+def overloaded(m: Machine, name: str, a: Value, b: Value) -> Value:
+    """An operator by the methods of its operands' classes, or `NotImplemented`."""
+    plain = name.rstrip("_")
+    for owner, method, other in ((a, plain, b), (b, operators.REFLECTED.get(name, f"r{plain}"), a)):
+        found = library_method(m, owner, f"__{method}__") if type(owner) in (External, Var) else None
+        if found is not None:
+            return calls.call(m, found, [other])
+        if not (is_cell(owner, "object") or type(owner) is Record):
+            continue
+        if name == "ne" and not isinstance(_member(m, owner.cls, "__ne__")[0], types.FunctionType):
+            equal = overloaded(m, "eq", a, b)
+            return equal if equal is NotImplemented else calls.call(m, prelude.negation, [equal])
+        if isinstance(_member(m, owner.cls, f"__{method}__")[0], types.FunctionType):
+            if (result := special(m, owner, method, other)) is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+def _record(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Record:
+    real = real_of(cls)
+    given = dict(zip(real._fields, args, strict=False))
+    if len(args) > len(real._fields) or not kwargs.keys() <= set(real._fields[len(args) :]):
+        m.throw(TypeError(f"{real.__name__}() got unexpected arguments"))
+    given |= kwargs
+    for name in real._fields:
+        if name not in given and name not in real._field_defaults:
+            m.throw(TypeError(f"{real.__name__}() is missing the argument {name!r}"))
+        if name not in given:
+            given[name] = containers.getitem(m, get(m, cls, "_field_defaults"), name)
+    return Record(cls, tuple(given[name] for name in real._fields))
+
+
+def can_instantiate(real: Any) -> bool:
+    if structure.is_namedtuple(real):
+        return "__new__" not in vars(real) or "_fields" in vars(real)
+    return libraries.is_plain_class(real) and type(real).__call__ is type.__call__
+
+
+def instantiate(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    real = real_of(cls)
+    if structure.is_namedtuple(real):
+        return _record(m, cls, args, kwargs)
+    made = m.cell("object", Fields.of(kwargs if real is types.SimpleNamespace else {}), cls)
+    if real is not types.SimpleNamespace:
+        calls.call(m, _bind(m, made, cls, "__init__"), args, kwargs)
+    return opaque.escaped(m, made)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether this is a method that `dataclasses` wrote, which has no source."""
+    code = getattr(function, "__code__", None)
+    return code is not None and code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+
+
+def generated_method(m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value) -> Value:
+    name, cls = function.real.__name__, real_of(owner.cls)
+    if name != "__init__":
+        names = [f.name for f in dataclasses.fields(cls) if f.compare]
+        if name != "__eq__":
+            return opaque.keep(m, function, [owner, *args], kwargs)
+        if getattr(args[0], "cls", None) is not owner.cls:
+            return NotImplemented
+        rows = [tuple(get(m, side, n) for n in names) for side in (owner, args[0])]
+        return operators.compare(m, "eq", *rows)
+    holder = next(c for c in cls.__mro__ if vars(c).get("__init__") is function.real)
+    signature = calls.signature(m, function).replace
+    given = calls.fold(m, signature().bind, [owner, *args], kwargs, raw=True).arguments
+    table = m.inputs.step(owner.cls.step, "member", "__dataclass_fields__")
+    extra = []
+    for name, field in holder.__dataclass_fields__.items():
+        if name not in given and field._field_type is not dataclasses._FIELD_CLASSVAR:  # type: ignore[attr-defined]
+            step = m.inputs.step(table, "item", name)
+            if field.default_factory is not dataclasses.MISSING:
+                given[name] = calls.call(m, m.inputs.child(step, "attribute", "default_factory"), [])
+            elif field.default is not dataclasses.MISSING:
+                given[name] = m.inputs.child(step, "attribute", "default", name)
+        if name in given and field._field_type is dataclasses._FIELD_INITVAR:  # type: ignore[attr-defined]
+            extra.append(given[name])
+        elif name in given:
+            store(m, owner, name, given[name])
+    if has_member(m, owner.cls, "__post_init__"):
+        special(m, owner, "post_init", *extra)
+    return None
+
+
+def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Var:
+    operands = [opaque.reify(m, arg) for arg in args]
+    keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
+    kind = Opaque(real_of(cls)) if type(cls) is not External else OBJECT
+    return opaque.call(m, python.CONSTANT_CALL, cls, operands, kind, keywords)

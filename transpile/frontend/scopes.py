@@ -1,0 +1,174 @@
+"""What a function's syntax alone says about its names: which are local, captured and live."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import gast
+
+from transpile.frontend.source import File
+
+FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda)
+COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
+LOOPS = (gast.For, gast.While)
+Names = frozenset[str]
+
+
+def own_nodes(root: Any) -> Iterator[Any]:
+    """The nodes under `root` that run in its scope. Inner functions are given but not entered."""
+    stack = list(root) if isinstance(root, list) else [root]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, FUNCTIONS):
+            defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+            stack += [*defaults, *getattr(node, "decorator_list", ())]
+        elif isinstance(node, gast.comprehension):
+            stack += [node.iter, *node.ifs]
+        elif not isinstance(node, gast.Name | gast.ClassDef):
+            stack += gast.iter_child_nodes(node)
+
+
+def assigned(root: Any) -> Names:
+    names = set()
+    for node in own_nodes(root):
+        if isinstance(node, gast.Name):
+            if not isinstance(node.ctx, gast.Load):
+                names.add(node.id)
+        elif isinstance(node, gast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(name := getattr(node, "name", None) or getattr(node, "rest", None), str):
+            names.add(name)
+    return frozenset(names)
+
+
+def loaded(root: Any) -> Names:
+    return frozenset(
+        n.id for n in own_nodes(root) if type(n) is gast.Name and type(n.ctx) is not gast.Store
+    )
+
+
+def may_exit(statement: Any, in_loop: bool = False) -> bool:
+    """Whether control can leave the statement by `return`, `yield`, `break` or `continue`."""
+    if isinstance(statement, gast.Break | gast.Continue):
+        return not in_loop
+    if isinstance(statement, (*FUNCTIONS, gast.ClassDef)):
+        return False
+    if isinstance(statement, LOOPS):
+        inside = any(may_exit(s, True) for s in statement.body)
+        return inside or any(may_exit(s, in_loop) for s in statement.orelse)
+    inner = [s for part in ("body", "orelse", "handlers", "finalbody", "cases") for s in getattr(statement, part, ())]
+    yields = isinstance(getattr(statement, "value", None), gast.Yield | gast.YieldFrom)
+    return yields or isinstance(statement, gast.Return) or any(may_exit(s, in_loop) for s in inner)
+
+
+def always_exits(body: Sequence[Any]) -> bool:
+    last = body[-1] if body else None
+    if isinstance(last, gast.If):
+        return always_exits(last.body) and always_exits(last.orelse)
+    return isinstance(last, gast.Return | gast.Break | gast.Continue)
+
+
+class Definition:
+    """A `def` or a lambda."""
+
+    def __init__(self, file: File, node: Any, library: bool, owner: str = "", outermost: Any = None) -> None:
+        self.outermost = outermost or self
+        self.file, self.node = file, node
+        self.library = library  # part of this package: trusted, and invisible in generated code
+        self.owner = owner  # the class that it is written in, which mangles private names
+        self.name: str = getattr(node, "name", "<lambda>")
+        self._inner: dict[Any, Definition] = {}
+        self._changed: dict[Any, Names] = {}
+        self.live_after: dict[Any, Names] = {}  # by compound statement
+        self.live_at_head: dict[Any, Names] = {}  # by loop
+        result = gast.copy_location(gast.Return(node.body), node.body) if self.name == "<lambda>" else None
+        self.body: list[Any] = [result] if result else list(node.body)
+        if not always_exits(self.body):
+            self.body.append(gast.copy_location(gast.Return(None), self.body[-1]))
+        nodes = list(own_nodes(self.body))
+        self.declared_global = {x for n in nodes if type(n) is gast.Global for x in n.names}
+        self.declared_nonlocal = {x for n in nodes if type(n) is gast.Nonlocal for x in n.names}
+        self.is_generator = any(isinstance(n, gast.Yield | gast.YieldFrom) for n in nodes)
+        a = node.args
+        params = [*a.posonlyargs, *a.args, *a.kwonlyargs, *filter(None, [a.vararg, a.kwarg])]
+        bound = assigned(self.body) | {p.id for p in params}
+        self.locals = bound - self.declared_global - self.declared_nonlocal
+
+        # A generator expression that is handed straight to a call is used up before long.
+        at_once = {id(arg) for n in nodes if type(n) is gast.Call for arg in n.args}
+        lazy = [n for n in nodes if type(n) is gast.GeneratorExp and id(n) not in at_once]
+        inner = [self.inner(n).free for n in nodes if isinstance(n, FUNCTIONS)]
+        self.captured = loaded(lazy).union(*inner)
+        used = loaded(self.body) | self.captured | self.declared_nonlocal
+        self.free: Names = used - self.locals - self.declared_global
+        if "super" in used:
+            self.free |= {"__class__"}
+        if any(isinstance(n, (gast.If, gast.Match, gast.Try, *LOOPS)) for n in nodes):
+            self._live(self.body, frozenset(), frozenset(), frozenset())
+
+    def inner(self, node: Any) -> Definition:
+        if node not in self._inner:
+            self._inner[node] = Definition(self.file, node, self.library, self.owner, self.outermost)
+        return self._inner[node]
+
+    def changed_by(self, statement: Any) -> Names:
+        """The variables that only this function sees, and that the statement may assign."""
+        if statement not in self._changed:
+            self._changed[statement] = (assigned(statement) & self.locals) - self.captured
+        return self._changed[statement]
+
+    @cached_property
+    def text(self) -> tuple[str, int, str]:
+        """(file, first line, source), for listings."""
+        first, last = self.node.lineno, self.node.end_lineno
+        return self.file.name, first, "\n".join(self.file.lines[first - 1 : last])
+
+    def _live(self, body: Sequence[Any], live: Names, on_break: Names, on_continue: Names) -> Names:
+        """The names that may be read after the start of `body` before they are assigned."""
+        for s in reversed(body):
+            self.live_after[s] = live
+            if isinstance(s, gast.If):
+                branches = (self._live(b, live, on_break, on_continue) for b in (s.body, s.orelse))
+                live = loaded(s.test).union(*branches)
+            elif isinstance(s, LOOPS):
+                live = self._live_in_loop(s, live, self._live(s.orelse, live, on_break, on_continue))
+            elif isinstance(s, gast.Return):
+                live = loaded(s)
+            elif isinstance(s, gast.Break | gast.Continue):
+                live = on_break if isinstance(s, gast.Break) else on_continue
+            elif isinstance(s, gast.Assign):
+                unpacked = [t for t in s.targets if isinstance(t, gast.Name | gast.Tuple | gast.List)]
+                live = (live - assigned(unpacked)) | loaded(s)
+            elif isinstance(s, gast.AugAssign):
+                live = live | loaded(s) | assigned(s)
+            elif isinstance(s, gast.With):
+                live = self._live(s.body, live, on_break, on_continue) | loaded(s.items)
+            elif isinstance(s, gast.Match | gast.Try):
+                live = live | loaded(s) | assigned(s) & self._augmented(s) | on_break | on_continue
+                for part in (s, *getattr(s, "cases", ()), *getattr(s, "handlers", ())):
+                    for block in ("body", "orelse", "finalbody"):
+                        for inner in getattr(part, block, ()):
+                            self._live([inner], live, on_break, on_continue)
+            else:
+                live = live | loaded(s)
+        return live
+
+    @staticmethod
+    def _augmented(root: Any) -> Names:
+        return assigned([n.target for n in own_nodes(root) if type(n) is gast.AugAssign])
+
+    def _live_in_loop(self, loop: Any, after: Names, otherwise: Names) -> Names:
+        is_for = isinstance(loop, gast.For)
+        head = self.live_at_head.get(loop, frozenset()) | otherwise
+        head |= frozenset() if is_for else loaded(loop.test)
+        while True:
+            entering = self._live(loop.body, head, after, head)
+            if is_for:
+                entering = (entering - assigned(loop.target)) | loaded(loop.target)
+            if entering <= head:
+                self.live_at_head[loop] = head
+                return head | loaded(loop.iter) if is_for else head
+            head |= entering

@@ -1,0 +1,137 @@
+"""Finding the syntax tree of a function, and making sure that it is the code that was loaded."""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import dis
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+import gast
+
+from transpile.cache.paths import nested
+
+
+class NoSource(Exception):
+    """(reason, remedy)"""
+
+
+class File:
+    """The text of a module or a notebook cell."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            self.tree = ast.parse(text)
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
+
+    def column(self, number: int, offset: int) -> int:
+        """The character at an offset that the parser counts in UTF-8 bytes."""
+        line = self.line(number)
+        return offset if line.isascii() else len(line.encode()[:offset].decode(errors="ignore"))
+
+
+_file = lru_cache(maxsize=128)(File)
+
+
+def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File, Any]:
+    """The file and the gast node of a function. The user's is checked against its bytecode."""
+    name, found_text = code.co_filename, False
+    for again in (False, True):
+        if again and len(linecache.cache.get(name, ())) > 1 and linecache.cache[name][1]:
+            del linecache.cache[name]  # it may be older than the function
+        lines = linecache.getlines(name, namespace)
+        found_text = found_text or bool(lines)
+        try:
+            file = _file(name, "".join(lines).removeprefix("\ufeff"))
+        except (SyntaxError, ValueError):
+            continue
+        for top, node in _candidates(file, code):
+            if trusted or _compiles_to(file, top, node, code):
+                return file, gast.ast_to_gast(node)
+    if found_text:
+        raise NoSource(
+            f"{name} has changed since `{code.co_name}` was defined.",
+            "Reload the module, or restart Python.",
+        )
+    raise NoSource(
+        f"the source of `{code.co_name}` is not available (it comes from {name}).",
+        "Define it in a file or a notebook cell.",
+    )
+
+
+def _first_line(node: Any) -> int:
+    return min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
+
+
+def _candidates(file: File, code: CodeType) -> Iterator[tuple[ast.stmt, Any]]:
+    """The definitions that start where the code does, each with its top-level statement."""
+    line = code.co_firstlineno
+    for top in file.tree.body:
+        if _first_line(top) <= line <= (top.end_lineno or line):
+            if isinstance(top, ast.FunctionDef) and is_at(top, code):
+                yield top, top
+                continue
+            found = [n for n in ast.walk(top) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+            yield from ((top, node) for node in reversed(found) if is_at(node, code))
+
+
+def is_at(node: Any, code: CodeType) -> bool:
+    """Whether the code has the name and the position of this `def` or lambda."""
+    if (getattr(node, "name", "<lambda>"), _first_line(node)) != (code.co_name, code.co_firstlineno):
+        return False
+    if hasattr(node, "name"):
+        return True
+    start = node.body.lineno, node.body.col_offset
+    end = node.body.end_lineno, node.body.end_col_offset
+    spans: Any = [p for p in code.co_positions() if None not in p and p[2:] != (0, 0)]
+    inside = [start <= (line, col) and (last, stop) <= end for line, last, col, stop in spans]
+    return any(inside) or not spans
+
+
+def _compiles_to(file: File, top: ast.stmt, node: Any, code: CodeType) -> bool:
+    imports = [s for s in file.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = compile(ast.Module([*imports, top], []), file.name, "exec", flags, True)
+    except SyntaxError:
+        return False
+    twins = [c for c in nested(module) if is_at(node, c)]
+    if code in twins:
+        return True
+    # Notebooks compile a statement at a time, and pytest rewrites asserts.
+    rewritten = any(n.startswith("@py") for c in (code, *nested(code)) for n in c.co_varnames)
+    asserts = [n for n in ast.walk(node) if rewritten and isinstance(n, ast.Assert)]
+    skip = {line for n in asserts for line in range(n.lineno, (n.end_lineno or 0) + 1)}
+    return any(_meaning(twin, skip) == _meaning(code, skip) for twin in twins)
+
+
+def _meaning(code: CodeType, skip: set[int]) -> list[Any]:
+    """The instructions, apart from the details that depend on how the code was compiled."""
+    found: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    for step in dis.get_instructions(code):
+        line = step.positions.lineno if step.positions else None
+        name, value = step.opname.replace("METHOD", "ATTR").replace("_BORROW", ""), step.argval
+        if line in skip or name in ("PUSH_NULL", "NOP", "EXTENDED_ARG", "NOT_TAKEN"):
+            continue
+        if isinstance(value, CodeType):
+            found.append(_meaning(value, skip))
+        elif step.opcode in dis.hasjrel:
+            found += [] if skip else [(name, line)]
+        elif not skip or ("FAST" not in name and "RETURN" not in name and value is not None):
+            found.append((name, repr(sorted(map(repr, value)) if type(value) is frozenset else value)))
+        elif "FAST" in name:
+            found += [v for v in (value if type(value) is tuple else [value]) if v[0] != "@"]
+    return found

@@ -1,0 +1,227 @@
+"""Trees of values: walking them for the transforms, and `tp.tree` inside transformed code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from transpile import structure
+from transpile.frontend import calls, columns, containers, objects, opaque, static
+from transpile.frontend.machine import Machine
+from transpile.frontend.values import (
+    Cell,
+    Choice,
+    Columns,
+    External,
+    Fields,
+    Marker,
+    Poison,
+    Record,
+    Ref,
+    Unread,
+    Value,
+    decompose,
+    is_cell,
+)
+from transpile.ir import Var
+
+LEAF = Marker("leaf")
+
+
+class Node:
+    """One level of a tree."""
+
+    def __init__(self, kind: Any, labels: list[str], items: Iterable[Value], rebuild: Callable[[list[Value]], Value]) -> None:
+        self.kind, self.labels, self.items, self.rebuild = kind, labels, list(items), rebuild
+
+
+def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
+    """The children of a value, or `None` for a leaf.
+
+    With `open_lists`, a list of unknown length has its columns, which are IR lists, as children.
+    """
+
+    def numbered(items: Any) -> list[str]:
+        return [f"[{k}]" for k in range(len(items))]
+
+    if value is None:
+        return Node(None, [], [], lambda new: None)
+    if type(value) is tuple:
+        return Node(tuple, numbered(value), value, tuple)
+    if type(value) is Record:
+        cls = objects.real_of(value.cls)
+        return Node(cls, [f".{n}" for n in cls._fields], value.items, lambda new: Record(value.cls, tuple(new)))
+    if is_cell(value, "list"):
+        held = m.get(value)
+        if type(held) is Columns and open_lists:
+            m.get(held.items)
+            found = columns.leaves(held.pattern)
+
+            def with_columns(new: list[Value]) -> Value:
+                if any(type(column) is not Var for column in new):  # such as `None` for integers
+                    pattern = columns.with_leaves(held.pattern, new)
+                    if not columns.leaves(pattern):
+                        return m.cell("list", (pattern,) * static.length(m, held))
+                pattern = columns.with_leaves(held.pattern, new)
+                return m.cell("list", Columns(pattern, m.cell("items", None), object(), held.site), value.cls)
+
+            return Node(Columns, ["[:]"] * len(found), found, with_columns)
+        items = containers.items(m, value)
+        return Node(list, numbered(items), items, lambda new: m.cell("list", tuple(new)))
+    if is_cell(value, "dict"):
+        held = containers.content(m, value)
+        return Node(dict, [f"[{k!r}]" for k in held.keys], held.values, lambda new: m.cell("dict", Fields(held.keys, tuple(new)), value.cls))
+    cls = objects.real_of(value.cls) if is_cell(value, "object") else type(value.real) if type(value) is External else None
+    if cls is None:
+        return None
+    step = getattr(value, "step", None)
+    if m.inputs.observe(step, "registered") if step is not None else cls in structure.REGISTRY:
+        owner = objects.class_of(m, value)
+        split, join = m.inputs.child(owner.step, "registration")
+        children, aux = containers.unpack(m, calls.call(m, split, [value]), 2)
+        items = containers.items(m, children)
+        return Node(cls, numbered(items), items, lambda new: calls.call(m, join, [aux, tuple(new)]))
+    if not hasattr(cls, "__dataclass_fields__") or type(value) is External:
+        return None
+    held = containers.content(m, value)
+    return Node(cls, [f".{k}" for k in held.keys], held.values, lambda new: m.cell("object", Fields(held.keys, tuple(new)), value.cls))
+
+
+def tree_map(m: Machine, change: Callable[..., Value], tree: Value, *others: Value, path: str = "", open_lists: bool = True, depth: int = 0) -> Value:
+    """`change(path, leaf, *the parts of the others there)`. `None` in another covers a subtree."""
+    tree, rest = m.resolve(tree), [m.resolve(other) for other in others]
+    if depth > 100:
+        raise ValueError(f"{path[:40]}... contains itself, so it is not a tree")
+    lists = [v for v in (tree, *rest) if is_cell(v, "list")]
+    opened = open_lists and all(type(m.get(v)) is Columns for v in lists)
+    node = level(m, tree, opened)
+    if node is None:
+        return change(path, tree, *rest)
+    rows = [node.items]
+    for other in rest:
+        found = level(m, other, opened)
+        if other is None:
+            rows.append([None] * len(node.items))
+        elif found is None or found.kind != node.kind or sorted(found.labels) != sorted(node.labels):
+            raise StructureError(path, _summary(m, tree, node), _summary(m, other, found))
+        else:
+            by_label = dict(zip(found.labels, found.items, strict=True))
+            rows.append([by_label[k] for k in node.labels] if node.kind is dict else found.items)
+    return node.rebuild([
+        tree_map(m, change, *row, path=path + label, open_lists=open_lists, depth=depth + 1)
+        for label, row in zip(node.labels, zip(*rows, strict=True), strict=True)
+    ])
+
+
+class StructureError(TypeError, ValueError):
+    def __init__(self, path: str, expected: str, found: str) -> None:
+        super().__init__(f"tree structures differ at {path or 'the root'}: expected {expected}, got {found}")
+
+    def __reduce__(self) -> Any:
+        return TypeError, self.args
+
+
+def _summary(m: Machine, value: Value, node: Node | None) -> str:
+    if node is None or node.kind is None:
+        return "None" if value is None else opaque.describe(m, value)
+    name = "list" if node.kind is Columns else node.kind.__name__
+    return f"a {name} with {', '.join(node.labels) or 'no items'}"
+
+
+def leaves(m: Machine, tree: Value, open_lists: bool = True) -> list[Value]:
+    found: list[Value] = []
+    tree_map(m, lambda path, leaf: (found.append(leaf), leaf)[1], tree, open_lists=open_lists)
+    return found
+
+
+def arrays_in(m: Machine, value: Value, seen: set[Cell] | None = None) -> set[Cell]:
+    """The arrays that a value holds, as far as the program has looked into it."""
+    seen = set() if seen is None else seen
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if type(value) is Unread:
+            step = m.inputs.steps.get((value.parent, value.kind, value.key))
+            stack.append(m.inputs.values.get(step))
+        elif type(value) is Choice:
+            stack += [value.first, value.second]
+        elif type(value) is Ref:
+            seen.add(value.cell)
+        elif type(value) is Cell and value not in seen and value.kind != "variable":
+            seen.add(value)
+            held = m.inputs.cells.get(value) if m.inputs else None
+            stack += [part for part in (m.heap[value], held) if type(part) is not Poison]
+        elif (parts := decompose(value)) is not None:
+            stack += parts[1]
+    return {cell for cell in seen if cell.kind == "array"}
+
+
+# `transpile.structure`, inside transformed code
+
+
+def _skeleton(m: Machine, given: Value) -> Value:
+    """A tree with the structure that the caller has passed in."""
+    cls, aux = (objects.get(m, given, name) for name in ("cls", "aux"))
+    items = [_skeleton(m, child) for child in objects.get(m, given, "children")]
+    real = objects.real_of(cls)
+    if cls is None or real is type(None):
+        return LEAF if cls is None else None
+    if real is tuple or structure.is_namedtuple(real):
+        return tuple(items) if real is tuple else Record(cls, tuple(items))
+    if real is list:
+        return m.cell("list", tuple(items))
+    if real in structure.REGISTRY:
+        m.refuse(f"a structure that holds a {real.__name__} cannot be rebuilt here.", "Flatten the tree inside the function.")
+    fields = Fields(static.static(m, aux), tuple(items))
+    return m.cell("dict" if issubclass(real, dict) else "object", fields, None if real is dict else cls)
+
+
+class _Shape:
+    """What `flatten` found, so that the tree can be built again without looking at it."""
+
+    def __init__(self, m: Machine, tree: Value, found: list[Value]) -> None:
+        tree = m.resolve(tree)
+        self.node = level(m, tree)
+        found += [tree] if self.node is None else []
+        self.children = [_Shape(m, item, found) for item in self.node.items] if self.node else []
+
+    def build(self, items: list[Value]) -> Value:
+        return items.pop() if self.node is None else self.node.rebuild([c.build(items) for c in self.children])
+
+    def parts(self, m: Machine, tree: Value, path: str) -> list[Value]:
+        if self.node is None:
+            return [tree]
+        found, labels = level(m, m.resolve(tree)), self.node.labels
+        if found is None or found.kind != self.node.kind or sorted(found.labels) != sorted(labels):
+            m.throw(ValueError(str(StructureError(path, _summary(m, 0, self.node), _summary(m, tree, found)))))
+        by_label = dict(zip(found.labels, found.items, strict=True))
+        return [x for c, k in zip(self.children, labels, strict=True) for x in c.parts(m, by_label[k], path + k)]
+
+
+def _shape_of(m: Machine, given: Value) -> _Shape:
+    return given if type(given) is _Shape else _Shape(m, _skeleton(m, given), [])
+
+
+def _flatten(m: Machine, tree: Value) -> Value:
+    found: list[Value] = []
+    shape = _Shape(m, tree, found)
+    return m.cell("list", tuple(found)), shape
+
+
+def _unflatten(m: Machine, given: Value, items: Value) -> Value:
+    shape, remaining = _shape_of(m, given), containers.items(m, items)[::-1]
+    count = len(remaining)
+    try:
+        tree = shape.build(remaining)
+    except IndexError:
+        remaining = [None]
+    if remaining:
+        m.throw(ValueError(f"the structure does not have {count} leaves"))
+    return tree
+
+
+INTRINSICS = {
+    structure.flatten: _flatten,
+    structure.unflatten: _unflatten,
+    structure.flatten_up_to: lambda m, given, tree, name="tree": m.cell("list", tuple(_shape_of(m, given).parts(m, tree, name))),
+}

@@ -1,0 +1,276 @@
+"""The values that the frontend computes with.
+
+A value is a Python constant, an IR variable (a number, or an opaque object), a tuple or slice of
+values, a `Cell` for a mutable object, or one of the immutable compounds here.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from transpile.ir import Array, Op, Var
+
+Value = Any
+_serials = itertools.count()
+
+
+class Marker:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNBOUND = Marker("unbound")  # a variable that has not been assigned
+DEAD = Marker("dead")  # never looked at on this path, so it merges with anything
+UNLOADED = Marker("unloaded")  # a part of the inputs that nothing has looked at yet
+
+
+def now() -> int:
+    """A moment, to tell older cells from newer ones."""
+    return next(_serials)
+
+
+class Cell:
+    """The identity of something mutable. The heap holds its content, which is by `kind`:
+
+    variable  a value
+    array     an IR variable, or `Escaped`
+    list      a tuple of values, or `Columns`
+    dict      `Fields`; an `object` too, where `cls` is its class
+    items     nothing: it stands for the mutable items of a `Columns`, which may be aliased
+    """
+
+    __slots__ = ("aliases", "born", "cls", "home", "kind", "layout", "name", "site", "step")
+
+    def __init__(self, kind: str, site: Any, cls: Any = None, name: str = "") -> None:
+        self.kind, self.site, self.cls, self.name = kind, site, cls, name
+        self.born = now()
+        self.aliases: dict[Cell, Any] = {}  # cells that may be this one, with the site that hid it
+        self.step: int | None = None  # where it lies in the inputs, if it is the caller's
+        # For an array: the inputs that must be C-contiguous for it to be. `None` if that is unknown.
+        self.layout: frozenset[int] | None = None
+        self.home: Any = None  # for an item taken from `Columns`: how to put it back
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Compound:
+    """An immutable value. Two merge if their first `STATIC` fields are equal."""
+
+    STATIC: ClassVar[int] = 0
+
+
+@dataclass(frozen=True, eq=False)
+class View(Compound):
+    """One step from an array to a view of it."""
+
+    STATIC = 1
+    op: Op
+    args: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Ref:
+    """An array: the content of a cell, seen through some views."""
+
+    cell: Cell
+    path: tuple[View, ...]
+    type: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Escaped(Compound):
+    """The content of an array that unknown code can reach. Each access is an effect."""
+
+    STATIC = 1
+    type: Array
+    buffer: Var
+
+
+@dataclass(frozen=True, eq=False)
+class Fields(Compound):
+    """The content of a dict or an object."""
+
+    STATIC = 1
+    keys: tuple[Any, ...]
+    values: tuple[Value, ...]
+
+    @staticmethod
+    def of(items: dict[Any, Value]) -> Fields:
+        return Fields(tuple(items), tuple(items.values()))
+
+    def items(self) -> dict[Any, Value]:
+        return dict(zip(self.keys, self.values, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The content of a list whose length is known only at run time.
+
+    `pattern` is the shape of an item, with a list in the place of each number or array.
+    """
+
+    pattern: Value
+    items: Cell
+    version: Any  # changes when an item is replaced or removed
+    site: Any = None  # the loop that hid the length
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen(Compound):
+    """A mutable object inside a pattern."""
+
+    STATIC = 2
+    kind: str
+    cls: Any
+    content: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Record(Compound):
+    """A named tuple."""
+
+    STATIC = 1
+    cls: Value
+    items: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    """One of the user's functions, classes or modules, or an object of another library."""
+
+    step: int
+    real: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Compound):
+    """A function with source."""
+
+    STATIC = 2
+    definition: Any
+    module: Any  # its globals
+    cells: Fields
+    defaults: tuple[Value, ...]
+    keyword_defaults: Fields
+    wrapped: Value = None  # set by `functools.wraps`
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Compound):
+    """A function with some arguments given. A bound method is one."""
+
+    function: Value
+    args: tuple[Value, ...]
+    keywords: Fields = Fields((), ())
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    """A function that the compiler carries out: `run(machine, *args, **kwargs)`."""
+
+    run: Callable[..., Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy(Compound):
+    """A range, an iterator or another small built-in object, by the name of its kind."""
+
+    STATIC = 1
+    kind: str
+    parts: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Unread:
+    """A part of one of the caller's objects that nothing has looked at yet."""
+
+    parent: int
+    kind: str
+    key: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A generator. `run(body, stop)` calls `body` on each item, until the cell `stop` is true."""
+
+    run: Callable[[Callable[[Value], Any], Cell | None], None]
+    used: Cell
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`first if flag else second`, where the two are too unlike to share variables."""
+
+    flag: Var
+    first: Value
+    second: Value
+
+
+@dataclass(frozen=True)
+class Poison:
+    """The content of a cell that may have been changed under another name."""
+
+    writer: str
+    site: Any
+
+
+_NOT_CONSTANT = (Var, Ref, Cell, Compound, External, Choice, Intrinsic, Unread, Stream, Columns)
+
+
+def decompose(value: Value) -> tuple[Any, tuple[Value, ...]] | None:
+    """(what must be equal for two to merge, the parts), for immutable values that have parts."""
+    if type(value) is tuple:
+        return (tuple, len(value)), value
+    if type(value) is slice:
+        return (slice,), (value.start, value.stop, value.step)
+    if isinstance(value, Compound):
+        parts = tuple(getattr(value, field.name) for field in fields(value))
+        return (type(value), *parts[: value.STATIC]), parts[value.STATIC :]
+    return None
+
+
+def compose(key: Any, parts: Any) -> Value:
+    return tuple(parts) if key[0] is tuple else key[0](*key[1:], *parts)
+
+
+def is_number(value: Value) -> bool:
+    """A constant number or a variable that holds a number or an array."""
+    if type(value) is Var:
+        return isinstance(value.type, Array)
+    return type(value) in (bool, int, float, complex) or (
+        isinstance(value, np.generic) and not isinstance(value, np.character)
+    )
+
+
+def is_array(value: Value) -> bool:
+    return type(value) is Ref or is_number(value)
+
+
+def is_opaque(value: Value) -> bool:
+    return type(value) is Var and not isinstance(value.type, Array)
+
+
+def is_cell(value: Value, kind: str) -> bool:
+    return type(value) is Cell and value.kind == kind
+
+
+def is_constant(value: Value) -> bool:
+    if type(value) is tuple or type(value) is slice:
+        return all(map(is_constant, decompose(value)[1]))  # type: ignore[index]
+    return not isinstance(value, _NOT_CONSTANT)
+
+
+def same_constant(a: Value, b: Value) -> bool:
+    if type(a) is not type(b) or not is_constant(a) or not is_constant(b):
+        return a is b or (type(a) is Intrinsic and a == b)
+    return a is b or (repr(a) == repr(b) and (a == b or a != a))

@@ -1,0 +1,1 @@
+"""Plain Python that is transformed like any other code."""

@@ -1,0 +1,200 @@
+"""One pass that folds constants, applies algebra, shares repeated work and hoists out of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, type_of, variables
+from transpile.ir.control import Loop
+from transpile.ir.facts import Facts
+from transpile.ir.nodes import frozen, rename, substitute
+from transpile.ir.types import BOOL
+from transpile.ir.verify import checked
+from transpile.ops.elementwise import ADD, CAST, MAX, MIN, MULTIPLY, NEGATIVE, NOT, SUBTRACT, TO_PYTHON
+from transpile.ops.indexing import GETITEM
+from transpile.ops.shapes import BROADCAST_SIZE, DIM, SHAPE, SLICE_LENGTH, STACK, TRANSPOSE
+from transpile.optimize.algebra import rewrite
+from transpile.optimize.dead import remove_dead
+
+MOST_ROUNDS = 4
+NEVER_RAISE = (DIM, SHAPE, BROADCAST_SIZE, SLICE_LENGTH, TRANSPOSE, MAX, MIN, NOT, NEGATIVE)
+
+
+def simplify(block: Block) -> Block:
+    block = remove_dead(block)
+    for _ in range(MOST_ROUNDS):
+        simplifier = Simplifier(Facts(block))
+        block = checked(remove_dead(simplifier.visit(block)))
+        if not simplifier.again:
+            break
+    return block
+
+
+class Simplifier(Builder):
+    """Each node that is added, by the pass or by a rewrite, is simplified first."""
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__()
+        self.facts = facts
+        self.mapping: dict[Var, Operand] = {}
+        self.definers: dict[Var, Node] = {}
+        self.scopes: list[dict[Any, tuple[Var, ...]]] = [{}]
+        self.again = False  # whether another round could find more
+
+    def emit(self, op: Any, /, *args: Operand, **kwargs: Operand) -> Any:
+        return substitute(super().emit(op, *substitute(args, self.mapping), **kwargs), self.mapping)
+
+    def definer(self, x: Operand, *ops: Any) -> Any:
+        """The node that computes an operand, if it has one of these ops."""
+        node = self.definers.get(x) if type(x) is Var else None
+        return node if node is not None and node.op in ops else None
+
+    def replace(self, v: Var, x: Operand) -> None:
+        x = self.mapping[v] = substitute(x, self.mapping)
+        if type(x) is Var:
+            x.take_name(v)
+
+    def visit(self, block: Block, assume: dict[Var, Operand] | None = None) -> Block:
+        self.scopes.append({})
+        self.mapping.update(assume or {})
+        with self.into([]) as nodes:
+            for node in block.nodes:
+                self.add(node)
+        results = substitute(block.results, self.mapping)
+        for v in assume or ():
+            del self.mapping[v]
+        self.scopes.pop()
+        return Block(block.params, tuple(nodes), results)
+
+    def add(self, node: Node) -> None:
+        node = node.substitute(self.mapping)
+        self.origin = node.origin
+        if node.op is control.COND:
+            self.cond_node(node)
+        elif node.op is control.LOOP:
+            self.loop_node(node)
+        elif control.is_structural(node) or node.op.effect or node.op is control.UNDEFINED:
+            self.keep(node.map_blocks(self.visit))
+        else:
+            self.pure(node)
+
+    def keep(self, node: Node) -> None:
+        self.nodes.append(node)
+        self.definers.update(dict.fromkeys(node.results, node))
+
+    def pure(self, node: Node) -> None:
+        if node.results and node.result not in self.facts.shapes:
+            self.facts.infer(node)
+        found = rewrite(self, node) if node.results else None
+        if found is not None:
+            for v, x in zip(node.results, found if len(node.results) > 1 else [found], strict=True):
+                self.replace(v, x)
+            return
+        kinds = tuple(v.type for v in node.results)
+        key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, node.origin.errstate
+        earlier = next((scope[key] for scope in self.scopes if key in scope), None)
+        if earlier is None:
+            self.scopes[-1][key] = node.results
+            self.origin = node.origin
+            self.keep(node)
+        else:
+            for v, x in zip(node.results, earlier, strict=True):
+                self.replace(v, x)
+
+    def inline(self, block: Block, results: Sequence[Var]) -> None:
+        for node in block.nodes:
+            self.add(node)
+        for v, x in zip(results, block.results, strict=True):
+            self.replace(v, x)
+        self.again = True
+
+    def cond_node(self, node: Node) -> None:
+        test, blocks = node.args[0], node.blocks
+        while True:
+            inner = self.definer(test, NOT, TO_PYTHON)
+            if inner is None or array_type(inner.args[0]).kind != "b":
+                break
+            test, blocks = inner.args[0], blocks[::-1] if inner.op is NOT else blocks
+        test = substitute(test, self.mapping)
+        if type(test) is not Var:
+            self.inline(blocks[0 if test else 1], node.results)
+            return
+        results, last = node.results, self.nodes[-1] if self.nodes else None
+        if last is not None and last.op is control.COND and last.args[0] is test and last.results:
+            self.nodes.pop()
+            blocks = tuple(_in_turn(first, last.results, rename(second, self.mapping)) for first, second in zip(last.blocks, blocks))
+            results, self.again = (*last.results, *results), True
+        kind: Any = bool if test.type == BOOL else np.bool_
+        then, otherwise = (self.visit(b, {test: kind(truth)}) for b, truth in zip(blocks, (True, False)))
+        kept: dict[Any, int] = {}
+        for k, (v, x, y) in enumerate(zip(results, then.results, otherwise.results, strict=True)):
+            same = self._either(test, v, x, y, then, otherwise)
+            twin = kept.setdefault((frozen(x), frozen(y), v.type), k) if same is None else k
+            if same is not None or twin != k:
+                self.replace(v, results[twin] if same is None else same)
+                self.again = True
+        picked = list(kept.values())
+        blocks = tuple(b.replace(results=tuple(b.results[k] for k in picked)) for b in (then, otherwise))
+        self.keep(node.replace(args=(test,), blocks=blocks, results=tuple(results[k] for k in picked)))
+
+    def _either(self, test: Var, v: Var, x: Operand, y: Operand, then: Block, otherwise: Block) -> Operand:
+        """What a branch's result is, if that can be said without the branch."""
+        for value, block, other in ((x, then, y), (y, otherwise, x)):
+            visible = block.defined.isdisjoint(variables(value))
+            if visible and type_of(value) == v.type:
+                if frozen(value) == frozen(other) or self.definer(other, control.UNDEFINED):
+                    return value
+        if array_type(v).kind == "b" and array_type(v).rank == 0 and Var not in (type(x), type(y)) and x != y:
+            flag = test if x else self.emit(NOT, test)
+            return self.emit(TO_PYTHON, flag, bool) if v.type == BOOL else self.emit(CAST, flag, np.dtype(bool))
+        return None
+
+    def loop_node(self, node: Node) -> None:
+        loop = Loop.of(node)
+        bounds = loop.start, loop.stop, loop.step
+        empty = all(type(x) is int for x in bounds) and not range(*bounds)
+        if empty or (type(loop.go) is not Var and not loop.go):
+            self.inline(Block((), (), (0, *loop.initial)), node.results)
+            return
+        body, carried = self.visit(loop.body), []
+        go_on = body.results[0] if type(body.results[0]) is Var else bool(body.results[0])
+        fixed: dict[Var, Operand] = {}
+        for v, first, new, last in zip(loop.carried, loop.initial, body.results[1:], loop.final):
+            if new is v or (frozen(new) == frozen(first) and type_of(first) == v.type):
+                fixed[v] = first
+                self.replace(last, first)
+                self.again = True
+            else:
+                carried.append((v, first, new, last))
+        params, initial, updated, final = zip(*carried, strict=True) if carried else ((),) * 4
+        body = rename(Block((), body.nodes, (go_on, *updated)), fixed)
+        inside, staying = {loop.counter, *params}, []
+        for inner in body.nodes:
+            if _can_leave(inner) and inside.isdisjoint(inner.operands):
+                self.pure(inner.replace(origin=inner.origin._replace(statement=node.origin.statement)))
+            else:
+                staying.append(inner)
+                inside.update(inner.results)
+        body = rename(Block((loop.counter, *params), tuple(staying), body.results), self.mapping)
+        go = loop.go if type(loop.go) is Var else True
+        self.keep(node.replace(args=(go, *bounds, *initial), blocks=(body,), results=(loop.trips, *final)))
+
+
+def _in_turn(first: Block, names: Sequence[Var], second: Block) -> Block:
+    """Two branches as one. The second reads the first's results under these names."""
+    second = rename(second, dict(zip(names, first.results, strict=True)))
+    return Block((), (*first.nodes, *second.nodes), (*first.results, *second.results))
+
+
+def _can_leave(node: Node) -> bool:
+    """Whether the node may run even where its loop would not: it cannot raise."""
+    op = node.op
+    if op is GETITEM:
+        return all(part is None or part is ... or (type(part) is slice and not variables(part.step)) for part in node.args[1])
+    arrays = {v for v in node.operands if array_type(v).rank != 0}
+    if op in (ADD, SUBTRACT, MULTIPLY, CAST):
+        return len(arrays) <= 1 and "raise" not in dict(node.origin.errstate).values()
+    return op in NEVER_RAISE or (op is STACK and not arrays)

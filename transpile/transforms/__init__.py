@@ -1,0 +1,1 @@
+"""The transforms, each from IR to IR."""

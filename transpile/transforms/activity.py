@@ -1,0 +1,196 @@
+"""Which values need a derivative, and which of those have all their elements used."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from transpile.errors import Problem, refuse_all
+from transpile.ir import Block, Node, Opaque, Operand, Var, control, variables
+from transpile.ir.control import Loop, Map
+from transpile.ir.op import ForEach
+from transpile.ir.types import can_vary
+from transpile.ops import python
+from transpile.ops.indexing import SETITEM, may_repeat
+
+CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
+
+
+def reach(edges: Mapping[Hashable, Iterable[Hashable]], start: Iterable[Hashable]) -> set[Hashable]:
+    found = set(start)
+    stack = list(found)
+    while stack:
+        for target in edges.get(stack.pop(), ()):
+            if target not in found:
+                found.add(target)
+                stack.append(target)
+    return found
+
+
+class _Graph:
+    """How small changes flow. What unknown code was once given, it may give back at any later time."""
+
+    def __init__(self, block: Block) -> None:
+        self.forward: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self.backward: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self.functions: dict[object, Block] = {}
+        self.outside: Hashable = object()
+        self.leaves: list[Node] = []
+        self.visit(block)
+
+    def connect(self, sources: Iterable[Hashable], targets: Iterable[Hashable]) -> None:
+        for target in targets:
+            if not isinstance(target, Var) or can_vary(target.type):
+                for source in sources:
+                    self.forward[source].append(target)
+                    self.backward[target].append(source)
+
+    def visit(self, block: Block) -> None:
+        for node in block.nodes:
+            if node.op in CUSTOM or not control.is_structural(node):
+                self.leaves.append(node)
+                if not node.op.constant:
+                    self.connect(node.reads, node.results)
+                if node.op in (python.UNKNOWN, python.STORE):
+                    self.connect([self.outside, *node.operands], [node])
+                    self.connect([node], node.results)
+                    self.outside = node
+                continue
+            self.leaves += [node] if node.op is control.ATTEMPT else []
+            for source, target in control.flows(node, self.functions):
+                self.connect(variables(source), [target])
+            before = self.outside = self._new_moment()
+            for inner in node.blocks:
+                self.visit(inner)
+            if node.op is not control.COND:
+                self.connect([self.outside], [before])
+
+    def _new_moment(self) -> Hashable:
+        moment = object()
+        self.connect([self.outside], [moment])
+        return moment
+
+
+def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand]) -> set[Var]:
+    """The variables that depend on the inputs, and on which the outputs depend.
+
+    Refuses the block if a derivative would have to pass through something that has none.
+    """
+    graph = _Graph(block)
+    varied = reach(graph.forward, inputs)
+    active = varied & reach(graph.backward, variables(tuple(outputs)))
+    problems = [
+        (node, problem)
+        for node in graph.leaves
+        if not active.isdisjoint(node.results)
+        for problem in _problems(node, active)
+    ]
+    # What happens to a value after it has been lost to unknown code is no news.
+    lost = reach(graph.forward, [v for node, _ in problems for v in node.results if isinstance(v.type, Opaque)])
+    causes = [p for node, p in problems if node.refusal or lost.isdisjoint(node.operands)]
+    refuse_all(causes or [p for _, p in problems[:1]])
+    return {v for v in active if isinstance(v, Var)}
+
+
+def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
+    op, origin = node.op, node.origin
+    if op in CUSTOM:
+        for v in {v for block in node.blocks for v in block.free} & active:
+            yield Problem(
+                origin,
+                f"a function with a custom rule closes over {f'`{v.name}`' if v.name else 'a value'}, "  # type: ignore[attr-defined]
+                "which is differentiated.",
+                "Pass it as an argument, so that the rule can give its derivative.",
+            )
+    elif op is control.ATTEMPT:
+        yield Problem(
+            origin,
+            "a differentiated value is computed inside `try`, along with a side effect.",
+            "Move one of the two out of the `try`.",
+        )
+    elif op in python.CALLS and active.isdisjoint(node.operands):
+        yield Problem(
+            origin,
+            "this value comes from code that is not transformed, after a differentiated value was "
+            "stored or passed there, so it may depend on that.",
+            "Pass the value as an argument or a result, or wrap one of the two in tp.stop_gradient.",
+        )
+    elif node.refusal:
+        yield from node.refusal
+    elif not all(_has_rule(node, k) for k, a in enumerate(node.args) if active.intersection(variables(a))) or (
+        active.intersection(variables(dict(node.kwargs)))
+    ):
+        what = "code that is not transformed" if op in (*python.CALLS, python.LITERAL, python.FORMAT) else op.name
+        yield Problem(
+            origin,
+            f"a differentiated value goes through {what.replace('special.', 'scipy.special.')}, which has no derivative for it.",
+            "Give it one with tp.custom_jvp, or write tp.stop_gradient on the value if it should "
+            "count as a constant.",
+        )
+
+
+def _has_rule(node: Node, position: int) -> bool:
+    op = node.op
+    if op.partials is not None or position in op.linear or isinstance(op.jvp, ForEach):
+        return True
+    return op.jvp is not None and position < len(op.jvp) and op.jvp[position] is not None
+
+
+def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
+    """The variables of which no element is thrown away on the way to the outputs.
+
+    The cotangent of any other may hold zeros that must stay zero, whatever slope they meet.
+    """
+    whole: set[Var] = set()
+
+    def visit(inner: Block, results: Iterable[Operand]) -> set[Var]:
+        kept = set(variables(tuple(results)))
+        for node in reversed(inner.nodes):
+            flags = [v in kept for v in node.results]
+            if node.op is control.COND:
+                first, second = (visit(b, _picked(b.results, flags)) for b in node.blocks)
+                kept |= first & second
+            elif node.op is control.LOOP:
+                kept |= in_loop(Loop.of(node), flags[1:])
+            elif node.op is control.MAP:
+                used = visit(node.blocks[0], _picked(node.blocks[0].results, flags))
+                parts = Map.of(node)
+                kept |= used | set(variables(_picked(parts.mapped, [v in used for v in parts.items])))
+            elif control.is_structural(node):
+                for each in node.blocks:
+                    visit(each, each.results if all(flags) else ())
+                kept.update(node.operands if all(flags) and node.op in control.WRAPPERS else ())
+            elif any(flags) and not node.op.constant:
+                repeats = node.op is SETITEM and may_repeat(node.args[1])
+                used_args = [a for k, a in enumerate(node.args) if k not in node.op.discards]
+                kept.update(() if repeats else variables(used_args))
+        whole.difference_update(inner.defined)
+        whole.update(kept & inner.defined)
+        return kept
+
+    def in_loop(loop: Loop, flags: list[bool]) -> set[Var]:
+        filled = _filled_once(loop)
+        while True:
+            used = visit(loop.body, _picked(loop.updated, flags))
+            now = [f and (v in used or v in filled) for f, v in zip(flags, loop.carried, strict=True)]
+            if now == flags:
+                return set(variables(_picked(loop.initial, [v in used for v in loop.carried])))
+            flags = now
+
+    visit(block, outputs)
+    return whole
+
+
+def _picked(items: Iterable[Operand], flags: Iterable[bool]) -> list[Operand]:
+    return [item for item, flag in zip(items, flags, strict=False) if flag]
+
+
+def _filled_once(loop: Loop) -> set[Var]:
+    """The carried arrays whose only change is a write at the counter, which no later one undoes."""
+    writes = {node.result: node for node in loop.body.nodes if node.op is SETITEM}
+    return {
+        v
+        for v, new in zip(loop.carried, loop.updated, strict=True)
+        if type(new) is Var and new in writes and writes[new].args[0] is v
+        if any(part is loop.counter for part in writes[new].args[1])
+    }

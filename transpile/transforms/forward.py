@@ -1,0 +1,169 @@
+"""Forward mode: each active value gets a tangent, computed beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, variables
+from transpile.ir.control import Loop, Map
+from transpile.ir.facts import Facts
+from transpile.ir.verify import checked
+from transpile.ops.elementwise import ADD, WHERE
+from transpile.ops.indexing import ADD_AT, SETITEM
+from transpile.ops.shapes import BROADCAST_TO, CONCATENATE, COPY, STACK
+from transpile.transforms import linear
+from transpile.transforms.activity import find_active
+from transpile.transforms.linear import derivative_of, fit, zeros_like
+
+
+def forward(block: Block, tangents: Mapping[Var, Operand], outputs: Sequence[Operand], sparse: bool = False) -> Block:
+    """The block, with the tangents of `outputs` after its results.
+
+    `sparse` says that the tangents hold structural zeros, as the columns of a Jacobian do.
+    """
+    sweep = _Forward(find_active(block, tangents, outputs), Facts(block), tangents)
+    sweep.holed.update(tangents if sparse else ())
+    return checked(sweep.through(block, block.params, lambda: (*block.results, *map(sweep.full, outputs))))
+
+
+class _Forward(Builder):
+    def __init__(self, active: set[Var], facts: Facts, tangents: Mapping[Var, Operand]) -> None:
+        super().__init__()
+        self.active, self.facts, self.tangents = active, facts, dict(tangents)
+        self.functions: dict[object, tuple[list[bool], list[bool]]] = {}
+        self.holed: set[Var] = set()  # where some elements are constants, whose tangent stays zero
+
+    def has(self, x: Operand) -> bool:
+        return any(v in self.tangents and v in self.active for v in variables(x))
+
+    def full(self, x: Operand) -> Operand:
+        """A tangent, with zeros written out."""
+        if type(x) is list:
+            return [self.full(item) for item in x]
+        return self.tangents[x] if self.has(x) else zeros_like(self, x)
+
+    def through(self, block: Block, params: Sequence[Var], results: Any) -> Block:
+        def body(*_: Var) -> Any:
+            for node in block.nodes:
+                self.origin = node.origin._replace(backward=False)
+                self.step(node)
+            return results()
+
+        return self.block(params, body)
+
+    def introduce(self, names: Sequence[Var], flags: Sequence[bool] | None = None) -> list[Var]:
+        """New variables for the tangents of the active ones."""
+        flags = self.flags(names) if flags is None else flags
+        made = {v: derivative_of(v) for v, flag in zip(names, flags, strict=True) if flag}
+        self.tangents.update(made)
+        return list(made.values())
+
+    def flags(self, names: Sequence[Var]) -> list[bool]:
+        return [v in self.active for v in names]
+
+    def pick(self, operands: Sequence[Operand], flags: Sequence[bool]) -> list[Operand]:
+        return [self.full(x) for x, flag in zip(operands, flags, strict=True) if flag]
+
+    def step(self, node: Node) -> None:
+        op = node.op
+        recursive = op is control.RECURSE and node.kwargs["label"] in self.functions
+        if not recursive and (self.active.isdisjoint(node.results) or not self.has(node.reads)):
+            self.add(node)
+        elif not control.is_structural(node):
+            self.add(node)
+            self.primitive(node)
+        elif op is control.CUSTOM_VJP:
+            raise TypeError(
+                "can't apply forward-mode autodiff (jvp) to a custom_vjp function. "
+                "Use reverse mode, or give the function a custom_jvp rule."
+            )
+        elif op is control.CUSTOM_JVP:
+            self.custom(node)
+        else:
+            self.add({control.COND: self.cond_node, control.LOOP: self.loop_node, control.MAP: self.map_node}.get(op, self.call)(node))
+
+    def cond_node(self, node: Node) -> Node:
+        flags = self.flags(node.results)
+        blocks = tuple(
+            self.through(b, (), lambda b=b: (*b.results, *self.pick(b.results, flags)))
+            for b in node.blocks
+        )
+        return node.replace(blocks=blocks, results=(*node.results, *self.introduce(node.results)))
+
+    def loop_node(self, node: Node) -> Node:
+        loop = Loop.of(node)
+        flags = self.flags(loop.carried)
+        args = (*node.args, *self.pick(loop.initial, flags))
+        pairs = zip(loop.carried, loop.final, loop.initial, strict=True)
+        self.holed.update(v for *both, x in pairs if not self.has(x) or x in self.holed for v in both)
+        params = (*loop.body.params, *self.introduce(loop.carried))
+        body = self.through(loop.body, params, lambda: (*loop.body.results, *self.pick(loop.updated, flags)))
+        return node.replace(args=args, blocks=(body,), results=(*node.results, *self.introduce(loop.final, flags)))
+
+    def map_node(self, node: Node) -> Node:
+        m = Map.of(node)
+        items, sums, rows = self.flags(m.items), self.flags(m.accumulators), self.flags(m.stacked)
+        args = m.size, (*m.mapped, *self.pick(m.mapped, items)), (*m.initial, *self.pick(m.initial, sums))
+        params = (m.counter, *m.items, *self.introduce(m.items), *m.accumulators, *self.introduce(m.accumulators))
+        body = self.through(m.body, params, lambda: (*m.rows, *self.pick(m.rows, rows), *m.updated, *self.pick(m.updated, sums)))
+        results = (*m.stacked, *self.introduce(m.stacked), *m.sums, *self.introduce(m.sums, sums))
+        return node.replace(args=args, blocks=(body,), results=results)
+
+    def call(self, node: Node) -> Node:
+        """A recursive function, a call of one, or a checkpoint."""
+        label = node.kwargs.get("label")
+        if node.blocks:
+            body = node.blocks[0]
+            calls = [node, *(n for n in body.walk() if label and n.kwargs.get("label") is label)]
+            outs = [any(flags) for flags in zip(*(self.flags(n.results) for n in calls), strict=True)]
+            self.functions[label] = self.flags(body.params), outs
+        ins, outs = self.functions[label]
+        args, blocks = (*node.args, *self.pick(node.args, ins)), []
+        for b in node.blocks:
+            params = (*b.params, *self.introduce(b.params))
+            blocks.append(self.through(b, params, lambda b=b: (*b.results, *self.pick(b.results, outs))))
+        return node.replace(args=args, blocks=tuple(blocks), results=(*node.results, *self.introduce(node.results, outs)))
+
+    def custom(self, node: Node) -> None:
+        given = self.splice(node.blocks[1], *node.args, *self.full(list(node.args)))
+        for v, value, tangent in zip(node.results, given, given[len(node.results) :]):
+            self.node(COPY, [value], [v])
+            if v in self.active:
+                self.tangents[v] = tangent
+
+    def primitive(self, node: Node) -> None:
+        op = node.op
+        moving = [k for k, arg in enumerate(node.args) if self.has(arg)]
+        holed = not self.holed.isdisjoint(node.operands)
+        mixes = op in (SETITEM, ADD_AT, STACK, CONCATENATE, WHERE) or bool(op.discards and op.elementwise)
+        if holed or (mixes and (op.elementwise or not all(self.has(v) for v in variables([node.args[k] for k in op.linear])) or not variables(node.args[op.linear[-1]]))):
+            self.holed.update(node.results)
+        if op.linear:
+            args = [self.full(arg) if k in op.linear else arg for k, arg in enumerate(node.args)]
+            args = [linear.derivative_type(a) if isinstance(a, linear.Array | linear.ListOf) else a for a in args]
+            self.node(op, args, self.introduce(node.results, [True] * len(node.results)), dict(node.kwargs))
+            return
+        if op.partials is not None:
+            slopes = linear.Slopes(self, node)
+            terms = [slopes.scale(self.full(node.args[k]), k, node.args[k] in self.holed) for k in moving]
+        else:
+            terms = [linear.apply_rule(self, op.jvp, k, self.full(node.args[k]), node) for k in moving]
+        for j, v in enumerate(node.results):
+            parts = [t if len(node.results) == 1 else t[j] for t in terms]
+            parts = [part for part in parts if part is not None]
+            if v in self.active and parts:
+                total = fit(self, reduce(lambda a, b: self.emit(ADD, a, b), parts), v)
+                if op.elementwise and self.may_be_smaller(node, moving, len(parts)):
+                    total = self.emit(BROADCAST_TO, total, linear.shape_of(self, v))
+                linear.name_after(total, v)
+                self.tangents[v] = total
+
+    def may_be_smaller(self, node: Node, moving: list[int], terms: int) -> bool:
+        """Whether the constant operands of an elementwise node may have stretched its result."""
+        counted = moving if terms == len(moving) else []
+        if all(k in counted or type(a) is not Var or getattr(a.type, "rank", 0) == 0 for k, a in enumerate(node.args)):
+            return False
+        shape = self.facts.shape(node.result)
+        return array_type(node.result).rank is None or all(self.facts.shape(node.args[k]) != shape for k in counted)

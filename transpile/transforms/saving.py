@@ -1,0 +1,175 @@
+"""Deciding what the forward pass saves for the backward pass, and what that recomputes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
+from transpile.ir.facts import Facts
+from transpile.ir.nodes import rename
+from transpile.ir.sizes import is_undefined, variables_of
+from transpile.ops.elementwise import CAST, NOT, OPERATORS, TO_PYTHON
+from transpile.ops.indexing import GETITEM, POSITION, is_basic
+from transpile.ops.lists import LIST_GET
+from transpile.ops.shapes import BROADCAST_SIZE, COPY, DIM, SLICE_LENGTH
+from transpile.ops.sizes import materialize
+from transpile.optimize.dead import remove_dead
+from transpile.transforms.tapes import PUSH, TAKE, Tape
+
+CHEAP = (CAST, TO_PYTHON, NOT, DIM, POSITION, BROADCAST_SIZE, SLICE_LENGTH, COPY)
+DEEPEST = 12  # operations in a chain that is recomputed
+
+
+class Saver:
+    def __init__(self, builder: Builder, block: Block, facts: Facts) -> None:
+        self.builder, self.facts = builder, facts
+        self.definers: dict[Var, Node] = {}
+        self.forward = {*block.params, *block.free}
+        self.changing: set[Var] = set()  # arrays and lists that a loop updates in place
+        self.queries: dict[Var, dict[Any, Node]] = defaultdict(dict)
+        self.repeats = 0  # loops and recursive functions around the current block
+        self.learn(block.nodes)
+        self.changing -= {*block.defined, *block.free}  # one copy of these serves every iteration
+
+    def learn(self, nodes: Sequence[Node]) -> None:
+        edges: list[tuple[Var, Var]] = []
+        functions: dict[object, Block] = {}
+        for node in Block((), tuple(nodes), ()).walk():
+            self.definers.update(dict.fromkeys(node.results, node))
+            self.forward.update(node.results, *(block.params for block in node.blocks))
+            if control.is_structural(node):
+                edges += [(x, v) for x, v in control.flows(node, functions) if type(x) is Var]
+            elif node.op.updates or node.op.view and type(node.args[0]) is Var:
+                edges.append((node.args[0], node.result))
+                self.changing.update([node.args[0]] if node.op.updates else [])
+        neighbours = defaultdict(list)
+        for a, b in edges:
+            if array_type(a).rank != 0 and array_type(b).rank != 0:
+                neighbours[a].append(b)
+                neighbours[b].append(a)
+        stack = list(self.changing)
+        while stack:
+            fresh = [v for v in neighbours.pop(stack.pop(), ()) if v not in self.changing]
+            self.changing.update(fresh)
+            stack += fresh
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        self.repeats += 1
+        yield
+        self.repeats -= 1
+
+    def query(self, node: Node) -> Node:
+        """Move a look at a forward variable's size or dtype to where that variable is made."""
+        subject = node.args[0]
+        if type(subject) is not Var or subject not in self.forward:
+            return node
+        asked, key = self.queries[subject], (node.op, *node.args[1:])
+        if key not in asked:
+            asked[key] = node.replace(results=(node.result.twin(),), origin=node.origin._replace(backward=False))
+            self.definers[asked[key].result] = asked[key]
+        return node.replace(op=COPY, args=(asked[key].result,))
+
+    def with_queries(self, nodes: Iterable[Node], given: Iterable[Var]) -> list[Node]:
+        def about(names: Iterable[Var]) -> list[Node]:
+            return [query for v in names for query in self.queries.pop(v, {}).values()]
+
+        found = about(given)
+        for node in nodes:
+            found += [node, *about(node.results)]
+        return found
+
+    def close(
+        self,
+        block: Block,
+        forward: list[Node],
+        backward: list[Node],
+        results: Sequence[Operand],
+        known: dict[Var, Operand],
+        exported: dict[Var, Var] | None = None,
+    ) -> tuple[Block, Block]:
+        """The forward and the backward block, the second reading none of the first's variables.
+
+        Saved values go on tapes; or, if `exported` is given, are entered there instead.
+        """
+        b, mapping = self.builder, dict(known)
+        body = remove_dead(Block((), tuple(backward), tuple(results)))
+        local = {*block.params, *(v for node in forward for v in node.results)}
+        local |= {query.result for v in local for query in self.queries.get(v, {}).values()}
+        needed = [v for v in body.free if v in local]
+        at_hand, pushes = set(needed), []
+
+        def can_have(v: Var, depth: int) -> bool:
+            return v not in local or v in known or v in at_hand or self._is_cheap(v, depth, can_have)
+
+        def obtain(v: Var) -> None:
+            if v in mapping or v not in local:
+                return
+            node = self.definers.get(v)
+            size = (self.facts.shape(node.args[0]) or {})[node.args[1]] if node and node.op is DIM and self.facts.shape(node.args[0]) else None
+            if size is not None and not is_undefined(size) and all(u in known for u in variables_of(size) & local):
+                count = len(b.nodes)
+                computed = Block((), (), (materialize(b, size),))
+                computed = rename(computed.replace(nodes=tuple(b.nodes[count:])), known)
+                b.nodes[count:], mapping[v] = computed.nodes, computed.results[0]
+            elif exported is None and node is not None and self._is_cheap(v, 0, can_have):
+                for operand in node.operands:
+                    obtain(operand)
+                again = node.substitute(mapping).replace(results=(v.twin(),), origin=b.origin._replace(errstate=node.origin.errstate))
+                b.add(again)
+                mapping[v] = again.result
+            elif exported is not None:
+                mapping[v] = exported[v] = v.twin()
+            else:
+                tape = Tape(v)
+                pushes.append(Node(PUSH, (v,), {"tape": tape}, (), (), (node or forward[0] if forward else b).origin._replace(backward=False)))
+                mapping[v] = b.node(TAKE, (), [v.twin()], {"tape": tape})[0]
+
+        with b.into([]) as first:
+            for v in needed:
+                obtain(v)
+        body = rename(body, mapping)
+        nodes = self._with_pushes(self.with_queries(forward, block.params), pushes, block.params)
+        return block.replace(nodes=tuple(nodes)), body.replace(nodes=(*first, *body.nodes))
+
+    @staticmethod
+    def _with_pushes(nodes: list[Node], pushes: list[Node], params: Sequence[Var]) -> list[Node]:
+        """Each value is saved as soon as it exists, before an update can overwrite it."""
+        by_value = {push.args[0]: push for push in pushes}
+        found = [by_value[v] for v in params if v in by_value]
+        for node in nodes:
+            found += [node, *(by_value[v] for v in node.results if v in by_value)]
+        return found
+
+    def _is_cheap(self, v: Var, depth: int, can_have: Any) -> bool:
+        """Whether recomputing a value costs less than saving it, and saves nothing else."""
+        node = self.definers.get(v)
+        if node is None or depth > DEEPEST or len(node.results) != 1 or node.blocks:
+            return False
+        op = node.op
+        if op is control.UNDEFINED:
+            return True
+        looks = op is LIST_GET or (op is GETITEM and is_basic(node.args[1])) or (op.view and op.put and op is not GETITEM)
+        if looks or op is DIM:
+            if node.args[0] in self.changing:
+                return False
+        elif array_type(v).rank != 0 or not (op in CHEAP or op.ufunc in OPERATORS and op.ufunc.__name__ != "power"):
+            return False
+        return all(can_have(operand, depth + 1) for operand in node.operands)
+
+    def close_branches(self, node: Node, sweeps: Sequence[Any]) -> tuple[Node, list[Block]]:
+        """Outside of loops, what a branch must save becomes one more of its results."""
+        exports: list[Any] = [None if self.repeats else {} for _ in sweeps]
+        closed = [self.close(block, *sweep, {}, e) for block, sweep, e in zip(node.blocks, sweeps, exports)]
+        extra = [(k, v, out) for k, table in enumerate(exports) for v, out in (table or {}).items()]
+        blocks = []
+        for k, (block, _) in enumerate(closed):
+            b = Builder(node.origin)
+            more = [v if side == k else b.undefined(v.type) for side, v, _ in extra]
+            blocks.append(Block((), (*block.nodes, *b.nodes), (*block.results, *more)))
+        self.forward.update(out for _, _, out in extra)
+        results = (*node.results, *(out for _, _, out in extra))
+        return node.replace(blocks=tuple(blocks), results=results), [backward for _, backward in closed]
