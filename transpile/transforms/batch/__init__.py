@@ -110,7 +110,13 @@ class _Lowering:
 
     def _map(self, node: Node) -> tuple[list[Node], Sequence[Operand]]:
         prepared = _prepared(node, unwrap=True)
-        body, alone = keep_state_together(prepared.blocks[0])
+        body = prepared.blocks[0]
+        if rich := [n for n in body.walk() if n.op.expand and n.op.batch]:
+            plan = Plan(prepared, self.facts)
+            forms = {n.result: set(map(plan.form, (*n.operands, *n.results))) for n in rich}
+            ragged = {v for v in forms if Form.PACKED in forms[v] and Form.EACH not in forms[v]}
+            body = expanded(body, set(body.params), True, ragged)
+        body, alone = keep_state_together(body)
         prepared = prepared.replace(blocks=(body,))
         while prepared not in alone:
             builder = Builder(node.origin)

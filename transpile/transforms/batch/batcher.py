@@ -12,7 +12,8 @@ from transpile.ir.control import COND, LOOP, MAP, RECURSE, RECURSIVE, STOP_GRADI
 from transpile.ir.nodes import rename
 from transpile.ops.creation import ARANGE
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
-from transpile.ops.shapes import DIM
+from transpile.ops.python import CONSTANT_CALL
+from transpile.ops.shapes import BARRIER, COPY, DIM
 from transpile.transforms.batch import (
     branches,
     elementwise,
@@ -37,7 +38,8 @@ RULES: dict[Op, Callable[..., Any]] = {
     GETITEM: indexing.read,
     SETITEM: indexing.write,
     ADD_AT: indexing.write,
-    STOP_GRADIENT: elementwise.unchanged,
+    **dict.fromkeys((STOP_GRADIENT, BARRIER, COPY), elementwise.unchanged),
+    CONSTANT_CALL: indexing.nonzero,
     **sizes.RULES,
     **lists.RULES,
 }

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def unchanged(b: Batcher, node: Node) -> Value:
-    """`stop_gradient`, which works on a batch of any form."""
+    """An op that returns its operand, and so works on a batch of any form."""
     value = b.compact(b.get(node.args[0]))
     var = b.builder.node(node.op, [value.var], [value.var.type])[0]
     return b.here(var, value.form, value.type, value.items)

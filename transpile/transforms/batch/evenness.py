@@ -115,7 +115,7 @@ class Evenness:
         """Find the junctions whose arrivals differ, taking all to agree until they do not."""
         while self.junctions:
             self._equal, self._normal = {}, {}
-            while any([self._guess(atom, j) for atom, j in self.junctions.items()]):
+            while sum(self._guess(atom, j) for atom, j in self.junctions.items()):
                 pass
             for m, n in self.facts.pairs:
                 self._unify(self.normal(m) - self.normal(n))

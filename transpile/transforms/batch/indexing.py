@@ -29,6 +29,7 @@ from transpile.ops.indexing import (
     spell_out,
 )
 from transpile.ops.lanes import HELPERS
+from transpile.ops.python import Named
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import RESHAPE, TRANSPOSE
 from transpile.transforms.batch import elementwise
@@ -121,6 +122,23 @@ def _mask_level(b: Batcher, mask: Batched) -> tuple[Level, Var, list[Value]]:
         rest.insert(0, b.emit(GETITEM, b.call(rt.row_numbers, INDICES, lengths), (first,)))
     level = b.row_level(named(counts, "lengths"))
     return level, whole, [Batched(numbers, Form.DENSE, level, INT) for numbers in rest]
+
+
+def nonzero(b: Batcher, node: Node) -> list[Value]:
+    """`np.nonzero` and `np.flatnonzero`, which the frontend keeps as calls."""
+    function, *args = node.args
+    flat = function == Named("numpy", "flatnonzero")
+    if not (flat or function == Named("numpy", "nonzero")) or type(args[0]) is not Var:
+        raise Unbatchable
+    mask = b.compact(b.get(args[0]))
+    if mask.form not in (Form.DENSE, Form.PACKED) or mask.type.rank != len(node.results):
+        raise Unbatchable
+    if mask.type.kind != "b":
+        dense = mask.form is Form.DENSE
+        test = b.cast(mask.var if dense else b.rows(mask), np.dtype(bool))
+        mask = b.dense(test) if dense else b.packed(test, b.lengths(mask))
+    level, _, numbers = b.remember(("mask", mask.var, b.level), lambda: _mask_level(b, mask))
+    return [b.packed(part.var, level.lengths) for part in numbers]
 
 
 def _fits_mask(b: Batcher, array: Operand, mask: Operand, axis: int) -> bool:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from transpile.errors import TranspileError
 from transpile.frontend.rules import inline
 from transpile.ir import Block, Builder, Node, Operand, Var, type_of, variables
-from transpile.ir.control import CHECKPOINT, RAISE, WRAPPERS
+from transpile.ir.control import CHECKPOINT, RAISE, STOP_GRADIENT, WRAPPERS
 from transpile.ir.nodes import clone, rename, substitute
 from transpile.ops.python import LITERAL, SINK
-from transpile.ops.shapes import BROADCAST_SIZE
+from transpile.ops.shapes import BROADCAST_SIZE, COPY
 
 
-def expanded(block: Block, mapped: set[Var], unwrap: bool) -> Block:
-    """Simpler ops for those with no batching rule, and if `unwrap`, no custom derivatives."""
+def expanded(block: Block, mapped: set[Var], unwrap: bool, uneven: Container[Var] = ()) -> Block:
+    """Simpler ops for those with no batching rule, or with a result in `uneven`.
+
+    With `unwrap`, what matters only to derivatives is left out.
+    """
     builder = Builder()
     mapping: dict[Var, Operand] = {}
     for node in block.nodes:
@@ -22,9 +27,9 @@ def expanded(block: Block, mapped: set[Var], unwrap: bool) -> Block:
             mapped.update(v for inner in node.blocks for v in inner.params)
         node = node.substitute(mapping).map_blocks(lambda inner: rename(inner, mapping))
         builder.origin = node.origin
-        simpler = _simpler(node, reached, unwrap)
+        simpler = _simpler(node, reached, unwrap, uneven)
         if simpler is None:
-            builder.add(node.map_blocks(lambda inner: expanded(inner, mapped, unwrap)))
+            builder.add(node.map_blocks(lambda inner: expanded(inner, mapped, unwrap, uneven)))
             continue
         simpler = expanded(simpler, mapped, unwrap)
         builder.nodes += simpler.nodes
@@ -35,11 +40,15 @@ def expanded(block: Block, mapped: set[Var], unwrap: bool) -> Block:
     return Block(block.params, tuple(builder.nodes), substitute(block.results, mapping))
 
 
-def _simpler(node: Node, reached: bool, unwrap: bool) -> Block | None:
+def _simpler(node: Node, reached: bool, unwrap: bool, uneven: Container[Var]) -> Block | None:
     op, builder = node.op, Builder(node.origin)
     if op in WRAPPERS and unwrap:
         return builder.block((), lambda: builder.splice(node.blocks[0], *node.args))
-    if not reached or op.expand is None or op.batch or op.elementwise or op is BROADCAST_SIZE:
+    if op is COPY or (op is STOP_GRADIENT and unwrap):
+        return Block((), (), node.args) if type_of(node.args[0]) == node.result.type else None
+    if not reached or op.expand is None or op.elementwise or op is BROADCAST_SIZE:
+        return None
+    if op.batch and node.result not in uneven:
         return None
     try:
         out = inline(builder, op.expand, *node.args, **node.kwargs)
