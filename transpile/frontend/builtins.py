@@ -51,6 +51,7 @@ from transpile.ir import Opaque, Var
 from transpile.ir.types import BOOL, OBJECT, PYTHON_NUMBERS, ZEROS, is_numeric, join
 from transpile.ops import python, registry
 from transpile.ops.elementwise import DTYPE, TO_PYTHON
+from transpile.ops.shapes import COPY
 
 INTRINSICS: dict[Any, Callable[..., Value]] = dict(trees.INTRINSICS)
 METHODS = {
@@ -405,7 +406,7 @@ def _copy(m: Machine, a: Value, order: Value = "K", subok: Value = False) -> Val
         return a if m.in_library and not m.frame.definition.name == "array" else arrays.fresh(m, a)
     layout = arrays.DENSE if order == "C" or any(v.op is arrays.BROADCAST_TO for v in a.path) else arrays.layout_of(a)
     content = arrays.read(m, a)
-    return arrays.fresh(m, m.emit(arrays.COPY, content), None if order == "F" else layout)
+    return arrays.fresh(m, m.emit(COPY, content), None if order == "F" else layout)
 
 
 def _dtype_stand_in(m: Machine, x: Value) -> Any:

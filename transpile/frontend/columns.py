@@ -229,11 +229,9 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
         m.set(owner, _update(m, now, LIST_SET, [place], item, []))
         return now.items
 
-    earlier = dict(content.items.aliases)
     for cell in cells:
         cell.home = put_back
-        for other, site in [(content.items, content.site), *earlier.items()]:
-            m.heap.link(cell, other, site)
+        m.heap.link(cell, content.items, content.site)
     return item
 
 

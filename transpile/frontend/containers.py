@@ -209,7 +209,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
         flat = Ref(whole.cell, (*whole.path, arrays.View(arrays.RESHAPE, ((-1,),))), kind)
         arrays.setitem(m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)]))
     elif is_cell(target, "dict"):
-        if m.shared_before and target.step is not None:
+        if m.shared_before >= 0 and target.step is not None:
             m.retry(("escape", target.site))
         m.set(target, Fields.of({**m.get(target).items(), key_of(m, index): value}))
     elif is_cell(target, "list"):

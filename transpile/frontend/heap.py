@@ -7,6 +7,10 @@ from typing import Any
 from transpile.frontend.values import Cell, Poison, Value
 
 
+def nowhere(machine: Any) -> None:
+    """The `home` of a cell that may be an item of a list, though it is not known which."""
+
+
 class Heap:
     def __init__(self) -> None:
         self.contents: dict[Cell, Value] = {}
@@ -44,11 +48,17 @@ class Heap:
 
     def link_all(self, a: Cell, b: Cell, site: Any) -> None:
         """Link `a` to `b`, and to whatever `b` may be."""
+        if b.home and a.kind != "items":
+            a.home = a.home or nowhere
         for other, earlier in list(b.aliases.items()):
             self.link(a, other, earlier)
         self.link(a, b, site)
 
     def poison_aliases(self, cell: Cell, spare: Cell | None = None) -> None:
-        for other, site in cell.aliases.items():
+        found = dict(cell.aliases)
+        for holder in [c for c in found if c.kind == "items"]:
+            # An item that was taken from a list may be any object that the list was given.
+            found |= {c: site for c, site in holder.aliases.items() if c is not cell and (c.home or cell.home)}
+        for other, site in found.items():
             if other is not spare and type(self.contents[other]) is not Poison:
                 self[other] = Poison(cell.name, site)

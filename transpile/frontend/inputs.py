@@ -130,6 +130,8 @@ class Inputs:
                 count = len(self.real(parent)) if (parent, "length", None) in self.guards else None
                 self.prologue.append(Node(python.PART, (whole, how, key), {"of": count}, (var,)))
             self.variables[step], self.step_of[var] = var, step
+        elif kind is not None:  # a list that was passed on before anything looked into it
+            self.variables[step].type = kind
         return self.variables[step]
 
     def child(self, parent: int, kind: str, key: Any = None, name: str = "") -> Value:
@@ -320,7 +322,7 @@ class Inputs:
     def is_live(self, parent: int, key: Any) -> bool:
         """Whether a store there is made at once, as it is where examples share the object."""
         m, site = self.m, ("live", self.route(parent), key)
-        if m.shared_before:
+        if m.shared_before >= 0:
             m.retry(site)
         return bool(m.strategies["unknown code"] or m.strategies[site])
 

@@ -85,7 +85,7 @@ class Machine(Builder):
         self.functions: dict[Definition, None] = {}  # the user's that were read
         self.transforms: list[str] = []  # those being staged, outermost first
         self.in_rule = False  # writing a derivative, which must not raise as Python floats do
-        self.shared_before = 0  # cells older than this are shared by the examples of a batch
+        self.shared_before = -1  # cells older than this are shared by the examples of a batch
         self.loop_began = 0  # when the innermost loop that stays a loop began
         self.written: set[Cell] = set()
         self.resized: Counter[Cell] = Counter()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend import arrays, columns
+from transpile.frontend.heap import nowhere
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     DEAD,
@@ -256,6 +257,7 @@ class Merger:
         layout = arrays.common_layout([c.layout for c in (cell, *sources)])
         self.changed |= layout != cell.layout
         cell.layout = layout
+        cell.home = nowhere if any(c.home for c in (cell, *sources)) else None
         self.merged[x, y], self.contents[cell] = cell, DEAD
         self.contents[cell] = self._content(cell, x, y)
         return cell

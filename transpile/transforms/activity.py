@@ -87,9 +87,13 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
     ]
     # What happens to a value after it has been lost to unknown code is no news.
     lost = reach(graph.forward, [v for node, _ in problems for v in node.results if isinstance(v.type, Opaque)])
-    causes = [p for node, p in problems if node.refusal or lost.isdisjoint(node.operands)]
+    causes = [p for node, p in problems if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))]
     refuse_all(causes or [p for _, p in problems[:1]])
     return {v for v in active if isinstance(v, Var)}
+
+
+def _only_wraps(node: Node) -> bool:
+    return node.op in (python.LITERAL, python.FORMAT, python.EFFECT, python.CALL)
 
 
 def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
@@ -160,7 +164,7 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
                 for each in node.blocks:
                     visit(each, each.results if all(flags) else ())
                 kept.update(node.operands if all(flags) and node.op in control.WRAPPERS else ())
-            elif any(flags) and not node.op.constant:
+            elif any(f and can_vary(v.type) for f, v in zip(flags, node.results)) and not node.op.constant:
                 repeats = node.op is SETITEM and may_repeat(node.args[1])
                 used_args = [a for k, a in enumerate(node.args) if k not in node.op.discards]
                 kept.update(() if repeats else variables(used_args))
