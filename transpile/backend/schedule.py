@@ -19,6 +19,7 @@ class Schedule:
     def __init__(self, block: Block) -> None:
         self.uses = count_uses(block)
         self.definers = {v: node for node in block.walk() for v in node.results}
+        self.updated = {n.args[0] for n in block.walk() if n.op.updates}
         self.consumed = {v for n in block.walk() if n.op.updates or n.op is python.STORE for v in n.operands[:1]}
         self.consumed.update(v for n in block.walk() if n.blocks for v in variables((n.args, [b.results for b in n.blocks])) if v not in block.params)
         self.folded: set[Var] = set()
@@ -91,7 +92,7 @@ class Schedule:
                 continue
             v = node.result
             self.width[v] = room
-            if not v.name and self._is_trivial(node):
+            if not v.name and v not in self.updated and self._is_trivial(node):
                 self.folded.add(v)
             elif self.uses[v] == 1 and not v.is_named:
                 waiting[v] = effects, updates if reads_arrays else None

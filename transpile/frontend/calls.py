@@ -440,7 +440,7 @@ def _library(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords)
             return enter(m, closure_of(m, function), args, kwargs)
     args, kwargs = [m.resolve(a) for a in args], {k: m.resolve(v) for k, v in kwargs.items()}
     libraries.load_rules(function)
-    if getattr(function, "__hash__", None) is None:
+    if type(function).__hash__ is None:
         return opaque.keep(m, function, args, kwargs)
     if function in builtins.INTRINSICS:
         return _or_keep(m, function, args, kwargs, lambda: _intrinsic(m, builtins.INTRINSICS[function], args, kwargs))

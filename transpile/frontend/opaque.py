@@ -142,6 +142,8 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
     if isinstance(value, BaseException):
         cls = next(c for c in type(value).__mro__ if libraries.find_name(c) and c.__module__ in ("builtins", "transpile", "numpy.linalg"))
         return call(m, python.CONSTANT_CALL, cls, [str(value.args[0]) if cls is KeyError else str(value)], Opaque(cls))
+    if type(value) is types.UnionType:
+        return real(value.__args__)
     if type(value) is frozenset:
         return call(m, python.EFFECT, set, [real(tuple(sorted(value, key=repr)))], Opaque(set))
     named = libraries.find_name(value) if is_constant(value) else None

@@ -15,7 +15,8 @@ from transpile.ir.types import BOOL
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import ADD, CAST, MAX, MIN, MULTIPLY, NEGATIVE, NOT, SUBTRACT, TO_PYTHON
 from transpile.ops.indexing import GETITEM
-from transpile.ops.shapes import BROADCAST_SIZE, DIM, SHAPE, SLICE_LENGTH, STACK, TRANSPOSE
+from transpile.ops.lists import NEW_LIST
+from transpile.ops.shapes import BROADCAST_SIZE, BROADCAST_TO, DIM, SHAPE, SLICE_LENGTH, STACK, TRANSPOSE
 from transpile.optimize.algebra import rewrite
 from transpile.optimize.dead import remove_dead
 
@@ -96,7 +97,8 @@ class Simplifier(Builder):
         kinds = tuple(v.type for v in node.results)
         key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, node.origin.errstate
         earlier = next((scope[key] for scope in self.scopes if key in scope), None)
-        if earlier is None:
+        is_blank = node.op is NEW_LIST or (node.op is BROADCAST_TO and type(node.args[0]) is not Var)
+        if earlier is None or is_blank:  # each blank is there to be filled, and would need a copy
             self.scopes[-1][key] = node.results
             self.origin = node.origin
             self.keep(node)

@@ -138,6 +138,8 @@ class Saver:
     @staticmethod
     def _with_pushes(nodes: list[Node], pushes: list[Node], params: Sequence[Var]) -> list[Node]:
         """Each value is saved as soon as it exists, before an update can overwrite it."""
+        if any(n.op is control.RECURSE for n in Block((), tuple(nodes), ()).walk()):
+            return [*nodes, *pushes]  # above what the inner calls save, since it is taken first
         by_value = {push.args[0]: push for push in pushes}
         found = [by_value[v] for v in params if v in by_value]
         for node in nodes:
