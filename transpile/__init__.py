@@ -3,11 +3,16 @@
 from transpile import tree
 from transpile.api.derivatives import grad, hvp, jvp, value_and_grad, vjp
 from transpile.api.inspection import explain, source
+from transpile.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from transpile.api.jit import jit
 from transpile.api.ragged import Ragged, ragged
+from transpile.api.shapecheck import shapecheck
 from transpile.api.vmap import vmap
 from transpile.cache.store import cache_info, clear_cache
 from transpile.errors import ShapeError, TranspileError
+from transpile.library.masking import mask
+from transpile.library.scanning import scan
+from transpile.library.specs import parse_spec
 
 __all__ = [
     "Ragged",
@@ -17,10 +22,18 @@ __all__ = [
     "clear_cache",
     "explain",
     "grad",
+    "hessian",
     "hvp",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
     "jvp",
+    "mask",
+    "parse_spec",
     "ragged",
+    "scan",
+    "shapecheck",
     "source",
     "tree",
     "value_and_grad",

@@ -23,14 +23,13 @@ from transpile_runtime.lanes_lists import (
     Lists,
     add_item,
     as_lists,
-    drop,
+    pop,
     item,
     list_rows,
     new_lists,
     push,
     set_item,
     summed_lists,
-    top,
     zeroed_lists,
 )
 from transpile_runtime.objects import as_array, call_reading, closure, expect, instance, require_copy, unpack
@@ -60,6 +59,7 @@ from transpile_runtime.ragged_rows import (
     lengths,
     max_rows,
     min_rows,
+    overwrite,
     owners,
     pack,
     packed,

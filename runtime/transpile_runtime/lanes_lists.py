@@ -132,19 +132,12 @@ def push(lists: Lists, lanes: Any, items: Any) -> Lists:
     return lists
 
 
-def top(lists: Lists, lanes: Any) -> Any:
+def pop(lists: Lists, lanes: Any) -> tuple[Lists, Any]:
     lengths = lists.lengths[lanes]
     if np.count_nonzero(lengths) < len(lengths):
         raise IndexError("pop from empty list")
-    return lists.read(lists.offsets[lanes] + lengths - 1)
-
-
-def drop(lists: Lists, lanes: Any) -> Lists:
-    lengths = lists.lengths[lanes]
-    if np.count_nonzero(lengths) < len(lengths):
-        raise IndexError("pop from empty list")
-    lists.lengths[lanes] = lengths - 1
-    return lists
+    lists.lengths[lanes] = lengths = lengths - 1
+    return lists, lists.read(lists.offsets[lanes] + lengths)
 
 
 def item(lists: Lists, lanes: Any, i: Any) -> Any:

@@ -67,6 +67,10 @@ def row_at(batch: Any, lanes: Any, i: Any) -> Any:
     return batch.offsets[lanes] + i
 
 
+def overwrite(ragged: Ragged, arrays: Any) -> None:
+    ragged.data[...] = pack(arrays, ragged.dtype, ragged.data.ndim).data
+
+
 def set_rows(ragged: Ragged, index: Any, values: Any) -> Ragged:
     ragged.data[index] = values
     return ragged

@@ -2,99 +2,182 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import transpile_runtime as rt
 
 from transpile.api.staging import as_data, is_data
 from transpile.api.vmap import Vmap
-from transpile.errors import ShapeError
+from transpile.errors import Origin, Problem, ShapeError
 from transpile.frontend import arrays, calls, columns, containers, control, opaque, static, trees
 from transpile.frontend.machine import Machine, Thrown
 from transpile.frontend.values import Ref, Value, is_array, is_cell
 from transpile.ir import Array, Block, ListOf, Node, Operand, Var
 from transpile.ir.control import MAP
 from transpile.ir.types import INT
+from transpile.ops import python
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.optimize import simplify
+from transpile.optimize.dead import remove_dead
 from transpile.transforms.batch import uneven_axes, vectorize
 from transpile.transforms.loops import replace_nodes, unwrap
 
-import transpile_runtime as rt
+# These are read by the frontend, since shapes are known only when the code runs.
 
 
-def _check_size(size: int, other: int, first: str, second: str) -> None:
+def _check_size(size: int, other: int, first: str, shape: Any, second: str, its: Any) -> None:
     if size != other:
-        raise ShapeError(f"vmap needs one batch size, but {first} has {size} and {second} has {other}")
+        raise ValueError(f"vmap needs one batch size, but {first} {shape} and {second} {its}")
 
 
-def _with_axes(m: Machine, change: Any, axes: Value, tree: Value, path: str) -> Value:
+def _no_such_axis(path: str, axis: int, shape: Any) -> None:
+    raise ValueError(f"vmap cannot map `{path}` along axis {axis}: it has shape {shape}")
+
+
+class _Mapped(NamedTuple):
+    """A leaf of the arguments, and its part for one example."""
+
+    path: str
+    leaf: Value
+    axis: int
+    whole: Value  # with the batch first
+    operand: Operand
+    item: Var
+    value: Value
+
+    def size(self, m: Machine) -> tuple[Value, str, Value]:
+        """The batch size, and words and a value that tell the user of it."""
+        size = containers.length(m, self.whole)
+        if _is_ragged(self.leaf):
+            return size, f"`{self.path}` has length", size
+        along = f" (mapped along axis {self.axis})" if self.axis else ""
+        return size, f"`{self.path}`{along} has shape", arrays.shape(m, self.leaf)
+
+
+def _is_ragged(value: Value) -> bool:
+    return is_cell(value, "list") and value.cls is rt.Ragged
+
+
+def _with_axes(
+    m: Machine, change: Callable[..., Value], axes: Value, tree: Value, path: str, option: str
+) -> Value:
     """`change(path, leaf, axis)` for each leaf, where `axes` is a prefix of the tree."""
     tree = m.resolve(tree)
-    if axes is None:
-        return change(path, tree, None)
-    if is_cell(tree, "list") and tree.cls is rt.Ragged:
-        return change(path, tree, axes)
-    node = trees.level(m, tree)
-    if type(axes) is int:
-        parts = [axes] * len(node.items) if node else None
+    if axes is None and option == "in_axes":
+        return tree
+    node = None if _is_ragged(tree) else trees.level(m, tree)
+    if axes is None or type(axes) is int:
+        if node is None:
+            return change(path, tree, axes)
+        parts = [axes] * len(node.items)
     else:
         given = trees.level(m, axes)
-        if node is None or given is None or sorted(given.labels) != sorted(node.labels):
-            raise ValueError(f"the axes given to vmap do not fit the structure of {path}")
-        parts = [given.items[given.labels.index(label)] for label in node.labels]
-    if node is None or parts is None:
-        return change(path, tree, axes)
-    return node.rebuild([_with_axes(m, change, a, x, path + k) for a, x, k in zip(parts, node.items, node.labels)])
+        assert given is not None
+        if node is None or not _fits(given, node):
+            raise ValueError(
+                f"{option} has {_summary(m, axes, given)} for `{path}`, which is "
+                f"{_summary(m, tree, node)}; it must be an integer, None, or a prefix of the tree"
+            )
+        by_label = dict(zip(given.labels, given.items, strict=True))
+        parts = [by_label[k] for k in node.labels] if node.labels[:1] and node.labels[0] in by_label else given.items
+    rows = zip(parts, node.items, node.labels, strict=True)
+    return node.rebuild([_with_axes(m, change, a, x, path + k, option) for a, x, k in rows])
 
 
-def vmap(m: Machine, options: Vmap, function: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
-    start = m.moment()
-    names = [*calls.signature(m, function).parameters, *(f"argument {k}" for k in range(len(args)))]
-    in_axes = static.adopt(m, options.in_axes)
-    if type(in_axes) is tuple and len(in_axes) != len(args):
-        raise ValueError(f"in_axes has {len(in_axes)} entries, but the call has {len(args)} positional arguments")
-    mapped: list[tuple[str, Value, Operand, Var, Value]] = []
+def _fits(axes: trees.Node, node: trees.Node) -> bool:
+    """A plain tuple of axes also serves for a named tuple."""
+    if axes.kind is tuple and isinstance(node.kind, type) and issubclass(node.kind, tuple):
+        return len(axes.items) == len(node.items)
+    return sorted(axes.labels) == sorted(node.labels)
 
-    def enter(path: str, leaf: Value, axis: int | None) -> Value:
-        if axis is None:
-            return leaf
-        if is_cell(leaf, "list"):
-            whole, operand = leaf, m.get(leaf).pattern
-            first = m.emit(LIST_GET, operand, 0)
-        else:
-            leaf = as_data(m, leaf)
-            rank = arrays.type_of(leaf).rank if is_array(leaf) else 0
-            if not rank or not -rank <= axis < rank:
-                raise ShapeError(f"vmap cannot map `{path}` along axis {axis}: it is {opaque.describe(m, leaf)}")
-            whole = calls.call(m, np.moveaxis, [leaf, axis, 0])
-            operand = arrays.read(m, whole)
-            first = m.emit(GETITEM, operand, (0,))
-        item = Var(first.type)
-        m.bindings.append(m.nodes.pop().replace(results=(item,)))
-        value = arrays.wrap(m, item)
-        mapped.append((path, whole, operand, item, value))
-        return value
 
-    given = [_with_axes(m, enter, in_axes[k] if type(in_axes) is tuple else in_axes, x, names[k]) for k, x in enumerate(args)]
-    keywords = {key: _with_axes(m, enter, 0, x, key) for key, x in kwargs.items()}
-    sizes = [("axis_size", options.axis_size)] * (options.axis_size is not None)
-    sizes += [(f"`{path}`", containers.length(m, whole)) for path, whole, *_ in mapped]
+def _summary(m: Machine, value: Value, node: trees.Node | None) -> str:
+    if node is None or node.kind is None:
+        return "a Ragged" if _is_ragged(value) else "None" if node else opaque.describe(m, value)
+    return f"a {node.kind.__name__} with {', '.join(node.labels) or 'no items'}"
+
+
+def _enter(m: Machine, path: str, leaf: Value, axis: int) -> _Mapped:
+    if _is_ragged(leaf):
+        if axis != 0:
+            raise ValueError(f"`{path}` is a Ragged, which vmap maps only along axis 0, not {axis}")
+        whole, operand = leaf, m.get(leaf).pattern
+        first = m.emit(LIST_GET, operand, 0)
+    else:
+        leaf = as_data(m, leaf)
+        if not is_array(leaf):
+            raise ValueError(
+                f"vmap cannot map `{path}`, which is {opaque.describe(m, leaf)}. Give it None in "
+                "in_axes if all examples share it."
+            )
+        rank = arrays.type_of(leaf).rank
+        if rank is None and axis != 0:
+            m.refuse(f"the rank of `{path}` is not known here.", "Map it along axis 0.")
+        if rank is not None and not -rank <= axis < rank:
+            calls.call(m, _no_such_axis, [path, axis, arrays.shape(m, leaf)])
+        whole = calls.call(m, np.moveaxis, [leaf, axis, 0]) if axis else leaf
+        operand = arrays.read(m, whole)
+        first = m.emit(GETITEM, operand, (0,))
+    item = Var(first.type)
+    m.bindings.append(m.nodes.pop().replace(results=(item,)))
+    return _Mapped(path, leaf, axis, whole, operand, item, arrays.wrap(m, item, _layout(whole)))
+
+
+def _layout(whole: Value) -> Any:
+    return arrays.layout_of(whole) if type(whole) is Ref else None
+
+
+def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) -> Operand:
+    sizes = [(axis_size, "axis_size is", axis_size)] * (axis_size is not None)
+    sizes += [part.size(m) for part in mapped]
     if not sizes:
-        raise ValueError("vmap needs at least one mapped argument, or axis_size")
-    for path, size in sizes[1:]:
-        calls.call(m, _check_size, [sizes[0][1], size, sizes[0][0], path])
+        raise ValueError("vmap has nothing to map: give an array an axis in in_axes, or pass axis_size")
+    for size, *told in sizes[1:]:
+        calls.call(m, _check_size, [sizes[0][0], size, *sizes[0][1:], *told])
+    return sizes[0][0]
 
-    rows: list[Operand] = []
-    written: list[tuple[Value, int]] = []
+
+def _write_back(m: Machine, part: _Mapped, batch: Var) -> None:
+    if not _is_ragged(part.leaf):
+        return arrays.write(m, part.whole, (...,), batch)
+    held = m.get(part.leaf)
+    m.heap[part.leaf] = replace(held, pattern=batch, version=object())
+    if part.leaf.step is not None and "derivative" not in m.transforms:
+        opaque.call(m, python.SINK, rt.overwrite, [m.inputs.variable(part.leaf.step), batch], None)
+
+
+def vmap(
+    m: Machine, options: Vmap, function: Value, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
+    start, mapped = m.moment(), list[_Mapped]()
+    params = calls.signature(m, function).parameters.values()
+    names = [p.name for p in params if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    names += [f"args[{k}]" for k in range(len(names), len(args))]
+    in_axes = static.adopt(m, options.in_axes)
+    if type(in_axes) is not tuple:
+        in_axes = (in_axes,) * len(args)
+    if len(in_axes) != len(args):
+        raise ValueError(
+            f"in_axes has {len(in_axes)} entries, but the call has {len(args)} positional arguments"
+        )
+
+    def enter(path: str, leaf: Value, axis: int) -> Value:
+        mapped.append(_enter(m, path, leaf, axis))
+        return mapped[-1].value
+
+    given = [_with_axes(m, enter, *row, "in_axes") for row in zip(in_axes, args, names)]
+    keywords = {key: _with_axes(m, enter, 0, x, key, "in_axes") for key, x in kwargs.items()}
+    size, written = _batch_size(m, mapped, options.axis_size), list[_Mapped]()
 
     def body() -> Value:
-        result = trees.tree_map(m, lambda path, leaf: as_data(m, leaf), calls.call(m, function, given, keywords), open_lists=False)
-        changed = [(whole, value) for _, whole, _, item, value in mapped if type(value) is Ref and m.get(value.cell) is not item]
-        written[:] = [(whole, k) for k, (whole, _) in enumerate(changed)]
-        found = [value for _, value in changed] + [x for x in trees.leaves(m, result, False) if is_data(x)]
+        result = calls.call(m, function, given, keywords)
+        result = _with_axes(m, lambda path, leaf, _: _result(m, leaf), 0, result, "", "out_axes")
+        written[:] = [p for p in mapped if type(p.value) is Ref and m.get(p.value.cell) is not p.item]
+        found = [p.value for p in written] + [x for x in trees.leaves(m, result) if is_data(x)]
         return tuple(arrays.read(m, x) for x in found), result
 
     outer, m.shared_before = m.shared_before, start
@@ -103,48 +186,107 @@ def vmap(m: Machine, options: Vmap, function: Value, args: list[Value], kwargs: 
     finally:
         m.shared_before = outer
     rows, result = side.value if side.reached else ((), None)
-    block = simplify(Block((Var(INT), *(item for *_, item, _ in mapped)), tuple(side.nodes), tuple(rows)))
+    block = simplify(Block((Var(INT), *(p.item for p in mapped)), tuple(side.nodes), tuple(rows)))
     if "derivative" not in m.transforms:
         block = replace_nodes(block, unwrap)
-    stacked = _map(m, sizes[0][1], [operand for _, _, operand, *_ in mapped], block)
+    ragged = {k for k, part in enumerate(written) if _is_ragged(part.leaf)}
+    batches, varying = stack_rows(m, size, [p.operand for p in mapped], block, ragged=ragged)
     if not side.reached:
-        raise Thrown(m.origin)
-    for whole, k in written:
-        arrays.write(m, whole, (...,), stacked[k])
+        raise Thrown(m.origin, ValueError("the function that vmap was given always raises"))
+    for part, batch in zip(written, batches):
+        _write_back(m, part, batch)
     for cell, content in side.changes.items():
         if cell.born >= start:
             m.heap[cell] = content
-    remaining = iter(stacked[len(written) :])
+    remaining = iter(list(zip(block.results, batches, varying, strict=True))[len(written) :])
 
     def leave(path: str, leaf: Value, axis: int | None) -> Value:
         if not is_data(leaf):
             return leaf
-        batch = next(remaining)
-        if isinstance(batch.type, ListOf):
-            return columns.of_list(m, batch, rt.Ragged)
+        row, batch, varies = next(remaining)
         if axis is None:
-            return containers.getitem(m, arrays.wrap(m, batch), 0)
-        return calls.call(m, np.moveaxis, [arrays.wrap(m, batch), 0, axis])
+            if varies:
+                raise ValueError(f"out_axes has None for `{path}`, which depends on the example")
+            return _shared(m, block, row, batch)
+        if isinstance(batch.type, ListOf):
+            if axis != 0:
+                raise ShapeError(f"`{path}` is a Ragged, so its out_axes must be 0, not {axis}.")
+            return columns.of_list(m, batch, rt.Ragged)
+        if axis and not -(batch.type.rank or 0) <= axis < (batch.type.rank or 0):
+            raise ValueError(
+                f"out_axes has {axis} for `{path}`, which has {batch.type.rank} axes with the batch"
+            )
+        value = arrays.wrap(m, batch)
+        return calls.call(m, np.moveaxis, [value, 0, axis]) if axis else value
 
-    return _with_axes(m, leave, static.adopt(m, options.out_axes), result, "the result")
+    return _with_axes(m, leave, static.adopt(m, options.out_axes), result, "result", "out_axes")
 
 
-def _map(m: Machine, size: Operand, operands: Sequence[Operand], block: Block, once: bool = False) -> Sequence[Operand]:
-    """The stacked results of a block. One whose leading size depends on the example is a list."""
+def _result(m: Machine, leaf: Value) -> Value:
+    leaf = as_data(m, leaf)
+    if _is_ragged(leaf):
+        raise ShapeError(
+            "vmap cannot stack results that are Ragged themselves.\nReduce or pad them first."
+        )
+    if not is_data(leaf) and not (isinstance(leaf, str) or static.is_constant(leaf)):
+        m.refuse(
+            f"the function that vmap was given returns {opaque.describe(m, leaf)}, which cannot "
+            "be stacked.",
+            "Return a tree of numbers and arrays, or register its class with tp.tree.register.",
+        )
+    return leaf
 
-    def node(ragged: Sequence[bool]) -> Node:
-        kinds = [arrays.type_of(row) for row in block.results]
-        types = [
-            ListOf(kind) if listed else Array(kind.dtype, None if kind.rank is None else kind.rank + 1)
-            for kind, listed in zip(kinds, ragged, strict=True)
+
+def _shared(m: Machine, block: Block, row: Operand, batch: Var) -> Value:
+    """A result that is the same for all examples."""
+    pure = tuple(node for node in block.nodes if not node.has_effect)
+    alone = remove_dead(Block((), pure, (row,)))
+    if block.defined.isdisjoint(alone.free):
+        return arrays.wrap(m, m.splice(alone)[0])
+    return containers.getitem(m, arrays.wrap(m, batch), 0)
+
+
+def stack_rows(
+    m: Machine,
+    size: Operand,
+    operands: Sequence[Operand],
+    block: Block,
+    *,
+    once: bool = False,
+    ragged: Any = (),
+) -> tuple[Sequence[Any], list[bool]]:
+    """Map a block. Gives its stacked results, and whether each depends on the example.
+
+    One whose leading size can depend on the example, or whose position is in `ragged`, is a list.
+    """
+
+    def node(lists: Sequence[bool]) -> Node:
+        made = [
+            Var(ListOf(t) if listed else Array(t.dtype, None if t.rank is None else t.rank + 1))
+            for t, listed in zip(map(arrays.type_of, block.results), lists, strict=True)
         ]
-        return Node(MAP, (size, tuple(operands), ()), {}, tuple(map(Var, types)), (block,), m.origin)
+        for v, row in zip(made, block.results, strict=True):
+            if type(row) is Var:
+                v.take_name(row)
+        return Node(MAP, (size, tuple(operands), ()), {}, tuple(made), (block,), m.origin)
 
     uneven = uneven_axes(m, node([False] * len(block.results)))
-    if any(any(axes[1:]) for axes in uneven):
-        raise ShapeError("an axis of the result other than the first depends on the example; pad it")
-    made = node([any(axes) for axes in uneven])
+    for row, axes in zip(block.results, uneven, strict=True):
+        if axes and any(axes[1:]):
+            raise ShapeError(
+                Problem(
+                    _origin_of(row, block) or m.origin,
+                    f"the size of axis {axes.index(True, 1)} of a result of vmap depends on the "
+                    "example, which only that of the first axis may.",
+                    "Pad it to a fixed size, or reduce it.",
+                )
+            )
+    made = node([any(axes or ()) or k in ragged for k, axes in enumerate(uneven)])
     results = vectorize(m, made, once=once)
     if results is None:
         m.add(made)
-    return made.results if results is None else results
+    return made.results if results is None else results, [axes is not None for axes in uneven]
+
+
+def _origin_of(row: Operand, block: Block) -> Origin | None:
+    return next((node.origin for node in block.nodes if row in node.results), None)

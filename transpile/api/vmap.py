@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
+from transpile import tree
 from transpile.api.transformed import Transform, decorator, transformed
 
 
@@ -31,4 +33,20 @@ def vmap(f: Callable[..., Any] | None = None, /, in_axes: Any = 0, *, out_axes: 
 
     Axes are integers, `None`, or tree prefixes of those. Keyword arguments are mapped on axis 0.
     """
-    return transformed(Vmap(tuple(in_axes) if isinstance(in_axes, list) else in_axes, out_axes, axis_size), f)
+    in_axes = _checked(tuple(in_axes) if isinstance(in_axes, list) else in_axes, "in_axes")
+    if axis_size is not None:
+        axis_size = _integer(axis_size, "axis_size must be an integer")
+        if axis_size < 0:
+            raise ValueError(f"axis_size cannot be negative, but it is {axis_size}")
+    return transformed(Vmap(in_axes, _checked(out_axes, "out_axes"), axis_size), f)
+
+
+def _integer(value: Any, requirement: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{requirement}, not {value!r:.80}")
+    return int(value)
+
+
+def _checked(axes: Any, option: str) -> Any:
+    """A private copy of a tree of axes."""
+    return tree.map(lambda axis: _integer(axis, f"{option} must hold integers and None"), axes)

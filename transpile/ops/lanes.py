@@ -20,17 +20,19 @@ def _declare(module: Any, prefix: str, names: str, **rules: Any) -> None:
         HELPERS[function] = Op(f"{prefix}.{name}", function, **rules)
 
 
-_declare(np, "np", "flatnonzero nonzero count_nonzero")
+# Unlike `DIM`, this is never rewritten as a count of the mask that the lanes came from.
+HELPERS[len] = Op("len", len)
+_declare(np, "np", "flatnonzero nonzero")
 _declare(
     rt,
     "rt",
     """schedule unzip stacked first_size lengths owners row_numbers row_at range_lengths
     slice_lengths slice_positions slice_rows common_lengths reshaped_lengths checked_lengths
     join_rows sum_rows prod_rows max_rows min_rows any_rows all_rows argmax_rows argmin_rows
-    along_rows new_lists as_lists list_rows top item zeroed_lists summed_lists""",
+    along_rows new_lists as_lists list_rows item zeroed_lists summed_lists""",
 )
 _declare(rt, "rt", "take each repeated packed pack rows stretch unstretch", view=True)
-_declare(rt, "rt", "put set_rows add_rows push drop set_item add_item", updates=True)
+_declare(rt, "rt", "put set_rows add_rows push pop set_item add_item", updates=True)
 _declare(rt, "rt", "check_mask", effect=True)
 
 LANE_OPS = frozenset(HELPERS.values())

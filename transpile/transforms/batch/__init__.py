@@ -35,11 +35,14 @@ def _facts(before: Sequence[Node]) -> Meetings:
     return Meetings(Block((), tuple(before), ()))
 
 
-def uneven_axes(builder: Builder, node: Node) -> list[list[bool]]:
-    """For each axis of each of a map's rows, whether its size can depend on the example."""
+def uneven_axes(builder: Builder, node: Node) -> list[list[bool] | None]:
+    """For each axis of each of a map's rows, whether its size can depend on the example.
+
+    A row that all examples share has `None`.
+    """
     node = _prepared(node, unwrap=True)
     plan = Plan(node, _facts(builder.nodes), hopeful=True)
-    return [plan.uneven(row) if plan.is_mapped(row) else [] for row in Map.of(node).rows]
+    return [plan.uneven(row) if plan.is_mapped(row) else None for row in Map.of(node).rows]
 
 
 def vectorize(builder: Builder, node: Node, *, once: bool = False) -> tuple[Operand, ...] | None:

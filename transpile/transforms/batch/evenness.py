@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
-from transpile.ir import Node, Var, sizes
+from transpile.ir import Node, Var, array_type, sizes
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import UNDEFINED_SIZE, Atom, Poly, Size, is_undefined, variables_of
+from transpile.ops.reductions import SUM
 
 
 class Meetings(Facts):
@@ -32,6 +33,11 @@ class Meetings(Facts):
     def equate(self, m: Size, n: Size) -> Size:
         self.pairs[m, n] = None
         return super().equate(m, n)
+
+    def infer(self, node: Node) -> None:
+        super().infer(node)
+        if node.op is SUM and array_type(node.args[0]).kind == "b" and not node.kwargs:
+            self.values[node.result] = sizes.symbol("count", node.args[0])
 
     def look_at(self, node: Node) -> None:
         self.pairs = {}

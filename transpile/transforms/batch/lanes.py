@@ -12,19 +12,21 @@ import numpy as np
 import transpile_runtime as rt
 
 from transpile.frontend.rules import inline
-from transpile.ir import Array, Builder, ListOf, Node, Op, Opaque, Operand, Type, Var, type_of
+from transpile.ir import Array, Builder, ListOf, Node, Op, Operand, Type, Var, type_of
 from transpile.ir.facts import axes
 from transpile.ir.nodes import frozen, map_variables
+from transpile.ir.types import BOOL, INT
 from transpile.ops import lists
 from transpile.ops.creation import ARANGE
-from transpile.ops.elementwise import CAST, TO_PYTHON
+from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM, SETITEM
 from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import BROADCAST_TO, DIM
 from transpile.transforms.batch.plan import Form, Plan
 
 INDICES = Array(np.dtype(np.intp), 1)
-RAGGED, LISTS = Opaque(rt.Ragged), Opaque(rt.Lists)
+# To the backend, a `Ragged` or a `Lists` is a vector that is copied and updated like any other.
+RAGGED = LISTS = Array(None, 1)
 ALL = slice(None)
 
 
@@ -154,7 +156,7 @@ class Lanes:
     # Levels
 
     def subset(self, lanes: Var, name: str) -> Level:
-        return Level(self.emit(DIM, lanes, 0), self.level, lanes, name)
+        return Level(self.call(len, INT, lanes), self.level, lanes, name)
 
     def row_level(self, lengths: Operand, owners: Operand = None) -> Level:
         """A level with so many lanes for each of the current one's."""
@@ -191,7 +193,7 @@ class Lanes:
         return False
 
     def nonempty(self, level: Level) -> Operand:
-        return self.emit(TO_PYTHON, level.size, bool)
+        return self.call(len, BOOL, level.lanes)
 
     # Reading
 

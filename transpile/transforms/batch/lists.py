@@ -10,6 +10,7 @@ import transpile_runtime as rt
 from transpile.ir import ListOf, Node, Operand, Var
 from transpile.ops import lists
 from transpile.ops.indexing import GETITEM
+from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import DIM, RESHAPE, TRANSPOSE
 from transpile.transforms.batch.lanes import (
     LISTS,
@@ -59,27 +60,22 @@ def change(b: Batcher, node: Node) -> Value:
     return b.updated(xs, b.emit(node.op, xs.var, *index, item))
 
 
-def _read(b: Batcher, xs: Batched, helper: Any, *index: Operand) -> Batched:
-    assert xs.items is not None
-    kind = xs.type.item
-    var = b.call(helper, held_as(kind, xs.items), xs.var, b.lanes_in(xs.home), *index)
-    return b.here(var, xs.items, kind)
-
-
 def _pop(b: Batcher, node: Node) -> list[Value]:
     xs = b.writable(node, node.args[0], node.result)
     if xs.form is Form.STEPS:
         rest, last = b.emit(lists.POP, xs.var)
         return [b.updated(xs, rest), b.here(last, xs.items, xs.type.item)]
-    item = _read(b, xs, rt.top)
-    return [b.updated(xs, b.call(rt.drop, LISTS, xs.var, b.lanes_in(xs.home))), item]
+    kinds = LISTS, held_as(xs.type.item, xs.items)
+    rest, last = b.builder.node(HELPERS[rt.pop], (xs.var, b.lanes_in(xs.home)), kinds)
+    return [b.updated(xs, rest), b.here(last, xs.items, xs.type.item)]
 
 
 def _get(b: Batcher, node: Node) -> Value:
     xs, i = b.get(node.args[0]), b.per_lane(b.get(node.args[1]))
     kind = node.result.type
     if form_of(xs) is Form.LISTS:
-        return _read(b, xs, rt.item, i)
+        var = b.call(rt.item, held_as(kind, xs.items), xs.var, b.lanes_in(xs.home), i)
+        return b.here(var, xs.items, kind)
     if form_of(xs) is Form.STEPS:
         return Batched(b.emit(lists.LIST_GET, xs.var, i), xs.items, xs.home, kind)
     if form_of(xs) is not Form.SHARED:

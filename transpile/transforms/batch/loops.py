@@ -12,7 +12,7 @@ from transpile.ir import Block, ListOf, Node, Operand, Var, type_of
 from transpile.ir.control import LOOP, RECURSE, RECURSIVE, Loop, Map
 from transpile.ir.types import INT
 from transpile.ops.creation import ARANGE
-from transpile.ops.elementwise import ADD, MULTIPLY, SUBTRACT, TO_PYTHON
+from transpile.ops.elementwise import ADD, MULTIPLY, SUBTRACT
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.ops.registry import OPS
@@ -147,7 +147,7 @@ class _Dwindling(_Apart):
         done = b.emit(ADD, done, 1)
         counts = b.write(Batched(counts, Form.DENSE, self.outer, INT), done).var
         live = live if go is True else named(b.emit(GETITEM, live, (go,)), "live")
-        return b.emit(TO_PYTHON, b.emit(DIM, live, 0), bool), [live, done, counts]
+        return b.nonempty(b.subset(live, "live")), [live, done, counts]
 
     def trips(self, count: Var, own: list[Var]) -> Value:
         return self.b.dense(own[2], INT)

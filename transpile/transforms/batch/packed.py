@@ -10,6 +10,7 @@ import numpy as np
 import transpile_runtime as rt
 
 from transpile.ir import Array, Node, Op, Operand, array_type
+from transpile.ir.sizes import never_negative
 from transpile.ops.creation import ARANGE
 from transpile.ops.elementwise import ADD, MULTIPLY
 from transpile.ops.indexing import GETITEM
@@ -72,8 +73,9 @@ def _shared(b: Batcher, sizes: Any) -> Any:
 def _lengths(b: Batcher, size: Operand) -> Operand:
     """A leading size that an op is given, for each example."""
     lengths = b.array(b.get(size))
-    node = b.plan.graph.defs.get(size)
-    return lengths if node and node.op is DIM else b.call(rt.checked_lengths, INDICES, lengths)
+    if never_negative(b.plan.facts.value(size)):
+        return b.cast(lengths, INDICES.dtype)
+    return b.call(rt.checked_lengths, INDICES, lengths)
 
 
 def _axis(node: Node, default: Any) -> Any:
