@@ -23,12 +23,13 @@ from transpile.frontend import calls, trees
 from transpile.frontend.machine import Machine
 from transpile.frontend.rules import inline
 from transpile.frontend.values import Value
-from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, array_type, type_of
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, type_of
 from transpile.ir.control import RAISE
 from transpile.ir.nodes import clone
 from transpile.ir.types import INT
 from transpile.optimize import simplify
 from transpile.transforms import linear
+from transpile.transforms.batch.plan import is_regular
 from transpile.transforms.forward import forward
 from transpile.transforms.loops import replace_nodes, unwrap
 from transpile.transforms.reverse import reverse
@@ -128,7 +129,7 @@ def _jacobian(
 
     trace.run((function, *args, *kwargs.values()), call)
     kinds: list[Any] = [type_of(x) for x in (*trace.inputs, *trace.outputs)]
-    if any(isinstance(kind, ListOf) or None in (kind.rank, kind.dtype) for kind in kinds):
+    if any(not is_regular(kind) for kind in kinds):
         m.refuse(
             "a Jacobian needs the rank and the dtype of each argument and result, and one is not "
             "known before the function runs.",

@@ -27,15 +27,21 @@ def mask(f: Callable[..., Any], /, in_shapes: Any, out_shape: Any) -> Callable[.
     texts, inputs = spec_leaves(in_shapes, arguments=True)
     out_texts, outputs = spec_leaves(out_shape)
     _check_outputs(texts, out_texts)
-    # Private copies, in which the compiler can see the structure.
-    in_shapes = structure.unflatten(inputs, texts)
-    out_shape = structure.unflatten(outputs, out_texts)
+    return Masked(f, structure.unflatten(inputs, texts), structure.unflatten(outputs, out_texts))
 
-    @functools.wraps(f)
-    def masked(padded_args: Any, sizes: Any) -> Any:
-        return _run(f, in_shapes, out_shape, padded_args, sizes)
 
-    return masked
+class Masked:
+    """A function of padded arguments and their logical sizes."""
+
+    def __init__(self, function: Callable[..., Any], in_shapes: Any, out_shape: Any) -> None:
+        self.function, self.in_shapes, self.out_shape = function, in_shapes, out_shape
+
+    @property
+    def __name__(self) -> str:
+        return f"{getattr(self.function, '__name__', 'function').strip('<>')}_masked"
+
+    def __call__(self, padded_args: Any, sizes: Any) -> Any:
+        return _run(self.function, self.in_shapes, self.out_shape, padded_args, sizes)
 
 
 def _terms(size: Size) -> Terms:

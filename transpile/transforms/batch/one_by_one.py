@@ -18,7 +18,7 @@ from transpile.ops.lists import LIST_GET
 from transpile.ops.python import CALLS, Named
 from transpile.transforms.batch.graph import open_calls
 from transpile.transforms.batch.lanes import Batched, Unbatchable, Value, form_of, held_as
-from transpile.transforms.batch.plan import Form
+from transpile.transforms.batch.plan import Form, is_regular
 
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
@@ -178,7 +178,7 @@ def _why(node: Node) -> Iterator[str]:
         yield "each example may raise by itself in `try`"
     elif node.has_effect:
         yield f"{name} has side effects"
-    elif any(isinstance(kind, Array) and None in (kind.dtype, kind.rank) for kind in kinds):
+    elif any(isinstance(kind, Array) and not is_regular(kind) for kind in kinds):
         yield f"{name} works on a value whose dtype or rank is known only at run time"
     elif node.op in CALLS or not (node.op.batch or node.op.elementwise or node.op.updates):
         yield f"{name} has no batching rule for these operands"
