@@ -98,6 +98,8 @@ class FunctionWriter:
         """The line of source that a backward step comes from, when it is a new one."""
         if origin is None or not origin.backward or origin.statement in ("", self.comment):
             return []
+        if origin.statement.startswith(("for ", "while ", "if ", "elif ")):  # the code says as much
+            return []
         self.comment = origin.statement
         comment = Comment(origin.statement)
         comment.origin = origin

@@ -30,10 +30,15 @@ def write_raise(m: Machine, thrown: Thrown) -> None:
 
 def splitting(m: Machine, run: Thunk) -> Value:
     """`run()`, once for each side of any choice that it needs to see through."""
-    rollback = m.checkpoint()
+    rollback, count = m.checkpoint(), len(m.nodes)
     try:
         return run()
     except Split as split:
+        if any(split.flag in node.results for node in m.nodes[count:]):
+            m.refuse(
+                "the form of this value (its type, rank or structure) depends on the data.",
+                "Assign it to a variable first, or give it one form on every path.",
+            )
         rollback()
         flag = split.flag
     return branch(m, flag, run, run)

@@ -76,13 +76,19 @@ def point_at(m: Machine, node: Any) -> None:
         m.origin = m.origin._replace(file=file.name, line=line, function=definition.name, text=text, span=span)
 
 
+def apply(m: Machine, node: Any, operation: Callable[..., Value], *operands: Any) -> Value:
+    """An operation at this place, on each alternative of its operands."""
+    point_at(m, node)
+    return control.splitting(m, lambda: operation(m, *operands))
+
+
 def test(m: Machine, node: Any) -> Any:
     """The truth of an expression."""
     if type(node) is gast.BoolOp:
         return _short_circuit(m, node, test)
     if type(node) is gast.UnaryOp and type(node.op) is gast.Not:
         return control.negate(m, test(m, node.operand))
-    return control.splitting(m, lambda: operators.truth(m, evaluate(m, node)))
+    return operators.truth(m, control.splitting(m, lambda: evaluate(m, node)))
 
 
 def find_cell(m: Machine, name: str) -> Cell | None:
@@ -165,17 +171,14 @@ def _binary(m: Machine, node: Any) -> Value:
     value = evaluate(m, node)
     for step in reversed(spine):
         right = evaluate(m, step.right)
-        point_at(m, step)
-        value = operators.binary(m, BINARY[type(step.op)], value, right)
+        value = apply(m, step, operators.binary, BINARY[type(step.op)], value, right)
     return value
 
 
 def _unary(m: Machine, node: Any) -> Value:
     if type(node.op) is gast.Not:
         return test(m, node)
-    value = evaluate(m, node.operand)
-    point_at(m, node)
-    return operators.unary(m, UNARY[type(node.op)], value)
+    return apply(m, node, operators.unary, UNARY[type(node.op)], evaluate(m, node.operand))
 
 
 def _short_circuit(m: Machine, node: Any, read: Callable[[Machine, Any], Value], k: int = 0) -> Value:
@@ -194,10 +197,10 @@ def _compare(m: Machine, node: Any, left: Value = DEAD, k: int = 0) -> Value:
     right, kind = evaluate(m, node.comparators[k]), type(node.ops[k])
     point_at(m, node)
     if kind in COMPARISONS:
-        result = operators.compare(m, COMPARISONS[kind], left, right)
+        result = apply(m, node, operators.compare, COMPARISONS[kind], left, right)
     else:
         is_identity = kind in (gast.Is, gast.IsNot)
-        result = operators.identical(m, left, right) if is_identity else containers.contains(m, right, left)
+        result = operators.identical(m, left, right) if is_identity else apply(m, node, containers.contains, right, left)
         result = operators.truth(m, result)
         result = control.negate(m, result) if kind in (gast.IsNot, gast.NotIn) else result
     if k == len(node.ops) - 1:
@@ -213,7 +216,7 @@ def _conditional(m: Machine, node: Any) -> Value:
 
 
 def _call(m: Machine, node: Any) -> Value:
-    function = m.resolve(evaluate(m, node.func))
+    function = m.narrow(evaluate(m, node.func))
     if function is super and not node.args:
         first = m.frame.definition.outermost.node.args
         owner = m.get(find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
@@ -235,8 +238,7 @@ def _call(m: Machine, node: Any) -> Value:
         if repeated := kwargs.keys() & more.keys():
             m.throw(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
         kwargs |= more
-    point_at(m, node)
-    return calls.call(m, function, args, kwargs)
+    return apply(m, node, calls.call, function, args, kwargs)
 
 
 def mangled(m: Machine, name: str) -> str:
@@ -245,15 +247,11 @@ def mangled(m: Machine, name: str) -> str:
 
 
 def _attribute(m: Machine, node: Any) -> Value:
-    owner = evaluate(m, node.value)
-    point_at(m, node)
-    return objects.get(m, owner, mangled(m, node.attr))
+    return apply(m, node, objects.get, evaluate(m, node.value), mangled(m, node.attr))
 
 
 def _subscript(m: Machine, node: Any) -> Value:
-    value, index = evaluate(m, node.value), evaluate(m, node.slice)
-    point_at(m, node)
-    return containers.getitem(m, value, index)
+    return apply(m, node, containers.getitem, evaluate(m, node.value), evaluate(m, node.slice))
 
 
 def _slice(m: Machine, node: Any) -> Value:

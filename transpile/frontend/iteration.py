@@ -197,7 +197,14 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     items = sequence(m, iterable)
     count, site = items.length, ("loop", m.site)
     if items.unlike is not None and (items.unlike <= 16 or not _is_regular(m, items)):
-        _unrolled(m, items, items.unlike, body, stop)
+        rollback = m.checkpoint()
+        try:
+            _unrolled(m, items, items.unlike, body, stop)
+        except Refusal:
+            rollback()
+            if type(count) is not Var or (known := _known_count(m, count)) is None:
+                raise
+            _unrolled(m, Sequence(known, items.get), known, body, stop)
         return
     if type(count) is int and count <= (16 if m.strategies and m.strategies[site] else few):
         _unrolled(m, items, count, body, stop)

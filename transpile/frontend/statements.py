@@ -178,8 +178,7 @@ def _assign(m: Machine, s: Any) -> None:
     if s.value is not None:
         value = expressions.evaluate(m, s.value)
         for target in s.targets if type(s) is gast.Assign else [s.target]:
-            expressions.point_at(m, s)
-            assign(m, target, value)
+            expressions.apply(m, s, assign, target, value)
 
 
 def _augmented(m: Machine, s: Any) -> None:
@@ -192,14 +191,13 @@ def _augmented(m: Machine, s: Any) -> None:
         key = expressions.evaluate(m, target.slice) if is_item else expressions.mangled(m, target.attr)
         old = containers.getitem(m, owner, key) if is_item else objects.get(m, owner, key)
     operand = expressions.evaluate(m, s.value)
-    expressions.point_at(m, s)
-    new = operators.in_place(m, name, old, operand)
+    new = expressions.apply(m, s, operators.in_place, name, old, operand)
     if type(target) is gast.Name:
         assign(m, target, new)
     elif new is old and type(old) is Ref and (type(owner) is not Ref or old.cell is owner.cell) and type(owner) is not Lazy and _stays_put(m, owner, old):
         pass
     elif is_item:
-        containers.setitem(m, owner, key, new)
+        expressions.apply(m, s, containers.setitem, owner, key, new)
     else:
         give_name(m, new, key) if not m.in_library else None
         objects.put(m, owner, key, new)
@@ -297,7 +295,7 @@ def _loop(m: Machine, s: Any, drive: Callable[[Callable[[], None], Cell], None])
 
 
 def _for(m: Machine, s: Any) -> None:
-    iterable = m.resolve(expressions.evaluate(m, s.iter))
+    iterable = expressions.evaluate(m, s.iter)
 
     def drive(iteration_: Callable[[], None], stop: Cell) -> None:
         def step(item: Value) -> None:
@@ -309,7 +307,7 @@ def _for(m: Machine, s: Any) -> None:
         origin = m.origin
         iteration.each(m, iterable, step, stop)
 
-    _loop(m, s, drive)
+    control.splitting(m, lambda: _loop(m, s, drive))
 
 
 def _while(m: Machine, s: Any) -> None:

@@ -17,7 +17,7 @@ from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone, type_of
 from transpile.ir.types import INT, can_vary
 from transpile.ir.verify import checked
-from transpile.ops.elementwise import ADD, DTYPE
+from transpile.ops.elementwise import ADD, DTYPE, MULTIPLY
 from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import ADD_LISTS, LIST_ADD, LIST_GET
 from transpile.ops.shapes import BARRIER, COPY, DIM, SHAPE, UNBROADCAST
@@ -176,6 +176,8 @@ class _Reverse(Builder):
                 parts[k] = linear.apply_rule(self, op.vjp or op.jvp, k, g, node)
             else:
                 parts[k] = self.transposed(node, k, given)
+        if op is MULTIPLY and node.args[0] is node.args[1]:
+            moving, parts = [0], {0: self.emit(MULTIPLY, 2, parts[0])}
         for k in moving:
             if op.elementwise and parts[k] is not None:
                 parts[k] = self.unbroadcast(parts[k], node, node.args[k])
