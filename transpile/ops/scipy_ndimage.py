@@ -25,6 +25,8 @@ def _filter(image, kernel, mode, cval, flipped=0):
     only("mode", mode, *_PADDING)
     if kind(image.dtype) in "bi" or (np.iscomplexobj(kernel) and not np.iscomplexobj(image)):
         unsupported("filters are supported for float images.", "Convert the image with astype.")
+    if image.size == 0:
+        return image
     widths = [((k - flipped) // 2, (k - 1 + flipped) // 2) for k in kernel.shape]
     padded = extended(image, widths, _PADDING[static(mode)], cval)
     return CAST(correlate_inside(padded, kernel), image.dtype)
