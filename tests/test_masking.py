@@ -67,7 +67,9 @@ def slopes(f, x):
 
 
 def test_alone_and_under_vmap(case):
-    _, g, _, padded, want = case
+    f, g, _, padded, want = case
+    report = str(tp.explain(tp.vmap(g), [padded], {"n": SIZES}))
+    assert ("once per example" in report) == (f is CASES["gram"][0]), report
     assert_allclose([g([x], {"n": n}) for x, n in zip(padded, SIZES)], want)
     assert_allclose(tp.vmap(g)([padded], {"n": SIZES}), want, strict=True)
 

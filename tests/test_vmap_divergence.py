@@ -80,7 +80,7 @@ def starts_as_none(x, w):
     for row in w:
         if best is None or row @ x > best @ x:
             best = row * x
-    return np.sum(best)
+    return best @ x
 
 
 def selected_elements(x, w):

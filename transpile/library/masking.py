@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from transpile.ops.registry import compile_time
 
 # A polynomial as constants that the compiler can unroll: (coefficient, names) for each term.
 Terms = tuple[tuple[int, tuple[str, ...]], ...]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def mask(f: Callable[..., Any], /, in_shapes: Any, out_shape: Any) -> Callable[..., Any]:
@@ -44,6 +45,11 @@ class Masked:
         return _run(self.function, self.in_shapes, self.out_shape, padded_args, sizes)
 
 
+def _worked_out_once(function: F) -> F:
+    remembered = functools.lru_cache(1024)(function)
+    return compile_time(lambda *args: remembered(*args))  # type: ignore[return-value]
+
+
 def _terms(size: Size) -> Terms:
     return tuple(
         (coefficient, tuple(sorted(a.args[0] for a, power in monomial for _ in range(power))))
@@ -51,13 +57,12 @@ def _terms(size: Size) -> Terms:
     )
 
 
-@compile_time
-@functools.lru_cache(1024)
+@_worked_out_once
 def _axes(text: str) -> tuple[Terms | None, ...]:
     return tuple(None if size is None else _terms(size) for size in parse_spec(text))
 
 
-@compile_time
+@_worked_out_once
 def _names(texts: tuple[str, ...]) -> tuple[str, ...]:
     found = (
         n for text in texts for terms in _axes(text) for _, names in terms or () for n in names
@@ -65,8 +70,7 @@ def _names(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-@compile_time
-@functools.lru_cache(1024)
+@_worked_out_once
 def _solutions(texts: tuple[str, ...]) -> tuple[tuple[str, int, int, Terms, Terms], ...]:
     """How to find the padded sizes: (name, argument, axis, a, b), where its size is a * name + b."""
     sizes = [(k, j, s) for k, text in enumerate(texts) for j, s in enumerate(parse_spec(text))]
@@ -84,7 +88,7 @@ def _solutions(texts: tuple[str, ...]) -> tuple[tuple[str, int, int, Terms, Term
     return tuple(found.values())
 
 
-@compile_time
+@_worked_out_once
 def _is_solved(texts: tuple[str, ...], terms: Terms) -> bool:
     return {n for _, names in terms for n in names} <= {row[0] for row in _solutions(texts)}
 
@@ -194,7 +198,7 @@ def _pad(result: Any, text: str, sizes: Any, texts: Any, arrays: Any, padded: An
         else:
             k, j = _same_axis(texts, terms)  # type: ignore[misc]
             shape.append(np.shape(arrays[k])[j])
-    if not any([_is_padded(terms) for terms in _axes(text)]):
+    if not any(_is_padded(terms) for terms in _axes(text)):
         return result
     out = np.zeros(tuple(shape), np.asarray(result).dtype)
     out[tuple(index)] = result

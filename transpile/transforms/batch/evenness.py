@@ -10,29 +10,36 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import product
 from typing import Any
 
-from transpile.ir import Node, Var, array_type, sizes
+from transpile.ir import Block, Node, Var, array_type, sizes
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import UNDEFINED_SIZE, Atom, Poly, Size, is_undefined, variables_of
 from transpile.ops.reductions import SUM
 
 
 class Meetings(Facts):
-    """Facts that remember which sizes have met."""
+    """Facts that remember which sizes have met, and in which block."""
 
     def __init__(self, *args: Any) -> None:
-        self.pairs: dict[tuple[Size, Size], None] = {}
+        self.pairs: dict[tuple[Size, Size, Block | None], None] = {}
+        self._block: Block | None = None
         super().__init__(*args)
 
     def meet(self, m: Size, n: Size) -> Size:
         if m != 1 and n != 1:
-            self.pairs[m, n] = None
+            self.pairs[m, n, self._block] = None
         return super().meet(m, n)
 
     def equate(self, m: Size, n: Size) -> Size:
-        self.pairs[m, n] = None
+        self.pairs[m, n, self._block] = None
         return super().equate(m, n)
+
+    def visit(self, block: Block) -> None:
+        outer, self._block = self._block, block
+        super().visit(block)
+        self._block = outer
 
     def infer(self, node: Node) -> None:
         super().infer(node)
@@ -123,12 +130,37 @@ class Evenness:
             self._equal, self._normal = {}, {}
             while sum(self._guess(atom, j) for atom, j in self.junctions.items()):
                 pass
-            for m, n in self.facts.pairs:
-                self._unify(self.normal(m) - self.normal(n))
+            for m, n, block in self.facts.pairs:
+                for first, second in self._implied(m, n, block):
+                    self._unify(self.normal(first) - self.normal(second))
             failed = [a for a, j in self.junctions.items() if not self._holds(a, j)]
             if not failed:
                 return
             self.unsteady.update(failed)
+
+    def _implied(self, m: Size, n: Size, block: Block | None) -> Iterable[tuple[Size, Size]]:
+        """The pairs of sizes that are equal if these two are.
+
+        Inside a branch, a junction may be known to hold one of its arrivals only, so what it meets
+        there says nothing of the others.
+        """
+        for first, second in product(sizes.members(m) or [m], sizes.members(n) or [n]):
+            first, second = (first, second) if self._mentions_junction(first) else (second, first)
+            if not self._mentions_junction(first):
+                yield first, second
+            elif not self._mentions_junction(second) and isinstance(first, Poly):
+                atom = first.atom
+                if atom in self.junctions and atom not in self.unsteady:
+                    junction = self.junctions[atom]
+                    if junction.inner or (block is not None and atom.args[0] in block.defined):
+                        yield from ((size, second) for size in self._defined(junction) if size != 1)
+
+    def _mentions_junction(self, size: Any) -> bool:
+        def mentions(atom: Atom) -> bool:
+            parts = atom.args[0] if atom.kind == "broadcast" else atom.args
+            return atom in self.junctions or any(map(self._mentions_junction, parts))
+
+        return _any_atom([size], mentions)
 
     def _assume(self, atom: Atom, size: Size) -> None:
         self._equal[atom] = size
