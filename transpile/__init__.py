@@ -1,6 +1,7 @@
 """Readable derivative and batched source code for plain NumPy functions."""
 
 from transpile import tree
+from transpile.api.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from transpile.api.derivatives import grad, hvp, jvp, value_and_grad, vjp
 from transpile.api.inspection import explain, source
 from transpile.api.jacobians import hessian, jacfwd, jacobian, jacrev
@@ -10,6 +11,7 @@ from transpile.api.shapecheck import shapecheck
 from transpile.api.vmap import vmap
 from transpile.cache.store import cache_info, clear_cache
 from transpile.errors import ShapeError, TranspileError
+from transpile.library.checking import check_grads
 from transpile.library.masking import mask
 from transpile.library.scanning import scan
 from transpile.library.specs import parse_spec
@@ -19,7 +21,11 @@ __all__ = [
     "ShapeError",
     "TranspileError",
     "cache_info",
+    "check_grads",
+    "checkpoint",
     "clear_cache",
+    "custom_jvp",
+    "custom_vjp",
     "explain",
     "grad",
     "hessian",
@@ -35,6 +41,7 @@ __all__ = [
     "scan",
     "shapecheck",
     "source",
+    "stop_gradient",
     "tree",
     "value_and_grad",
     "vjp",
