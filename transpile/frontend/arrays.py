@@ -320,7 +320,7 @@ def as_index(m: Machine, index: Value) -> tuple[Any, ...]:
 def as_integer(m: Machine, value: Value) -> Operand:
     """`operator.index(value)`"""
     value = read(m, m.resolve(value))
-    if is_opaque(value) or (is_number(value) and None in (type_of(value).dtype, type_of(value).rank)):
+    if is_opaque(value) or (is_number(value) and (type_of(value).kind == "?" or type_of(value).rank is None)):
         return opaque.call(m, python.CONSTANT_CALL, operator.index, [value], INT)
     if not is_number(value) or type_of(value).kind not in "bi" or type_of(value).rank:
         m.throw(TypeError(f"{opaque.describe(m, value)} cannot be interpreted as an integer"))

@@ -33,6 +33,7 @@ from transpile.frontend.values import (
     UNBOUND,
     Cell,
     Closure,
+    Compound,
     External,
     Fields,
     Intrinsic,
@@ -74,7 +75,7 @@ def call(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords | 
         return _method(m, function, [m.resolve(a) for a in args], kwargs)
     if is_cell(function, "object"):
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
-    if hasattr(function, "call"):
+    if isinstance(function, Compound) and hasattr(function, "call"):
         return function.call(m, args, kwargs)
     if is_array(function) or kind in (Cell, tuple, Record) or (is_constant(function) and not callable(function)):
         m.throw(TypeError(f"{opaque.describe(m, function)} is not callable"))
@@ -238,7 +239,7 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
             return signature(m, m.inputs.child(function.step, "attribute", "__wrapped__"))
     if is_cell(function, "object"):
         return signature(m, objects.get(m, function, "__call__"))
-    if hasattr(function, "signature"):
+    if isinstance(function, Compound) and hasattr(function, "signature"):
         return function.signature(m)
     P = inspect.Parameter
     if type(function) is Partial:

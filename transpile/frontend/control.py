@@ -96,6 +96,7 @@ def branch(m: Machine, test: Value, then: Thunk, otherwise: Thunk) -> Value:
             m.node(COND, [test], (), blocks=blocks)
             return adopt(m, sides[1 - k])
     merger = Merger(m, *sides, start, site)
+    merger.test = test
     value = merger.run()
     results = [merger.operands(k) for k in (0, 1)]
     blocks = [Block((), tuple(side.nodes), tuple(r)) for side, r in zip(sides, results)]

@@ -77,6 +77,7 @@ class Merger:
         self.changed = False
         self.exact = not loop and m.strategies[site] > 0
         self.depth = 0
+        self.test: Var | None = None  # of a branch: true on side `a`
 
     def run(self) -> Value:
         """Merge the heaps into `contents`, and return the merged value."""
@@ -205,6 +206,8 @@ class Merger:
             return y
         if (y is DEAD or same_constant(x, y)) and self._visible(0, x):
             return x
+        if x is True and y is False and self.test is not None and self.test.type == BOOL:
+            return self.test
         present = [v for v in (x, y) if v is not DEAD]
         kind = join(type_of(present[0]), type_of(present[-1])) or OBJECT
         if isinstance(kind, ListOf) != isinstance(type_of(present[0]), ListOf):

@@ -231,9 +231,11 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
                 value = key(item)
                 if score is NOTHING or beats(value, score):
                     best, score = item, value
-        if best is NOTHING and default is NOTHING:
-            raise ValueError("min() or max() of an empty sequence")
-        return default if best is NOTHING else best
+        if best is NOTHING:
+            if default is NOTHING:
+                raise ValueError("min() or max() of an empty sequence")
+            return default
+        return best
 
     return extreme
 

@@ -323,7 +323,7 @@ def _getitem(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
             return s.emit(GETITEM, item, index[1:]) if array_type(item).rank else item
     if inner and inner.op is BROADCAST_TO and node.origin.backward and array_type(inner.args[0]).rank == 0:
         shape = s.facts.shape(node.result)
-        if shape is not None and all(not sizes.variables_of(n) & {node.result} for n in shape):
+        if shape is not None and not any(sizes.is_undefined(n) or node.result in sizes.variables_of(n) for n in shape):
             return s.emit(BROADCAST_TO, inner.args[0], tuple(materialize(s, n) for n in shape))
     return None
 
