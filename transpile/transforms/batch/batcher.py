@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from transpile.errors import TranspileError
 from transpile.ir import Block, Builder, ListOf, Node, Op, Operand, Var, type_of, variables
 from transpile.ir.control import COND, LOOP, MAP, RECURSE, RECURSIVE, STOP_GRADIENT, Map
@@ -13,7 +15,8 @@ from transpile.ir.nodes import rename
 from transpile.ops.creation import ARANGE
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
 from transpile.ops.python import CONSTANT_CALL
-from transpile.ops.shapes import BARRIER, COPY, DIM
+from transpile.ops.registry import OPS
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM
 from transpile.transforms.batch import (
     branches,
     elementwise,
@@ -68,6 +71,25 @@ class Batcher(Lanes):
             self.env[item] = self.like(self.here(batch, form, item.type), item)
         for v, start in zip(m.accumulators, m.initial, strict=True):
             self.env[v] = sums.started(self, start, v)
+        self.needs_an_example = False
+        with self.scope():
+            whole = self.builder.block((), lambda: self._results(m))
+        if not self.needs_an_example:
+            self.builder.nodes += whole.nodes
+            return list(whole.results)
+        nothing = self.builder.block((), lambda: [*map(self._no_rows, m.rows, m.stacked), *m.initial])
+        made = [v.twin() for v in (*m.stacked, *m.sums)]
+        test = self.emit(OPS[np.greater], m.size, 0)
+        return list(self.builder.node(COND, [test], made, blocks=[whole, nothing]))
+
+    def _no_rows(self, row: Operand, result: Var) -> Operand:
+        kind: Any = result.type
+        if not is_regular(kind):
+            return self.builder.undefined(kind)
+        shape = sizes.expected_shape(self, row) or (0,) * (kind.rank - 1)
+        return self.emit(BROADCAST_TO, kind.dtype.type(0), (0, *shape))
+
+    def _results(self, m: Map) -> list[Operand]:
         values = self.run(m.body)
         self.builder.origin = self.plan.graph.node.origin
         stacked = [self._stack(value, v) for value, v in zip(values, m.stacked)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from transpile.ir import Block, Node, Operand, Var, type_of
 from transpile.ir.control import COND
+from transpile.ir.facts import axes
 from transpile.ir.nodes import clone
 from transpile.ops.elementwise import WHERE
 from transpile.ops.reductions import ANY, ARGMAX
@@ -112,6 +113,7 @@ def _blank(b: Batcher, v: Var) -> tuple[Batched, bool]:
     kind: Any = v.type
     shape = sizes.expected_shape(b, v) if b.plan.form(v) is Form.DENSE else None
     if shape is None:
+        b.shaped_by_example((axes(kind) or 0) - (b.plan.form(v) is not Form.DENSE))
         return b.like(b.builder.undefined(kind), v), False
     zero = b.cast(False, kind.dtype)
     made = b.builder.node(

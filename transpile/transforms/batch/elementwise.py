@@ -156,11 +156,12 @@ def _on_lanes(b: Batcher, op: Op, values: Sequence[Value], results: list[Any]) -
             var = b.cast(var, dtype) if value.type.weak and not (op is WHERE and k == 0) else var
             value = b.padded(var, rank)
         args.append(value)
-    on_arrays = OPS.get(op.ufunc, op)
-    assert on_arrays.infer is not None
-    found = on_arrays.infer(*args)
+    assert op.infer is not None
+    found = op.infer(*args)
     if (found[0] if isinstance(found, tuple) else found).rank == rank + 1:
-        made = b.emit(on_arrays, *args)
+        made = b.emit(op, *args)
+    elif op.ufunc in OPS:  # the op takes only numbers
+        made = b.emit(OPS[op.ufunc], *args)
     elif op.expand is not None:
         made = b.inline(op.expand, *args)
     else:

@@ -15,6 +15,7 @@ from transpile.frontend.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Op, Operand, Type, Var, type_of
 from transpile.ir.facts import axes
 from transpile.ir.nodes import frozen, map_variables
+from transpile.ir.sizes import is_undefined
 from transpile.ir.types import BOOL, INT
 from transpile.ops import lists
 from transpile.ops.creation import ARANGE
@@ -102,6 +103,12 @@ class Lanes:
         self._known: ChainMap[Any, Any] = ChainMap()
         # For a batch made by a write: the one written to, and the level whose rows may differ.
         self._written: dict[Var, tuple[Var, Level]] = {}
+        self.needs_an_example = False
+
+    def shaped_by_example(self, rank: int) -> None:
+        """Note that so many sizes are read off the examples, which an empty batch cannot give."""
+        guarded = any(level.parent and level.lengths is None for level in self.level.outwards())
+        self.needs_an_example |= rank > 0 and not guarded
 
     def emit(self, op: Op, /, *args: Operand, **kwargs: Operand) -> Any:
         return self.builder.emit(op, *args, **kwargs)
@@ -291,13 +298,18 @@ class Lanes:
             if have is Form.STEPS:
                 return self.call(rt.unzip, held, value.var, self.lanes_in(value.home))
             return self.call(rt.each, held, value.var)
+        if have is Form.SHARED and form in (Form.DENSE, Form.PACKED) and self.plan.divergent:
+            blank = any(map(is_undefined, self.plan.facts.shape(value)))
+            self.shaped_by_example((kind.rank - (form is Form.PACKED)) * blank)
         if form is Form.DENSE and have is Form.SHARED:
             shape = (size, *self.shape(value))
             one = self.cast(value, kind.dtype) if type(value) is Var else value
             return self.emit(BROADCAST_TO, one, shape)  # type: ignore[no-any-return]
         if form is Form.DENSE:
+            self.shaped_by_example(kind.rank)
             return self.call(rt.stacked, held, value.var, kind.dtype, kind.rank)
         if form is Form.PACKED:
+            self.shaped_by_example((kind.rank - 1) * (have is Form.EACH))
             var = self.array(value) if have is Form.SHARED else value.var
             return self.call(rt.pack, held, var, kind.dtype, kind.rank)
         assert items is not None

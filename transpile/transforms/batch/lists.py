@@ -38,6 +38,10 @@ def _layout(xs: Batched) -> tuple[Any, ...]:
     return (xs.type.item.dtype, xs.type.item.rank) if xs.items is Form.DENSE else ()
 
 
+def _shaped_by_items(b: Batcher, xs: Batched) -> None:
+    b.shaped_by_example(xs.type.item.rank if xs.items is Form.DENSE else 0)
+
+
 def _new(b: Batcher, node: Node) -> Value:
     xs = b.holding(node.result, node.result)
     items = [_item(b, operand, xs) for operand in node.args[0]]
@@ -65,6 +69,7 @@ def _pop(b: Batcher, node: Node) -> list[Value]:
     if xs.form is Form.STEPS:
         rest, last = b.emit(lists.POP, xs.var)
         return [b.updated(xs, rest), b.here(last, xs.items, xs.type.item)]
+    _shaped_by_items(b, xs)
     kinds = LISTS, held_as(xs.type.item, xs.items)
     rest, last = b.builder.node(HELPERS[rt.pop], (xs.var, b.lanes_in(xs.home)), kinds)
     return [b.updated(xs, rest), b.here(last, xs.items, xs.type.item)]
@@ -74,6 +79,7 @@ def _get(b: Batcher, node: Node) -> Value:
     xs, i = b.get(node.args[0]), b.per_lane(b.get(node.args[1]))
     kind = node.result.type
     if form_of(xs) is Form.LISTS:
+        _shaped_by_items(b, xs)
         var = b.call(rt.item, held_as(kind, xs.items), xs.var, b.lanes_in(xs.home), i)
         return b.here(var, xs.items, kind)
     if form_of(xs) is Form.STEPS:
@@ -105,6 +111,7 @@ def _stack(b: Batcher, node: Node) -> Value:
     if xs.items is not Form.DENSE:
         raise Unbatchable
     if xs.form is Form.LISTS:
+        _shaped_by_items(b, xs)
         var = b.call(rt.list_rows, RAGGED, xs.var, b.lanes_in(xs.home))
         return b.here(var, Form.PACKED, node.result.type)
     array = b.emit(lists.STACK_LIST, xs.var)

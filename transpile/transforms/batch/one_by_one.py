@@ -101,6 +101,7 @@ def loop_over(b: Batcher, node: Node) -> list[Value]:
 
     block = b.builder.block([Var(INT, "example"), *items.values(), *totals.values()], body)
     made = [v.twin(held_as(v.type, form)) for v, form in zip(rows, forms, strict=True)]
+    b.shaped_by_example(max((v.type.rank - 1 for v in made if is_regular(v.type)), default=0))  # type: ignore[union-attr,operator]
     after = [total.twin() for total in totals.values()]
     args = b.level.size, tuple(batches.values()), tuple(x.var for x in sums.values())
     b.builder.node(MAP, args, [*made, *after], blocks=[block])

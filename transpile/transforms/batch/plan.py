@@ -22,7 +22,7 @@ from transpile.ir.control import (
 from transpile.ir.facts import axes
 from transpile.ir.sizes import Atom, Size
 from transpile.ops import elementwise, lists
-from transpile.ops.python import CALLS, Named
+from transpile.ops.python import CALLS, SINK, Named
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import DIM
 from transpile.transforms.batch.evenness import Evenness, Junction, Meetings
@@ -77,6 +77,13 @@ def _is_quiet(node: Node) -> bool:
         small = any(type(x) in (int, float) and 0 < abs(x) <= 1 for x in node.args)
         return kinds <= {"i"} or (small and "c" not in kinds)
     return op in QUIET or (op is OPS[np.absolute] and "c" not in kinds)
+
+
+def must_repeat(node: Node) -> bool:
+    """Whether the node itself has an effect that happens once for each example. A check has not."""
+    function = node.args[0] if node.op is SINK else None
+    checks = isinstance(function, Named) and function.module.startswith("transpile_runtime")
+    return node.op.effect and node.op is not RAISE and not (checks and "require" in function.path)  # type: ignore[union-attr]
 
 
 def always_raises(block: Block) -> bool:
@@ -269,7 +276,7 @@ class Plan:
         if any(v in self.mapped or v in self.graph.sums for v in node.reads):
             return False
         nodes = [node, *(n for block in node.blocks for n in block.walk())]
-        effect = not self.once and any(n.op.effect and n.op is not RAISE for n in nodes)
+        effect = not self.once and any(map(must_repeat, nodes))
         made = (v for n in nodes for v in n.results)
         return not effect and not (
             open_calls(node) or (node.op is not MAP and self.is_mapped([*made]))
@@ -360,7 +367,7 @@ class Plan:
                 if shape is None or self.sizes.varies(shape[node.args[1]]):
                     self._map(node.results)
             return
-        if not self.is_mapped(list(node.operands)) and (self.once or not op.effect):
+        if not self.is_mapped(list(node.operands)) and (self.once or not must_repeat(node)):
             return
         self._map(node.results)
         if op in (lists.LIST_GET, lists.LIST_SET, lists.LIST_ADD) and self.is_mapped(node.args[1]):

@@ -8,7 +8,7 @@ import numpy as np
 import transpile_runtime as rt
 
 from transpile.ir import Builder, Node, Operand, Var, type_of
-from transpile.ir.sizes import Poly, clamp, is_undefined
+from transpile.ir.sizes import Poly, clamp, is_undefined, variables_of
 from transpile.ir.types import INT
 from transpile.ops.elementwise import WHERE
 from transpile.ops.indexing import POSITION
@@ -66,19 +66,20 @@ RULES = {
 }
 
 
-def is_exact(b: Batcher, v: Var) -> bool:
+def is_exact(b: Batcher, v: Operand) -> bool:
     """Whether all the values that flow into the variable are sure to have its shape."""
     graph, facts = b.plan.graph, b.plan.facts
-    if not is_regular(v.type) or (graph.has_placeholders and facts.shape(v)):
+    if not is_regular(type_of(v)) or (graph.has_placeholders and facts.shape(v)):
         return False
     return all(facts.shape(old) == facts.shape(v) for old in graph.earlier.get(v, ()))
 
 
-def expected_shape(b: Batcher, v: Var) -> tuple[Operand, ...] | None:
+def expected_shape(b: Batcher, v: Operand) -> tuple[Operand, ...] | None:
     """The shape that a result of the node at hand is taken to have, if it can be known by now."""
     plan, shape = b.plan, []
     for size in plan.facts.shape(v):
-        size = size if is_exact(b, v) else plan.sizes.normal(size)
+        known = all(w in b.env or w not in plan.graph.inner for w in variables_of(size))
+        size = size if known and is_exact(b, v) else plan.sizes.normal(size)
         if isinstance(size, Poly):
             simple = all(atom.kind in ("dim", "int", "clamp", "broadcast") for atom in size.atoms)
             known = all(w in b.env or w not in plan.graph.inner for w in size.variables)
