@@ -14,16 +14,25 @@ Argnums = int | str | tuple[int | str, ...]
 
 def checked_argnums(argnums: Any) -> Argnums:
     several = isinstance(argnums, tuple | list)
-    parts = [n if isinstance(n, str) or not hasattr(n, "__index__") else n.__index__() for n in (argnums if several else [argnums])]
+    parts = [
+        n if isinstance(n, str) or not hasattr(n, "__index__") else n.__index__()
+        for n in (argnums if several else [argnums])
+    ]
     if not parts or not all(type(n) in (int, str) for n in parts) or isinstance(argnums, bool):
-        raise TypeError(f"argnums must be an index, a parameter name or a tuple of them, not {argnums!r}")
+        raise TypeError(
+            f"argnums must be an index, a parameter name or a tuple of them, not {argnums!r}"
+        )
     return tuple(parts) if several else parts[0]
 
 
 def named(argnums: Argnums, parameters: Sequence[str]) -> str:
     """The differentiated arguments, in words."""
     names = [
-        n if isinstance(n, str) else parameters[n] if -len(parameters) <= n < len(parameters) else f"argument {n}"
+        n
+        if isinstance(n, str)
+        else parameters[n]
+        if -len(parameters) <= n < len(parameters)
+        else f"argument {n}"
         for n in (argnums if isinstance(argnums, tuple) else (argnums,))
     ]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -78,7 +87,9 @@ class Jvp(Derivative):
 
     def signature(self, inner: inspect.Signature) -> inspect.Signature:
         kind = inspect.Parameter.POSITIONAL_ONLY
-        return inspect.Signature([inspect.Parameter(name, kind) for name in ("primals", "tangents")])
+        return inspect.Signature(
+            [inspect.Parameter(name, kind) for name in ("primals", "tangents")]
+        )
 
 
 @dataclass(frozen=True)
@@ -94,20 +105,29 @@ class Hvp(Derivative):
         names = list(inner.parameters)
         chosen = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
         if unknown := [n for n in chosen if isinstance(n, str) and n not in names]:
-            raise TypeError(f"argnums names {unknown[0]!r}, which is not one of the parameters {', '.join(names)}")
-        return 1 + max(names.index(n) if isinstance(n, str) else n if n >= 0 else n + len(names) for n in chosen)
+            raise TypeError(
+                f"argnums names {unknown[0]!r}, which is not one of the parameters {', '.join(names)}"
+            )
+        return 1 + max(
+            names.index(n) if isinstance(n, str) else n if n >= 0 else n + len(names)
+            for n in chosen
+        )
 
     def signature(self, inner: inspect.Signature) -> inspect.Signature:
         params, at = list(inner.parameters.values()), self.place(inner)
         if at > len(params) or params[at - 1].kind is params[at - 1].VAR_POSITIONAL:
             return inner
-        name = next(n for n in ("v", "vector", "direction", "hvp_vector") if n not in inner.parameters)
+        name = next(
+            n for n in ("v", "vector", "direction", "hvp_vector") if n not in inner.parameters
+        )
         params.insert(at, params[at - 1].replace(name=name, annotation=inspect.Parameter.empty))
         return inspect.Signature(params)
 
 
 @decorator
-def grad(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+def grad(
+    f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False
+) -> Any:
     """Return a function that gives the gradient of `f`, whose result must be a real scalar.
 
     `argnums` is an index, a parameter name, or a tuple of either. With `has_aux`, `f` returns
@@ -117,7 +137,9 @@ def grad(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_au
 
 
 @decorator
-def value_and_grad(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+def value_and_grad(
+    f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False
+) -> Any:
     """Like `grad`, but the function returns `(value, gradient)` or `((value, aux), gradient)`."""
     return transformed(ValueAndGrad(checked_argnums(argnums), bool(has_aux)), f)
 
@@ -147,7 +169,9 @@ def jvp(f: Callable[..., Any], /, primals: Any, tangents: Any, *, has_aux: bool 
     A tangent of `None` holds that argument constant.
     """
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
-        raise TypeError("jvp takes a tuple of primals and a tuple of tangents, as in jvp(f, (x,), (v,))")
+        raise TypeError(
+            "jvp takes a tuple of primals and a tuple of tangents, as in jvp(f, (x,), (v,))"
+        )
     if len(primals) != len(tangents):
         raise TypeError(f"jvp got {len(primals)} primals but {len(tangents)} tangents")
     return jvp_of(f, has_aux)(tuple(primals), tuple(tangents))

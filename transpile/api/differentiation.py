@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile import structure
 from transpile.api.derivatives import Grad, Hvp, Jvp, Vjp
 from transpile.api.staging import Staged, Trace, as_data, choose, like, varies
@@ -34,8 +34,13 @@ def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
     result = m.resolve(result)
     if not has_aux:
         return result, None
-    if not (type(result) in (tuple, Record) or is_cell(result, "list")) or containers.length(m, result) != 2:
-        raise TypeError(f"with has_aux=True the function must return (value, aux), not {opaque.describe(m, result)}")
+    if (
+        not (type(result) in (tuple, Record) or is_cell(result, "list"))
+        or containers.length(m, result) != 2
+    ):
+        raise TypeError(
+            f"with has_aux=True the function must return (value, aux), not {opaque.describe(m, result)}"
+        )
     first, second = containers.items(m, result)
     return m.resolve(first), second
 
@@ -48,7 +53,9 @@ def vary_arguments(trace: Trace, places: Sequence[tuple[Any, Any, str]], what: s
         originals.append(where[key])
         where[key] = trees.tree_map(m, trace.vary, where[key])
         if len(trace.inputs) == before:
-            found = ", ".join(dict.fromkeys(opaque.describe(m, x) for x in trees.leaves(m, originals[-1])))
+            found = ", ".join(
+                dict.fromkeys(opaque.describe(m, x) for x in trees.leaves(m, originals[-1]))
+            )
             raise TypeError(
                 f"{what} needs a float or complex number in `{name}`, which holds {found or 'nothing'}. "
                 "Pass floats, such as 2.0 for 2, or np.asarray(x, float)."
@@ -59,7 +66,13 @@ def vary_arguments(trace: Trace, places: Sequence[tuple[Any, Any, str]], what: s
 def filled(m: Machine, tree: Value, operands: Sequence[Operand], other: Any = None) -> Value:
     """A tree with these operands where it can vary, and `None` or `other(leaf)` elsewhere."""
     remaining = iter(operands)
-    return trees.tree_map(m, lambda path, leaf: like(m, next(remaining), leaf) if varies(leaf) else other and other(leaf), tree)
+    return trees.tree_map(
+        m,
+        lambda path, leaf: (
+            like(m, next(remaining), leaf) if varies(leaf) else other and other(leaf)
+        ),
+        tree,
+    )
 
 
 def outputs_of(m: Machine, result: Value) -> tuple[list[Operand], Value]:
@@ -78,7 +91,11 @@ def outputs_of(m: Machine, result: Value) -> tuple[list[Operand], Value]:
 def matching(m: Machine, given: Value, primal: Operand, name: str) -> Operand:
     """A tangent or cotangent from the user, in the shape and the dtype that it must have."""
     if isinstance(arrays.type_of(primal), ListOf):
-        return given if given.type == linear.derivative_type(primal.type) else columns.convert(m, given, linear.derivative_type(primal.type))
+        return (
+            given
+            if given.type == linear.derivative_type(primal.type)
+            else columns.convert(m, given, linear.derivative_type(primal.type))
+        )
     operand = arrays.read(m, arrays.asarray(m, given))
     have, want = array_type(operand), array_type(primal)
     if None not in (have.rank, want.rank) and have.rank != want.rank:
@@ -103,7 +120,9 @@ def _scalar(m: Machine, value: Value) -> Operand:
     return operand
 
 
-def value_and_grad(m: Machine, options: Grad, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def value_and_grad(
+    m: Machine, options: Grad, function: Value, args: Arguments, kwargs: Keywords
+) -> Value:
     trace, places = Trace(m), choose(m, function, options.argnums, args, kwargs)
     originals = vary_arguments(trace, places, options.suffix)
 
@@ -119,7 +138,9 @@ def value_and_grad(m: Machine, options: Grad, function: Value, args: Arguments, 
     seed = linear.fit(m, 1, out, rank=False) if dtype is None else dtype.type(1)
     gradients = filled(m, tuple(originals), run_backward(m, backward, [seed]))
     value = arrays.wrap(m, out)
-    return (value, aux) if options.has_aux else value, gradients if isinstance(options.argnums, tuple) else gradients[0]
+    return (value, aux) if options.has_aux else value, gradients if isinstance(
+        options.argnums, tuple
+    ) else gradients[0]
 
 
 def grad(m: Machine, options: Grad, function: Value, args: Arguments, kwargs: Keywords) -> Value:
@@ -157,7 +178,9 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
         return made
 
     primals = [
-        x if t is None else trees.tree_map(m, pair, x, t, path=names[k] if k < len(names) else f"primals[{k}]")
+        x
+        if t is None
+        else trees.tree_map(m, pair, x, t, path=names[k] if k < len(names) else f"primals[{k}]")
         for k, (x, t) in enumerate(zip(*args, strict=True))
     ]
 
@@ -176,12 +199,18 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
 def hvp(m: Machine, options: Hvp, function: Value, args: Arguments, kwargs: Keywords) -> Value:
     at = options.place(calls.signature(m, function))
     if at >= len(args) and "v" not in kwargs:
-        raise TypeError("hvp's function takes the vector after the last differentiated argument: (x, v, *args)")
+        raise TypeError(
+            "hvp's function takes the vector after the last differentiated argument: (x, v, *args)"
+        )
     vector = args.pop(at) if at < len(args) else kwargs.pop("v")
     places = choose(m, function, options.argnums, args, kwargs)
-    vectors = tuple(containers.items(m, vector)) if isinstance(options.argnums, tuple) else (vector,)
+    vectors = (
+        tuple(containers.items(m, vector)) if isinstance(options.argnums, tuple) else (vector,)
+    )
     if len(vectors) != len(places):
-        raise TypeError(f"hvp needs a vector for each of the {len(places)} differentiated arguments")
+        raise TypeError(
+            f"hvp needs a vector for each of the {len(places)} differentiated arguments"
+        )
 
     def gradient(m: Machine, *chosen: Value) -> Value:
         for (where, key, _), value in zip(places, chosen, strict=True):
@@ -205,7 +234,9 @@ def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keyw
     trace = Trace(m)
     primals = [trees.tree_map(m, trace.vary, x) for x in args]
     if not trace.inputs:
-        raise TypeError("vjp needs a float or complex number among the primals. Pass floats, such as 2.0 for 2.")
+        raise TypeError(
+            "vjp needs a float or complex number among the primals. Pass floats, such as 2.0 for 2."
+        )
     skeleton = trees.tree_map(m, lambda path, leaf: leaf, tuple(primals))
 
     def call() -> Any:
@@ -217,7 +248,9 @@ def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keyw
     nodes, backward = reverse(trace.block, trace.inputs, trace.outputs, sparse=True)
     value, aux = trace.leave(nodes)
     shapes = trees.tree_map(m, lambda path, leaf: leaf, value)
-    pullback = Pullback(backward, backward.free, trace.outputs, shapes, filled(m, skeleton, trace.inputs))
+    pullback = Pullback(
+        backward, backward.free, trace.outputs, shapes, filled(m, skeleton, trace.inputs)
+    )
     return (value, pullback, aux) if options.has_aux else (value, pullback)
 
 
@@ -240,7 +273,9 @@ class Pullback(Compound):
         def pair(path: str, leaf: Value, given: Value) -> Value:
             if varies(leaf):
                 out = self.outputs[len(cotangents)]
-                cotangents.append(linear.zeros_like(m, out) if given is None else matching(m, given, out, path))
+                cotangents.append(
+                    linear.zeros_like(m, out) if given is None else matching(m, given, out, path)
+                )
             return leaf
 
         trees.tree_map(m, pair, self.result, args[0], path="the cotangent")
@@ -249,7 +284,10 @@ class Pullback(Compound):
 
     def reify(self, m: Machine, seen: Any) -> Operand:
         """A Python closure over its own copies of what the backward pass reads."""
-        params = [Var(linear.derivative_type(arrays.type_of(x)), source=("cotangent", x)) for x in self.outputs]
+        params = [
+            Var(linear.derivative_type(arrays.type_of(x)), source=("cotangent", x))
+            for x in self.outputs
+        ]
 
         def body() -> Value:
             block = rename(self.backward, dict(zip(self.backward.free, self.saved, strict=True)))
@@ -259,14 +297,23 @@ class Pullback(Compound):
         block = Block(tuple(params), tuple(side.nodes), side.value)
         (function,) = m.node(CLOSURE, [], [OBJECT], blocks=[block])
         specs = iter(_spec(m, x) for x in self.outputs)
-        layout = trees.tree_map(m, lambda path, leaf: next(specs) if varies(leaf) else None, self.result, open_lists=False)
-        return opaque.call(m, python.CALL, make_pullback, [function, opaque.reify(m, layout)], OBJECT)
+        layout = trees.tree_map(
+            m,
+            lambda path, leaf: next(specs) if varies(leaf) else None,
+            self.result,
+            open_lists=False,
+        )
+        return opaque.call(
+            m, python.CALL, make_pullback, [function, opaque.reify(m, layout)], OBJECT
+        )
 
 
 def _spec(m: Machine, x: Operand) -> Var:
     """An array of the right shape and dtype that takes no memory."""
     zero = linear.fit(m, 0, x, rank=False)
-    return opaque.call(m, python.CONSTANT_CALL, np.broadcast_to, [zero, linear.shape_of(m, x)], OBJECT)
+    return opaque.call(
+        m, python.CONSTANT_CALL, np.broadcast_to, [zero, linear.shape_of(m, x)], OBJECT
+    )
 
 
 def make_pullback(backward: Any, layout: Any) -> Any:
@@ -278,9 +325,13 @@ def make_pullback(backward: Any, layout: Any) -> Any:
         for spec, part in zip(specs, structure.flatten_up_to(shape, cotangent, "the cotangent")):
             part = np.asarray(spec if part is None else part)
             if part.shape != spec.shape:
-                raise ValueError(f"the cotangent has shape {part.shape}, where {spec.shape} is needed")
+                raise ValueError(
+                    f"the cotangent has shape {part.shape}, where {spec.shape} is needed"
+                )
             if np.iscomplexobj(part) and not np.iscomplexobj(spec):
-                raise TypeError("the cotangent is complex, but the result that it belongs to is real")
+                raise TypeError(
+                    "the cotangent is complex, but the result that it belongs to is real"
+                )
             given.append(part.astype(spec.dtype)[()])
         return backward(*given)
 

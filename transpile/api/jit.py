@@ -31,5 +31,7 @@ def jit(f: Callable[..., Any] | None = None, /) -> Any:
     The results are the same to rounding. What cannot be compiled runs as it is.
     """
     if importlib.util.find_spec("numba") is None:
-        raise ImportError("tp.jit needs Numba. Install the extra `jit`, or run: pip install numba scipy")
+        raise ImportError(
+            "tp.jit needs Numba. Install the extra `jit`, or run: pip install numba scipy"
+        )
     return transformed(Jit(), f)

@@ -106,7 +106,9 @@ def _parameter_names(g: Any, count: int) -> list[str]:
     return [*names, *[rest] * count][:count]
 
 
-def _load_arguments(m: Machine, g: Transformed, args: Any, kwargs: Any) -> tuple[list[int], list[Value], dict[str, Value]]:
+def _load_arguments(
+    m: Machine, g: Transformed, args: Any, kwargs: Any
+) -> tuple[list[int], list[Value], dict[str, Value]]:
     inputs, names = m.inputs, [*_parameter_names(g, len(args)), *kwargs]
     steps = [inputs.step(-1, "argument", k) for k in range(len(args))]
     steps += [inputs.step(-1, "keyword", key) for key in kwargs]
@@ -149,7 +151,10 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any) -> Program:
 
 def _depth(block: Block) -> float:
     """How deeply Python would have to nest it, with a branch as a fifth of a loop."""
-    return max((_depth(b) + (0.2 if n.op.name == "cond" else 1) for n in block.nodes for b in n.blocks), default=0)
+    return max(
+        (_depth(b) + (0.2 if n.op.name == "cond" else 1) for n in block.nodes for b in n.blocks),
+        default=0,
+    )
 
 
 def _own_captures(block: Block) -> Block:
@@ -158,13 +163,17 @@ def _own_captures(block: Block) -> Block:
     for node in block.nodes:
         if node.op is CLOSURE:
             own = {v: v.twin() for v in node.reads if getattr(v.type, "rank", 1) != 0}
-            nodes += [Node(python.LITERAL, (v,), {}, (kept,), (), node.origin) for v, kept in own.items()]
+            nodes += [
+                Node(python.LITERAL, (v,), {}, (kept,), (), node.origin) for v, kept in own.items()
+            ]
             node = node.map_blocks(lambda inner, own=own: rename(inner, own))  # type: ignore[misc]
         nodes.append(node)
     return block.replace(nodes=tuple(nodes))
 
 
-def _as_written(m: Machine, g: Transformed, args: Any, kwargs: Any, error: TranspileError) -> Program:
+def _as_written(
+    m: Machine, g: Transformed, args: Any, kwargs: Any, error: TranspileError
+) -> Program:
     """Under `jit`, a function that cannot be read is simply called."""
     inputs = m.inputs
     steps = [inputs.step(-1, "argument", k) for k in range(len(args))]
@@ -176,7 +185,10 @@ def _as_written(m: Machine, g: Transformed, args: Any, kwargs: Any, error: Trans
     m.nodes, m.native = [], False
     keywords = dict(zip(kwargs, given[len(args) :], strict=True))
     results = m.node(python.UNKNOWN, [function, *given[: len(args)]], [OBJECT], keywords)
-    notes = [(p.origin, "uncompiled", f"the whole function runs as it is: {p.reason}") for p in error._problems]
+    notes = [
+        (p.origin, "uncompiled", f"the whole function runs as it is: {p.reason}")
+        for p in error._problems
+    ]
     return _program(m, g, steps, Block((), tuple(m.nodes), results), notes)
 
 
@@ -184,19 +196,28 @@ def _title(g: Any) -> tuple[str, str]:
     """The generated function's name, and what it computes."""
     if not isinstance(g, Transformed):
         inner = innermost(g)
-        name, code = getattr(inner, "__name__", type(inner).__name__), getattr(inner, "__code__", None)
+        name, code = (
+            getattr(inner, "__name__", type(inner).__name__),
+            getattr(inner, "__code__", None),
+        )
         place = f" ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else ""
         return name.strip("<>"), f"{name}{place}"
     name, subject = _title(g.__wrapped__)
     if isinstance(g.__wrapped__, Transformed) and g._transform.differentiates:
         subject = f"the {subject}" if g.__wrapped__._transform.differentiates else f"({subject})"
-    return f"{name}_{g._transform.suffix}", g._transform.describe(subject, _parameter_names(g.__wrapped__, 64))
+    return f"{name}_{g._transform.suffix}", g._transform.describe(
+        subject, _parameter_names(g.__wrapped__, 64)
+    )
 
 
-def _program(m: Machine, g: Transformed, steps: list[int], block: Block, notes: Any = ()) -> Program:
+def _program(
+    m: Machine, g: Transformed, steps: list[int], block: Block, notes: Any = ()
+) -> Program:
     inputs, module = m.inputs, Module()
     free = set(block.free)
-    steps = steps + [step for step, v in inputs.variables.items() if v in free and step not in steps]
+    steps = steps + [
+        step for step, v in inputs.variables.items() if v in free and step not in steps
+    ]
     block = block.replace(params=tuple(inputs.variables[step] for step in steps))
     assert not block.free, (block.free, str(block))
     name, doc = _title(g)
@@ -207,7 +228,9 @@ def _program(m: Machine, g: Transformed, steps: list[int], block: Block, notes: 
 
         block = compile_native(block, module)
     starts_with_name = doc.startswith(_title(innermost(g))[1])
-    module.add_function(title, block, f"{doc if starts_with_name else doc[0].upper() + doc[1:]}.", first=True)
+    module.add_function(
+        title, block, f"{doc if starts_with_name else doc[0].upper() + doc[1:]}.", first=True
+    )
     text, origins = module.text()
     return Program(
         name=title,
@@ -217,5 +240,8 @@ def _program(m: Machine, g: Transformed, steps: list[int], block: Block, notes: 
         parameters=steps,
         origins=[origin and (origin.file, origin.line, origin.function) for origin in origins],
         functions=[definition.text for definition in m.functions],
-        notes=[(o.file, o.line, o.text.strip(), kind, text) for o, kind, text in dict.fromkeys(module.notes)],
+        notes=[
+            (o.file, o.line, o.text.strip(), kind, text)
+            for o, kind, text in dict.fromkeys(module.notes)
+        ],
     )

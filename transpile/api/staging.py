@@ -39,7 +39,9 @@ class Staged(Compound):
         import pickle
 
         options = opaque.call(m, python.CALL, pickle.loads, [pickle.dumps(self.transform)], OBJECT)
-        return opaque.call(m, python.CALL, Transformed, [options, opaque.reify(m, self.function, seen)], OBJECT)
+        return opaque.call(
+            m, python.CALL, Transformed, [options, opaque.reify(m, self.function, seen)], OBJECT
+        )
 
 
 @contextmanager
@@ -55,8 +57,17 @@ def register_decorators() -> None:
     """Let transformed code call `tp.grad` and the like, with constants for options."""
     for public in DECORATORS - builtins.INTRINSICS.keys():
 
-        def run(m: Machine, function: Value = None, /, *args: Value, _public: Any = public, **options: Value) -> Value:
-            given = static.static(m, (tuple(args), m.cell("dict", trees.Fields.of(options))), "this option")
+        def run(
+            m: Machine,
+            function: Value = None,
+            /,
+            *args: Value,
+            _public: Any = public,
+            **options: Value,
+        ) -> Value:
+            given = static.static(
+                m, (tuple(args), m.cell("dict", trees.Fields.of(options))), "this option"
+            )
             transform = calls.fold(m, _public, [len, *given[0]], given[1])._transform
             if function is None:
                 return Intrinsic(lambda m, function: Staged(transform, function))
@@ -71,7 +82,11 @@ def is_data(leaf: Value) -> bool:
 
 
 def varies(leaf: Value) -> bool:
-    return is_data(leaf) and can_vary(arrays.type_of(leaf)) and not _holds_objects(arrays.type_of(leaf))
+    return (
+        is_data(leaf)
+        and can_vary(arrays.type_of(leaf))
+        and not _holds_objects(arrays.type_of(leaf))
+    )
 
 
 def _holds_objects(kind: Any) -> bool:
@@ -80,7 +95,11 @@ def _holds_objects(kind: Any) -> bool:
 
 def as_data(m: Machine, leaf: Value) -> Value:
     """A leaf of a result. One that comes from unknown code is taken to be an array."""
-    return arrays.asarray(m, leaf) if is_opaque(leaf) and not is_data(leaf) and leaf.type.cls is None else leaf
+    return (
+        arrays.asarray(m, leaf)
+        if is_opaque(leaf) and not is_data(leaf) and leaf.type.cls is None
+        else leaf
+    )
 
 
 def like(m: Machine, operand: Operand, leaf: Value) -> Value:
@@ -164,7 +183,9 @@ class Trace:
         return self.finish()
 
 
-def choose(m: Machine, function: Value, argnums: Any, args: list[Value], kwargs: dict[str, Value]) -> list[tuple[Any, Any, str]]:
+def choose(
+    m: Machine, function: Value, argnums: Any, args: list[Value], kwargs: dict[str, Value]
+) -> list[tuple[Any, Any, str]]:
     """(`args` or `kwargs`, the key there, a name for messages) for each argument that is meant."""
     params = list(calls.signature(m, function).parameters.values())
     positional = [p.name for p in params if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -174,9 +195,23 @@ def choose(m: Machine, function: Value, argnums: Any, args: list[Value], kwargs:
     for which in argnums if isinstance(argnums, tuple) else (argnums,):
         count = max(len(names), len(args))
         if isinstance(which, int) and not -count <= which < count:
-            raise TypeError(f"argnums has {which}, but the call has only {count} argument(s) to choose from")
-        number = which % count if isinstance(which, int) else positional.index(which) if which in positional else None
-        name = which if isinstance(which, str) else names[number] if number < len(names) else f"args[{number}]"  # type: ignore[index, operator]
+            raise TypeError(
+                f"argnums has {which}, but the call has only {count} argument(s) to choose from"
+            )
+        number = (
+            which % count
+            if isinstance(which, int)
+            else positional.index(which)
+            if which in positional
+            else None
+        )
+        name = (
+            which
+            if isinstance(which, str)
+            else names[number]
+            if number < len(names)
+            else f"args[{number}]"
+        )  # type: ignore[index, operator]
         if number is not None and number < len(args) and (starred or number < len(positional)):
             places.append((args, number, name))
             continue
@@ -190,7 +225,9 @@ def choose(m: Machine, function: Value, argnums: Any, args: list[Value], kwargs:
 
 def _default(m: Machine, function: Value, name: str, names: list[str]) -> Value:
     if name not in names:
-        raise TypeError(f"argnums names {name!r}, which is not one of the parameters {', '.join(names)}")
+        raise TypeError(
+            f"argnums names {name!r}, which is not one of the parameters {', '.join(names)}"
+        )
     found = calls.default_of(m, function, name)
     if found is None:
         raise TypeError(f"the differentiated argument {name!r} was not passed")

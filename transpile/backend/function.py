@@ -84,13 +84,21 @@ class FunctionWriter:
             made_here = getattr(self.schedule.definers.get(v), "op", None) is ZEROS_LIKE_LIST
             if fresh and holds_arrays(v) and not made_here:
                 copied = Var(v.type)
-                self.schedule.definers[copied] = Node(python.CALL, (Named("transpile_runtime", "copy_items"), v), {}, (copied,))
+                self.schedule.definers[copied] = Node(
+                    python.CALL, (Named("transpile_runtime", "copy_items"), v), {}, (copied,)
+                )
                 self.schedule.folded.add(copied)
                 return copied
             return v
 
-        statement = gast.Return(several(map(self.spell, map_variables(own, tuple(results)))) if results else None)
-        folded = [self.schedule.definers[v].origin for v in variables(tuple(results)) if v in self.schedule.folded]
+        statement = gast.Return(
+            several(map(self.spell, map_variables(own, tuple(results)))) if results else None
+        )
+        folded = [
+            self.schedule.definers[v].origin
+            for v in variables(tuple(results))
+            if v in self.schedule.folded
+        ]
         statement.origin = next((origin for origin in folded if origin.file), None)
         return [*self.heading(statement.origin), statement]
 
@@ -112,7 +120,9 @@ class FunctionWriter:
             body = self.unpacking(list(run))
             self.errstate = outer
             if errstate and errstate != outer and body:
-                manager = call(self.spell.function("np.errstate"), **{k: constant(v) for k, v in errstate})
+                manager = call(
+                    self.spell.function("np.errstate"), **{k: constant(v) for k, v in errstate}
+                )
                 body = [gast.With([gast.withitem(manager, None)], body, None)]
             found += body
         return found
@@ -129,21 +139,32 @@ class FunctionWriter:
             if len(items) > 1 and 2 * len(items) >= node.kwargs["of"]:
                 if node.result is next(reversed(items.values())):
                     first = next(k for k, s in enumerate(found) if s is items)
-                    targets = [name(self.names[items[k]] if k in items else "__") for k in range(node.kwargs["of"])]
+                    targets = [
+                        name(self.names[items[k]] if k in items else "__")
+                        for k in range(node.kwargs["of"])
+                    ]
                     found[first] = assign(targets, self.spell(node.args[0]))
                 elif node.result is next(iter(items.values())):
                     found.append(items)
                 continue
             found += self.heading(node.origin)
             for statement in self.statement(node):
-                statement.origin = getattr(statement, "origin", None) or (node.origin if node.origin.file else None)
+                statement.origin = getattr(statement, "origin", None) or (
+                    node.origin if node.origin.file else None
+                )
                 found.append(statement)
         return found
 
-    def body(self, block: Block, targets: Sequence[Var] = (), results: Sequence[Operand] = ()) -> list[Statement]:
+    def body(
+        self, block: Block, targets: Sequence[Var] = (), results: Sequence[Operand] = ()
+    ) -> list[Statement]:
         self.comment = ""
         found = self.statements(self.schedule.statements(block))
-        folded = [self.schedule.definers[v].origin for v in variables(tuple(results)) if v in self.schedule.folded]
+        folded = [
+            self.schedule.definers[v].origin
+            for v in variables(tuple(results))
+            if v in self.schedule.folded
+        ]
         return found + (self.heading(folded[0]) if folded else []) + self.moves(targets, results)
 
     def moves(self, targets: Sequence[Var], values: Sequence[Operand]) -> list[Statement]:
@@ -153,12 +174,18 @@ class FunctionWriter:
             for v, x in zip(targets, values, strict=True)
             if type(x) is not Var or x in self.schedule.folded or self.names[x] != self.names[v]
         }
-        reads = {target: {self.names[v] for v in self.schedule.leaves(variables(x))} - {target} for target, x in pending.items()}
+        reads = {
+            target: {self.names[v] for v in self.schedule.leaves(variables(x))} - {target}
+            for target, x in pending.items()
+        }
         found = []
         while pending:
             needed = set().union(*(reads[target] for target in pending))
             ready = [[target] for target in pending if target not in needed] or [list(pending)]
-            found += [assign([*map(name, group)], several(self.spell(pending.pop(t)) for t in group)) for group in ready]
+            found += [
+                assign([*map(name, group)], several(self.spell(pending.pop(t)) for t in group))
+                for group in ready
+            ]
         return found
 
     def targets(self, node: Node) -> list[Expression]:
@@ -179,11 +206,18 @@ class FunctionWriter:
             return self.function(node)
         if op in (SETITEM, ADD_AT, APPEND, POP, LIST_SET, LIST_ADD):
             old, new = (self.names[v] for v in (node.args[0], node.result))
-            return [self.update(node, name(old)), *([assign([name(new)], name(old))] if old != new else [])]
+            return [
+                self.update(node, name(old)),
+                *([assign([name(new)], name(old))] if old != new else []),
+            ]
         if op in python.CALLS and not node.results and (store := self.store(*node.args)):
             return [store]
         if node.args[:1] == (Named("transpile_runtime", "unpack"),):
-            return [gast.Assign([gast.Tuple(self.targets(node), gast.Store())], spell(node.args[1]), None)]
+            return [
+                gast.Assign(
+                    [gast.Tuple(self.targets(node), gast.Store())], spell(node.args[1]), None
+                )
+            ]
         unused = op.effect and not any(self.schedule.uses[v] for v in node.results)
         return [assign([] if unused else self.targets(node), spell.node(node))]
 
@@ -191,7 +225,10 @@ class FunctionWriter:
         spell = self.spell
         if function in (Named("operator", "setitem"), Named("builtins", "dict.__setitem__")):
             single = type(args[1]) is tuple and len(args[1]) == 1
-            return assign([subscript(spell(args[0]), spell(args[1]) if single else spell.index(args[1]))], spell(args[2]))
+            return assign(
+                [subscript(spell(args[0]), spell(args[1]) if single else spell.index(args[1]))],
+                spell(args[2]),
+            )
         if function == Named("builtins", "setattr") and is_identifier(args[1]):
             return assign([attribute(spell(args[0]), args[1])], spell(args[2]))
         return None
@@ -214,16 +251,39 @@ class FunctionWriter:
         target = whole if index == (...,) and array_type(a).rank else place
         if op is ADD_AT and may_repeat(index):
             plain = all(type(part) is not slice for part in index)
-            where = spell.index(index) if plain else subscript(spell.function("np.s_"), spell.index(index))
+            where = (
+                spell.index(index)
+                if plain
+                else subscript(spell.function("np.s_"), spell.index(index))
+            )
             return gast.Expr(call(spell.function("np.add.at"), whole, where, spell(value)))
         if op is ADD_AT:
             negative = spell.folded(value, NEGATIVE)
-            return gast.AugAssign(target, gast.Sub() if negative else gast.Add(), spell(negative.args[0]) if negative else spell.number(value))
-        inner = self.schedule.definers[value] if type(value) is Var and value in self.schedule.folded else None
-        symbol = BINARY.get(getattr(OPERATORS.get(inner.op.ufunc), "__name__", "")) if inner and inner.op.function is not inner.op.ufunc else None
-        if inner and symbol and inner.op.name.startswith("np.") and array_type(value).dtype == array_type(a).dtype is not None:
+            return gast.AugAssign(
+                target,
+                gast.Sub() if negative else gast.Add(),
+                spell(negative.args[0]) if negative else spell.number(value),
+            )
+        inner = (
+            self.schedule.definers[value]
+            if type(value) is Var and value in self.schedule.folded
+            else None
+        )
+        symbol = (
+            BINARY.get(getattr(OPERATORS.get(inner.op.ufunc), "__name__", ""))
+            if inner and inner.op.function is not inner.op.ufunc
+            else None
+        )
+        if (
+            inner
+            and symbol
+            and inner.op.name.startswith("np.")
+            and array_type(value).dtype == array_type(a).dtype is not None
+        ):
             old = spell.folded(inner.args[0], GETITEM)
-            if (index == (...,) and inner.args[0] is a) or (old and frozen(old.args) == frozen((a, index))):
+            if (index == (...,) and inner.args[0] is a) or (
+                old and frozen(old.args) == frozen((a, index))
+            ):
                 return gast.AugAssign(target, symbol(), spell(inner.args[1]))
         return assign([place], spell.number(value) if array_type(a).kind in "fc" else spell(value))
 
@@ -235,30 +295,53 @@ class FunctionWriter:
         self.comment = ""
         if not _does_something(then):
             test, then, otherwise = negation(test), otherwise, []
-        return [gast.If(test, then, otherwise if _does_something(otherwise) else [])] if _does_something(then) else []
+        return (
+            [gast.If(test, then, otherwise if _does_something(otherwise) else [])]
+            if _does_something(then)
+            else []
+        )
 
     def loop(self, node: Node) -> list[Statement]:
         loop, spell = Loop.of(node), self.spell
         flag = self.names.flags[node]
         as_while = loop.stop is None
         condition = self.condition(loop) if as_while else None
-        plain_end = all(type(x) is Var and self.names.names.get(x) == self.names[v] for v, x in zip(loop.carried, loop.updated))
-        flagged = condition is None and loop.go_on is not True and (not plain_end or (as_while and loop.go is not True))
+        plain_end = all(
+            type(x) is Var and self.names.names.get(x) == self.names[v]
+            for v, x in zip(loop.carried, loop.updated)
+        )
+        flagged = (
+            condition is None
+            and loop.go_on is not True
+            and (not plain_end or (as_while and loop.go is not True))
+        )
         starts_flag = condition is None and type(loop.go) is Var
-        before = self.moves([*loop.carried, *[flag] * starts_flag], [*loop.initial, *[loop.go] * starts_flag])
-        body = self.body(loop.body, [*loop.carried, *[flag] * flagged], [*loop.updated, *[loop.go_on] * flagged])
+        before = self.moves(
+            [*loop.carried, *[flag] * starts_flag], [*loop.initial, *[loop.go] * starts_flag]
+        )
+        body = self.body(
+            loop.body, [*loop.carried, *[flag] * flagged], [*loop.updated, *[loop.go_on] * flagged]
+        )
         self.comment = ""
         if condition is not None or (as_while and starts_flag):
             return [*before, gast.While(condition or spell(flag), body or [gast.Pass()], [])]
         if loop.go_on is not True:
-            body.append(gast.If(negation(spell.test(flag if flagged else loop.go_on)), [gast.Break()], []))
+            body.append(
+                gast.If(negation(spell.test(flag if flagged else loop.go_on)), [gast.Break()], [])
+            )
         if as_while:
             return [*before, gast.While(constant(True), body or [gast.Pass()], [])]
         bounds = [loop.start, loop.stop, loop.step]
         bounds = bounds if loop.step != 1 else bounds[:2] if loop.start != 0 else bounds[1:2]
         steps = call("range", *map(spell, bounds))
         backwards = loop.reverse and self.schedule.uses[loop.counter]
-        statement = gast.For(spell(loop.counter), call("reversed", steps) if backwards else steps, body or [gast.Pass()], [], None)
+        statement = gast.For(
+            spell(loop.counter),
+            call("reversed", steps) if backwards else steps,
+            body or [gast.Pass()],
+            [],
+            None,
+        )
         return [*before, gast.If(spell(flag), [statement], []) if starts_flag else statement]
 
     def condition(self, loop: Loop) -> Expression:
@@ -268,15 +351,27 @@ class FunctionWriter:
         state = {self.names[v]: k for k, v in enumerate(loop.carried)}
         for v in self.schedule.leaves([loop.go_on]):
             k = state.get(self.names[v])
-            if (k is None and v not in self.names.outside(loop.body)) or (k is not None and loop.updated[k] is not v):
+            if (k is None and v not in self.names.outside(loop.body)) or (
+                k is not None and loop.updated[k] is not v
+            ):
                 return None
         later = self.spell.test(loop.go_on)
 
         def matches(a: Any, b: Any) -> bool:
             if type(a) is gast.Name and a.id in state:
                 first = loop.initial[state[a.id]]
-                spellings = [self.spell(first), self.spell.number(first), *([self.spell(float(first))] if array_type(first).kind == "f" and type(first) is not Var else [])]
-                return isinstance(b, gast.expr) and expression_source(b) in map(expression_source, spellings)
+                spellings = [
+                    self.spell(first),
+                    self.spell.number(first),
+                    *(
+                        [self.spell(float(first))]
+                        if array_type(first).kind == "f" and type(first) is not Var
+                        else []
+                    ),
+                ]
+                return isinstance(b, gast.expr) and expression_source(b) in map(
+                    expression_source, spellings
+                )
             if type(a) is list:
                 return type(b) is list and len(a) == len(b) and all(map(matches, a, b))
             if isinstance(a, gast.AST) and type(a) is type(b):
@@ -288,14 +383,28 @@ class FunctionWriter:
     def attempt(self, node: Node) -> list[Statement]:
         block, (error, *results) = node.blocks[0], node.results
         fails = bool(block.nodes) and block.nodes[-1].op is control.RAISE
-        body = self.body(block, () if fails else node.results, () if fails else (None, *block.results))
+        body = self.body(
+            block, () if fails else node.results, () if fails else (None, *block.results)
+        )
         caught = self.module.fresh("exception")
-        blanks = [assign([name(self.names[v])], self.spell.node(Node(control.UNDEFINED, (), {}, (v,)))) for v in results if self.schedule.uses[v]]
-        handler = gast.ExceptHandler(name("Exception"), name(caught), [assign([name(self.names[error])], name(caught)), *blanks])
+        blanks = [
+            assign([name(self.names[v])], self.spell.node(Node(control.UNDEFINED, (), {}, (v,))))
+            for v in results
+            if self.schedule.uses[v]
+        ]
+        handler = gast.ExceptHandler(
+            name("Exception"),
+            name(caught),
+            [assign([name(self.names[error])], name(caught)), *blanks],
+        )
         return [gast.Try(body, [handler], [], [])]
 
     def function(self, node: Node) -> list[Statement]:
-        title = self.names[node.result] if node.op is control.CLOSURE else self.labels[node.kwargs["label"]]
+        title = (
+            self.names[node.result]
+            if node.op is control.CLOSURE
+            else self.labels[node.kwargs["label"]]
+        )
         found = []
         for block in node.blocks:
             outer, self.errstate = self.errstate, ()

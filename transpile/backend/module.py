@@ -44,7 +44,11 @@ class Module:
     def fresh(self, wish: str) -> str:
         """Reserve a global name."""
         stem = identifier(wish)
-        found = next(n for k in range(1, 1 << 30) if (n := stem if k == 1 else f"{stem}_{k}") not in self.taken)
+        found = next(
+            n
+            for k in range(1, 1 << 30)
+            if (n := stem if k == 1 else f"{stem}_{k}") not in self.taken
+        )
         self.taken.add(found)
         return found
 
@@ -63,7 +67,9 @@ class Module:
         elif module == "scipy.special":
             self.require("from scipy import special")
         else:
-            self.require(f"import {module} as {ALIASES[module]}" if module in ALIASES else f"import {module}")
+            self.require(
+                f"import {module} as {ALIASES[module]}" if module in ALIASES else f"import {module}"
+            )
         first, *rest = filter(None, f"{ALIASES.get(module, module)}.{path}".split("."))
         expression = name(first)
         for part in rest:
@@ -86,7 +92,9 @@ class Module:
         block = checked(prepare.without_needless_copies(block))
         self._explain(block, False)
         for named in _named(block):
-            self.taken.add((named.path if named.module == "builtins" else named.module).partition(".")[0])
+            self.taken.add(
+                (named.path if named.module == "builtins" else named.module).partition(".")[0]
+            )
         definition = FunctionWriter(self, block, self.taken).write(title, doc)
         text, origins = to_source(gast.Module([definition], []))
         self.parts.insert(0 if first else len(self.parts), (text, origins))
@@ -96,7 +104,11 @@ class Module:
             source = node.result.source if node.op is APPEND else None
             if source is not None and source[0] == "{}_tape":
                 saved = next((f"`{v.name}`" for v in source[1].namesakes() if v.name), "a value")
-                self.note(node.origin, "stored", f"the backward pass stores {saved} ({source[1].type}) at each step")
+                self.note(
+                    node.origin,
+                    "stored",
+                    f"the backward pass stores {saved} ({source[1].type}) at each step",
+                )
             elif node.op is COPY and in_loop:
                 saved = next((f"`{v.name}`" for v in node.result.namesakes() if v.name), "an array")
                 self.note(node.origin, "copied", f"{saved} is copied at each step")

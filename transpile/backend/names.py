@@ -50,9 +50,14 @@ NOUNS = {
     "recursive": "result",
     "undefined": "unused",
     "closure": "backward",
-    **dict.fromkeys(["reshape", "cast", "copy", "barrier", "like", "unbroadcast", "to_python"], "{}"),
+    **dict.fromkeys(
+        ["reshape", "cast", "copy", "barrier", "like", "unbroadcast", "to_python"], "{}"
+    ),
     **dict.fromkeys(["setitem", "add_at", "append", "pop", "list_set", "list_add"], "{}"),
-    **{name: f"{name}_{{}}" for name in "exp log sqrt sin cos tan tanh sinh cosh sign max min".split()},
+    **{
+        name: f"{name}_{{}}"
+        for name in "exp log sqrt sin cos tan tanh sinh cosh sign max min".split()
+    },
 }
 
 
@@ -84,7 +89,9 @@ class Names:
         self.names: dict[Var, str] = {}
         taken: dict[str, list[Span]] = defaultdict(list)
         tried: dict[str, int] = {}
-        order = sorted(self.spans, key=lambda v: (v not in block.params, self.spans[self.groups[v][0]][0]))
+        order = sorted(
+            self.spans, key=lambda v: (v not in block.params, self.spans[self.groups[v][0]][0])
+        )
         for v in order:
             group = self.groups[v]
             if v in self.names:
@@ -218,8 +225,13 @@ class Names:
         kind, operands = node.op.name.rpartition(".")[2], node.operands
         first = self.called(operands[0], depth + 1) if operands and depth < 3 else ""
         if kind == "getitem":
-            index = [p.name if type(p) is Var else str(p) if type(p) is int and p >= 0 else "" for p in node.args[1]]
-            return "_".join([first, *(index if all(index) else ["part" if array_type(v).rank else "item"])])
+            index = [
+                p.name if type(p) is Var else str(p) if type(p) is int and p >= 0 else ""
+                for p in node.args[1]
+            ]
+            return "_".join(
+                [first, *(index if all(index) else ["part" if array_type(v).rank else "item"])]
+            )
         if array_type(v).kind == "b" and node.op.elementwise:
             return "mask" if array_type(v).rank else "test"
         if node.op in python.CALLS and isinstance(node.args[0], python.Named):

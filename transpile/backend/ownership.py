@@ -97,17 +97,24 @@ class _Ownership:
             if control.is_structural(node):
                 self.connect(node)
                 if node.op is control.CLOSURE:
-                    pending += [((node.blocks[0], k), v) for k, v in enumerate(variables(node.blocks[0].results))]
+                    pending += [
+                        ((node.blocks[0], k), v)
+                        for k, v in enumerate(variables(node.blocks[0].results))
+                    ]
                 for inner in node.blocks:
                     self.visit(inner, pending)
                 continue
             op, uses = node.op, [((node, k), v) for k, v in enumerate(node.operands)]
-            keeps = op in (python.CALL, python.EFFECT, python.UNKNOWN) and any(isinstance(v.type, Opaque) for v in node.results)
+            keeps = op in (python.CALL, python.EFFECT, python.UNKNOWN) and any(
+                isinstance(v.type, Opaque) for v in node.results
+            )
             if op is python.LITERAL or keeps or (op is python.UNKNOWN and not node.results):
                 pending += uses
             elif op.updates:
                 pending.append(uses[0])
-                self.holders[node.args[0]].extend((None, v) for v in node.results if isinstance(node.args[0].type, ListOf))
+                self.holders[node.args[0]].extend(
+                    (None, v) for v in node.results if isinstance(node.args[0].type, ListOf)
+                )
             if op in (APPEND, LIST_SET, NEW_LIST):
                 for use, v in uses[op is not NEW_LIST :]:
                     self.holders[v].append((use, node.result))
@@ -142,7 +149,9 @@ class _Ownership:
             for x, item in zip(parts.mapped, parts.items, strict=True):
                 self.holders[x].append((None, item))
         elif op in (control.RECURSIVE, control.RECURSE):
-            body = self.functions[node.kwargs["label"]] = node.blocks[0] if node.blocks else self.functions[node.kwargs["label"]]
+            body = self.functions[node.kwargs["label"]] = (
+                node.blocks[0] if node.blocks else self.functions[node.kwargs["label"]]
+            )
             flow(node, node.args, body.params)
             flow(body, body.results, node.results)
         else:
@@ -157,7 +166,12 @@ class _Ownership:
                 continue
             self.consuming.add(use)
             param = self.carried.get(v)
-            if v in self.wanted or (param and not through_loops and param not in self.wanted and not self.is_renewed(param)):
+            if v in self.wanted or (
+                param
+                and not through_loops
+                and param not in self.wanted
+                and not self.is_renewed(param)
+            ):
                 continue
             self.wanted.add(v)
             node = self.definers.get(v)
@@ -170,7 +184,10 @@ class _Ownership:
     def is_renewed(self, param: Var) -> bool:
         """Whether a carried array is a new one in every iteration, which nothing else uses."""
         nodes = [(self.definers.get(v), v) for _, v in self.sources[param]]
-        return all(n and not control.is_structural(n) and not is_view(n) and self.count[v] == 1 for n, v in nodes)
+        return all(
+            n and not control.is_structural(n) and not is_view(n) and self.count[v] == 1
+            for n, v in nodes
+        )
 
     def is_owned(self, v: Var) -> bool:
         node = self.definers.get(v)
@@ -178,7 +195,11 @@ class _Ownership:
             return v in self.wanted
         if node is None or node.op is python.PART or (node.op is POP and v is not node.result):
             return False
-        return (node, 0) in self.consuming if node.op in REARRANGING else node.op is UNSTACK or not is_view(node)
+        return (
+            (node, 0) in self.consuming
+            if node.op in REARRANGING
+            else node.op is UNSTACK or not is_view(node)
+        )
 
     def check(self, block: Block, after: set[Var]) -> None:
         """Going backwards, decide on each consuming use. `after` is what is read later."""

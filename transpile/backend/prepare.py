@@ -44,7 +44,11 @@ def count_explicitly(block: Block) -> Block:
         with b.into(list(body.nodes)) as nodes:
             more = b.emit(ADD, count, 1)
         body = Block((*loop.body.params, count), tuple(nodes), (*body.results, more))
-        b.add(node.replace(args=(*node.args, 0), blocks=(body,), results=(Var(INT), *loop.final, loop.trips)))
+        b.add(
+            node.replace(
+                args=(*node.args, 0), blocks=(body,), results=(Var(INT), *loop.final, loop.trips)
+            )
+        )
         return True
 
     return replace_nodes(block, rewrite)
@@ -55,7 +59,12 @@ def name_shapes(block: Block) -> Block:
     facts, uses = Facts(block), count_uses(block)
     measured = Counter(n.args[0] for n in block.walk() if n.op in (DIM, SHAPE))
     changing = {n.args[0] for n in block.walk() if n.op.updates}
-    changing.update(x for n in block.walk() if n.blocks for x in (*n.operands, *variables([b.results for b in n.blocks])))
+    changing.update(
+        x
+        for n in block.walk()
+        if n.blocks
+        for x in (*n.operands, *variables([b.results for b in n.blocks]))
+    )
 
     def visit(inner: Block, outer: dict[Any, Var], given: Any) -> Block:
         holders, b = dict(outer), Builder()
@@ -63,15 +72,28 @@ def name_shapes(block: Block) -> Block:
         def offer(names: Any) -> None:
             for v in names:
                 shape = facts.shape(v) if isinstance(v.type, Array) and v.type.rank else None
-                at_hand = v in given or (v.is_named and uses[v] > measured[v]) or uses[v] - measured[v] > 1
-                if shape and at_hand and (v not in changing or v in block.params) and not any(map(is_undefined, shape)):
+                at_hand = (
+                    v in given
+                    or (v.is_named and uses[v] > measured[v])
+                    or uses[v] - measured[v] > 1
+                )
+                if (
+                    shape
+                    and at_hand
+                    and (v not in changing or v in block.params)
+                    and not any(map(is_undefined, shape))
+                ):
                     holders.setdefault(shape, v)
 
         offer(given)
         for node in inner.nodes:
             b.origin = node.origin
             shape = node.args[1] if node.op in (BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE) else None
-            if type(shape) is tuple and variables(shape) and not all(getattr(n, "name", True) for n in shape):
+            if (
+                type(shape) is tuple
+                and variables(shape)
+                and not all(getattr(n, "name", True) for n in shape)
+            ):
                 if (holder := holders.get(tuple(map(facts.value, shape)))) is not None:
                     node = node.replace(args=(node.args[0], b.emit(SHAPE, holder), *node.args[2:]))
             b.add(node.map_blocks(lambda nested: visit(nested, holders, nested.params)))
@@ -91,7 +113,9 @@ def without_needless_copies(block: Block) -> Block:
             return False
         original = copies[node.args[0]].args[0]
         shapes = [facts.shape(x) for x in (original, node.args[2])]
-        fits = node.origin.backward or (None not in shapes and facts.broadcast(*shapes) == shapes[0])
+        fits = node.origin.backward or (
+            None not in shapes and facts.broadcast(*shapes) == shapes[0]
+        )
         if not fits or ADD.infer(original, node.args[2]) != node.result.type:  # type: ignore[misc]
             return False
         b.node(ADD, (original, node.args[2]), node.results)

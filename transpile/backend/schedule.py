@@ -20,8 +20,16 @@ class Schedule:
         self.uses = count_uses(block)
         self.definers = {v: node for node in block.walk() for v in node.results}
         self.updated = {n.args[0] for n in block.walk() if n.op.updates}
-        self.consumed = {v for n in block.walk() if n.op.updates or n.op is python.STORE for v in n.operands[:1]}
-        self.consumed.update(v for n in block.walk() if n.blocks for v in variables((n.args, [b.results for b in n.blocks])) if v not in block.params)
+        self.consumed = {
+            v for n in block.walk() if n.op.updates or n.op is python.STORE for v in n.operands[:1]
+        }
+        self.consumed.update(
+            v
+            for n in block.walk()
+            if n.blocks
+            for v in variables((n.args, [b.results for b in n.blocks]))
+            if v not in block.params
+        )
         self.folded: set[Var] = set()
         self.width: dict[Var, int] = {}
         self.visit(block, returns=True)
@@ -42,7 +50,11 @@ class Schedule:
         return found
 
     def is_conditional_expression(self, node: Node) -> bool:
-        return node.op is control.COND and len(node.results) == 1 and not any(map(self.statements, node.blocks))
+        return (
+            node.op is control.COND
+            and len(node.results) == 1
+            and not any(map(self.statements, node.blocks))
+        )
 
     def _is_trivial(self, node: Node) -> bool:
         """Whether it reads better repeated than named: `len(x)`, `w.T`, `i - 1`."""
@@ -51,7 +63,11 @@ class Schedule:
         if node.op in (DIM, SHAPE, TRANSPOSE):
             return node.args[0] not in self.consumed
         is_flag = node.op in (NOT, TO_PYTHON) and array_type(node.args[0]).kind == "b"
-        return is_flag or (node.op in (ADD, SUBTRACT, NEGATIVE) and node.result.type == INT and len(node.operands) == 1)
+        return is_flag or (
+            node.op in (ADD, SUBTRACT, NEGATIVE)
+            and node.result.type == INT
+            and len(node.operands) == 1
+        )
 
     def visit(self, block: Block, returns: bool = False, tests: int = 0) -> None:
         """Fold the block's results too if it `returns` them, or else the first `tests` of them."""
@@ -64,8 +80,14 @@ class Schedule:
             for v in operands:
                 if v in waiting and room + self.width[v] <= WIDEST:
                     then, updated = waiting.pop(v)
-                    same_state = origin is None or self.definers[v].origin.errstate == origin.origin.errstate
-                    if then == effects and updated in (None, updates) and (same_state and (origin or not self.definers[v].origin.errstate)):
+                    same_state = (
+                        origin is None or self.definers[v].origin.errstate == origin.origin.errstate
+                    )
+                    if (
+                        then == effects
+                        and updated in (None, updates)
+                        and (same_state and (origin or not self.definers[v].origin.errstate))
+                    ):
                         self.folded.add(v)
                         reads_arrays |= updated is not None
                 room += self.width[v] if v in self.folded else len(v.name or "d_value")
@@ -76,19 +98,35 @@ class Schedule:
             op = node.op
             simple = op is control.COND and self._may_be_expression(node)
             for inner in node.blocks:
-                self.visit(inner, simple or op in (control.RECURSIVE, control.CLOSURE), op is control.LOOP)
-            operands = variables(node.args[:4]) if op is control.LOOP else node.operands[op.updates :]
-            own = 3 if op.elementwise and op.function is not op.ufunc else min(len(op.name), 16) + 2 + 8 * len(node.kwargs)
-            room, reads_arrays = take(operands, node, own + 3 * (len(node.args) - len(node.operands) > 0))
+                self.visit(
+                    inner, simple or op in (control.RECURSIVE, control.CLOSURE), op is control.LOOP
+                )
+            operands = (
+                variables(node.args[:4]) if op is control.LOOP else node.operands[op.updates :]
+            )
+            own = (
+                3
+                if op.elementwise and op.function is not op.ufunc
+                else min(len(op.name), 16) + 2 + 8 * len(node.kwargs)
+            )
+            room, reads_arrays = take(
+                operands, node, own + 3 * (len(node.args) - len(node.operands) > 0)
+            )
             if simple and self.is_conditional_expression(node):
                 inner_results = variables([b.results for b in node.blocks])
-                room += 10 + sum(self.width.get(v, 8) if v in self.folded else 8 for v in inner_results)
+                room += 10 + sum(
+                    self.width.get(v, 8) if v in self.folded else 8 for v in inner_results
+                )
                 reads_arrays = True
             elif control.is_structural(node) or op.effect:
                 effects += 1
                 continue
             updates += op.updates
-            if len(node.results) != 1 or op.updates or op in (python.PART, BARRIER, control.UNDEFINED):
+            if (
+                len(node.results) != 1
+                or op.updates
+                or op in (python.PART, BARRIER, control.UNDEFINED)
+            ):
                 continue
             v = node.result
             self.width[v] = room
@@ -101,6 +139,15 @@ class Schedule:
     @staticmethod
     def _may_be_expression(node: Node) -> bool:
         written_as_statement = node.origin.statement.startswith(("if ", "elif "))
-        if len(node.results) != 1 or node.has_effect or node.result.is_named and written_as_statement:
+        if (
+            len(node.results) != 1
+            or node.has_effect
+            or node.result.is_named
+            and written_as_statement
+        ):
             return False
-        return all(not n.op.updates and (not n.blocks or n.op is control.COND) for b in node.blocks for n in b.walk())
+        return all(
+            not n.op.updates and (not n.blocks or n.op is control.COND)
+            for b in node.blocks
+            for n in b.walk()
+        )

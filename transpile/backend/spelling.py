@@ -42,7 +42,15 @@ BINARY = {
     "lshift": gast.LShift,
     "rshift": gast.RShift,
 }
-COMPARISONS = {"eq": gast.Eq, "ne": gast.NotEq, "lt": gast.Lt, "le": gast.LtE, "gt": gast.Gt, "ge": gast.GtE, "is_": gast.Is}
+COMPARISONS = {
+    "eq": gast.Eq,
+    "ne": gast.NotEq,
+    "lt": gast.Lt,
+    "le": gast.LtE,
+    "gt": gast.Gt,
+    "ge": gast.GtE,
+    "is_": gast.Is,
+}
 UNARY = {"neg": gast.USub, "invert": gast.Invert, "pos": gast.UAdd}
 MODULES = {"np": "numpy", "rt": "transpile_runtime", "special": "scipy.special"}
 
@@ -106,7 +114,11 @@ class Speller:
     def __call__(self, x: Operand) -> Expression:
         kind = type(x)
         if kind is Var:
-            return self.node(self.schedule.definers[x]) if x in self.schedule.folded else name(self.names[x])
+            return (
+                self.node(self.schedule.definers[x])
+                if x in self.schedule.folded
+                else name(self.names[x])
+            )
         if kind is tuple or kind is list:
             return (gast.Tuple if kind is tuple else gast.List)([*map(self, x)], gast.Load())
         if kind is dict:
@@ -118,13 +130,17 @@ class Speller:
         if isinstance(x, np.dtype):
             plain = x.kind in "biufc" and x.isnative
             home = "ml_dtypes" if x.type.__module__ == "ml_dtypes" else "numpy"
-            return self(Named(home, x.type.__name__)) if plain or home != "numpy" else constant(x.str)
+            return (
+                self(Named(home, x.type.__name__)) if plain or home != "numpy" else constant(x.str)
+            )
         if isinstance(x, np.generic) and not isinstance(x, np.character):
             return call(self(x.dtype), self.number(x))
         if isinstance(x, type):
             return self(Named(x.__module__, x.__qualname__))
         if kind is float and (not math.isfinite(x) or abs(x) in (math.pi, math.e)):
-            known = self(Named("numpy", {math.inf: "inf", math.pi: "pi", math.e: "e"}.get(abs(x), "nan")))
+            known = self(
+                Named("numpy", {math.inf: "inf", math.pi: "pi", math.e: "e"}.get(abs(x), "nan"))
+            )
             return gast.UnaryOp(gast.USub(), known) if x < 0 else known
         return constant(str(x) if isinstance(x, str) else x)
 
@@ -133,7 +149,12 @@ class Speller:
         if not isinstance(x, np.generic) or isinstance(x, np.character):
             return self(x)
         value = float(x) if x.dtype.kind in "fV" else x.item()
-        whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e6 and str(value) != "-0.0"
+        whole = (
+            isinstance(value, float)
+            and value.is_integer()
+            and abs(value) < 1e6
+            and str(value) != "-0.0"
+        )
         return self(int(value) if whole else value)
 
     def folded(self, x: Operand, *ops: Op) -> Node | None:
@@ -143,7 +164,9 @@ class Speller:
     def test(self, x: Operand) -> Expression:
         """An operand of which only the truth matters."""
         inner = self.folded(x, TO_PYTHON, CAST)
-        return self.test(inner.args[0]) if inner and array_type(inner.args[0]).kind == "b" else self(x)
+        return (
+            self.test(inner.args[0]) if inner and array_type(inner.args[0]).kind == "b" else self(x)
+        )
 
     def index(self, index: Any) -> Expression:
         def part(p: Operand) -> Expression:
@@ -171,8 +194,17 @@ class Speller:
         if found is not None:
             return found
         if op.ufunc in OPERATORS and op.function is OPERATORS[op.ufunc]:
-            strong = [x.type.dtype for x in node.operands if not array_type(x).weak and isinstance(x.type, Array)]
-            parts = [self(x.item()) if isinstance(x, np.float64) and any(d == x.dtype for d in strong if d is not None) else self(x) for x in node.args]
+            strong = [
+                x.type.dtype
+                for x in node.operands
+                if not array_type(x).weak and isinstance(x.type, Array)
+            ]
+            parts = [
+                self(x.item())
+                if isinstance(x, np.float64) and any(d == x.dtype for d in strong if d is not None)
+                else self(x)
+                for x in node.args
+            ]
             return operation(op.function.__name__, parts) or call("abs", *parts)  # type: ignore[union-attr]
         keywords = {key: self(value) for key, value in node.kwargs.items()}
         args = [*map(self, node.args)]
@@ -182,7 +214,9 @@ class Speller:
 
     def whole_shape(self, shape: Operand) -> Expression:
         parts = self.shape(shape)
-        is_size = len(parts) > 1 or (type(shape) is tuple and shape and type(parts[0]) is not gast.Attribute)
+        is_size = len(parts) > 1 or (
+            type(shape) is tuple and shape and type(parts[0]) is not gast.Attribute
+        )
         return gast.Tuple(parts, gast.Load()) if is_size else parts[0]
 
     def function(self, dotted: str) -> Expression:
@@ -235,7 +269,13 @@ def _copy(s: Speller, node: Node, x: Var) -> Expression:
 @form(CAST)
 def _cast(s: Speller, node: Node, x: Operand, dtype: Any) -> Expression:
     kind = array_type(x)
-    if type(dtype) is Var or kind.dtype is None or kind.rank is None or kind.kind == "c" and dtype.kind != "c":
+    if (
+        type(dtype) is Var
+        or kind.dtype is None
+        or kind.rank is None
+        or kind.kind == "c"
+        and dtype.kind != "c"
+    ):
         return None
     return call(attribute(s(x), "astype"), s(dtype)) if kind.rank else call(s(dtype), s.number(x))
 
@@ -260,7 +300,11 @@ def _transpose(s: Speller, node: Node, x: Var, axes: Any) -> Expression:
         return None
     order = tuple(range(len(axes)))
     if axes in (order[::-1], (*order[:-2], *order[:-3:-1])):
-        return attribute(s(x), "T") if axes == order[::-1] else call(attribute(s(x), "swapaxes"), s(-1), s(-2))
+        return (
+            attribute(s(x), "T")
+            if axes == order[::-1]
+            else call(attribute(s(x), "swapaxes"), s(-1), s(-2))
+        )
     return call(attribute(s(x), "transpose"), *map(s, axes))
 
 
@@ -281,7 +325,15 @@ def _broadcast(s: Speller, node: Node, x: Operand, shape: Operand) -> Expression
 def _stack(s: Speller, node: Node, items: Any) -> Expression:
     def rows(parts: Any) -> Expression:
         inner = [s.folded(x, STACK) for x in parts]
-        return gast.List([rows(n.args[0]) if n and not n.kwargs and n.result.type.dtype == node.result.type.dtype else s(x) for n, x in zip(inner, parts)], gast.Load())  # type: ignore[union-attr]
+        return gast.List(
+            [
+                rows(n.args[0])
+                if n and not n.kwargs and n.result.type.dtype == node.result.type.dtype
+                else s(x)
+                for n, x in zip(inner, parts)
+            ],
+            gast.Load(),
+        )  # type: ignore[union-attr]
 
     return None if node.kwargs else call(s.function("np.array"), rows(items))
 
@@ -304,17 +356,27 @@ def _undefined(s: Speller, node: Node) -> Expression:
     dtype = np.dtype(float) if kind.dtype is None else kind.dtype
     if not kind.rank:
         return s(dtype.type(0).item() if kind.weak else dtype.type(0))
-    return call(s.function("np.empty"), several(map(s, (0,) * kind.rank)), *([s(dtype)] if dtype != float else []))
+    return call(
+        s.function("np.empty"),
+        several(map(s, (0,) * kind.rank)),
+        *([s(dtype)] if dtype != float else []),
+    )
 
 
 @form(control.COND)
 def _conditional(s: Speller, node: Node, test: Operand) -> Expression:
     then, otherwise = (block.results[0] for block in node.blocks)
-    if array_type(node.result).kind == "b" and array_type(node.result).rank == 0 and (type(then) is Var) != (type(otherwise) is Var):
+    if (
+        array_type(node.result).kind == "b"
+        and array_type(node.result).rank == 0
+        and (type(then) is Var) != (type(otherwise) is Var)
+    ):
         rest, settled = (then, otherwise) if type(then) is Var else (otherwise, then)
         first = s.test(test) if (type(then) is Var) != bool(settled) else negation(s.test(test))
         kind, second = gast.Or if settled else gast.And, s.test(rest)
-        more = second.values if type(second) is gast.BoolOp and type(second.op) is kind else [second]
+        more = (
+            second.values if type(second) is gast.BoolOp and type(second.op) is kind else [second]
+        )
         return gast.BoolOp(kind(), [first, *more])
     return gast.IfExp(s.test(test), s(then), s(otherwise))
 
@@ -336,7 +398,10 @@ def _call(s: Speller, node: Node, function: Operand, *args: Operand) -> Expressi
     if function == Named("builtins", "getattr") and len(args) == 2:
         return _attribute(s, *args)
     if function == Named("operator", "getitem"):
-        return subscript(s(args[0]), s.index(args[1]) if type(args[1]) is not tuple or len(args[1]) > 1 else s(args[1]))
+        return subscript(
+            s(args[0]),
+            s.index(args[1]) if type(args[1]) is not tuple or len(args[1]) > 1 else s(args[1]),
+        )
     parts = [*map(s, args)]
     if type(function) is Named and function.module == "operator":
         if (found := operation(function.path, parts)) is not None:
@@ -348,7 +413,11 @@ def _call(s: Speller, node: Node, function: Operand, *args: Operand) -> Expressi
 def _format(s: Speller, node: Node, *pieces: Any) -> Expression:
     def field(value: Operand, conversion: str, spec: Operand) -> Expression:
         inner = [] if spec == "" else [constant(spec) if type(spec) is str else field(spec, "", "")]
-        return gast.FormattedValue(s(value), ord(conversion) if conversion else -1, gast.JoinedStr(inner) if inner else None)
+        return gast.FormattedValue(
+            s(value),
+            ord(conversion) if conversion else -1,
+            gast.JoinedStr(inner) if inner else None,
+        )
 
     if all(type(piece) is str for piece in pieces):
         return constant("".join(pieces))

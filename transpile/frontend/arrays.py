@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile import ir
 from transpile.frontend import calls, columns, containers, opaque
 from transpile.frontend.machine import Machine
@@ -33,7 +33,15 @@ from transpile.ir.types import ANY_ARRAY, INT, OBJECT, kind_of, promote
 from transpile.ops import python
 from transpile.ops.creation import ARANGE
 from transpile.ops.elementwise import CAST, DIVIDE, DTYPE, NEGATIVE, POWER, REAL, TO_PYTHON
-from transpile.ops.indexing import GETITEM, POSITION, SETITEM, is_basic, is_integer, is_known, spell_out
+from transpile.ops.indexing import (
+    GETITEM,
+    POSITION,
+    SETITEM,
+    is_basic,
+    is_integer,
+    is_known,
+    spell_out,
+)
 from transpile.ops.lists import STACK_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.shapes import BROADCAST_TO, DIM, RESHAPE, SHAPE, STACK, TRANSPOSE
@@ -133,7 +141,9 @@ def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
         new = emit(m, SETITEM, last, index, value)
     for view in reversed(ref.path):
         if view.op.put is None:
-            m.refuse(f"writing through {view.op.name} is not supported.", "Write to the array itself.")
+            m.refuse(
+                f"writing through {view.op.name} is not supported.", "Write to the array itself."
+            )
         new = calls.inline(m, view.op.put, stages.pop(), new, *view.args)
     if type(new) is not Var:
         new = m.node(CAST, (new, new.dtype), [ref.type])[0]
@@ -184,7 +194,11 @@ def apply(m: Machine, op: Op, /, *args: Value, **kwargs: Value) -> Value:
         if not safe:
             k = 0 if type(operands[0]) is Var else 1
             operands[k] = cast(m, operands[k], promote(type_of(operands[k]), type_of(0.0)))
-    if op.elementwise and not variables(operands) and (folded := _fold(m, op, operands)) is not None:
+    if (
+        op.elementwise
+        and not variables(operands)
+        and (folded := _fold(m, op, operands)) is not None
+    ):
         return folded
     layout = DENSE if op in (MATMUL, BROADCAST_TO) else common_layout([layout_of(a) for a in args])
     out = emit(m, op, *operands, **kwargs)
@@ -296,7 +310,9 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
         return None
     sizes = shape(m, value)
     if type(sizes) is Var:
-        return opaque.call(m, python.CONSTANT_CALL, len if name == "ndim" else math.prod, [sizes], INT)
+        return opaque.call(
+            m, python.CONSTANT_CALL, len if name == "ndim" else math.prod, [sizes], INT
+        )
     return len(sizes) if name == "ndim" else calls.call(m, math.prod, [sizes])
 
 
@@ -314,13 +330,17 @@ def as_index(m: Machine, index: Value) -> tuple[Any, ...]:
             return m.emit(BROADCAST_TO, np.int64(0), (0,))
         return x if is_opaque(x) else read(m, as_operand(m, x))
 
-    return tuple(map(part, containers.items(m, index) if type(index) in (tuple, Record) else [index]))
+    return tuple(
+        map(part, containers.items(m, index) if type(index) in (tuple, Record) else [index])
+    )
 
 
 def as_integer(m: Machine, value: Value) -> Operand:
     """`operator.index(value)`"""
     value = read(m, m.resolve(value))
-    if is_opaque(value) or (is_number(value) and (type_of(value).kind == "?" or type_of(value).rank is None)):
+    if is_opaque(value) or (
+        is_number(value) and (type_of(value).kind == "?" or type_of(value).rank is None)
+    ):
         return opaque.call(m, python.CONSTANT_CALL, operator.index, [value], INT)
     if not is_number(value) or type_of(value).kind not in "bi" or type_of(value).rank:
         m.throw(TypeError(f"{opaque.describe(m, value)} cannot be interpreted as an integer"))
@@ -350,7 +370,11 @@ def _view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
     if op is GETITEM and not (is_basic(args[0]) and kind.rank):
         if kind.rank is None and (is_basic(args[0]) or not is_known(args[0])):
             return view if is_basic(args[0]) else detach(m, view, None)
-        return wrap(m, read(m, view), ref.cell.layout if is_integer(args[0][0]) else None) if args[0] else read(m, view)
+        return (
+            wrap(m, read(m, view), ref.cell.layout if is_integer(args[0][0]) else None)
+            if args[0]
+            else read(m, view)
+        )
     return _reshaped(m, ref, view) if op is RESHAPE else view
 
 
@@ -363,8 +387,12 @@ def _reshaped(m: Machine, ref: Ref, view: Ref) -> Ref:
         contiguous = all(m.inputs.layout(step) == "C" for step in ref.cell.layout)
         if contiguous and layout is not None:
             return view
-        turned = [v.op for v in ref.path] == [TRANSPOSE] if contiguous else (
-            not ref.path and ref.cell.step is not None and m.inputs.layout(ref.cell.step) == "F"
+        turned = (
+            [v.op for v in ref.path] == [TRANSPOSE]
+            if contiguous
+            else (
+                not ref.path and ref.cell.step is not None and m.inputs.layout(ref.cell.step) == "F"
+            )
         )
         if turned and view.type.rank == 1:
             opaque.call(m, python.SINK, rt.require_copy, [shape(m, ref)], None)
@@ -388,8 +416,14 @@ def _flatten(m: Machine, ref: Ref, index: tuple[Any, ...]) -> tuple[Ref, tuple[A
             index = view.args[0]
         elif view.op is TRANSPOSE and one_element:
             index = tuple(index[view.args[0].index(k)] for k in range(len(index)))
-        elif view.op is GETITEM and one_element and None not in view.args[0] and (
-            ref.cell in m.written or all(p == slice(None) or is_integer(p) for p in view.args[0])
+        elif (
+            view.op is GETITEM
+            and one_element
+            and None not in view.args[0]
+            and (
+                ref.cell in m.written
+                or all(p == slice(None) or is_integer(p) for p in view.args[0])
+            )
         ):
             index = _within(m, base, spell_out(view.args[0], kind.rank), list(index))
         else:

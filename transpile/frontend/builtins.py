@@ -58,9 +58,22 @@ METHODS = {
     ("list", "append"): Intrinsic(lambda m, xs, x: containers.append(m, xs, x)),
     ("list", "pop"): Intrinsic(lambda m, xs, index=-1: containers.pop(m, xs, index)),
 }
-CLASSES = {"range": range, "zip": zip, "enumerate": enumerate, "defaultdict": collections.defaultdict}
+CLASSES = {
+    "range": range,
+    "zip": zip,
+    "enumerate": enumerate,
+    "defaultdict": collections.defaultdict,
+}
 # NumPy functions of dtypes, which are simply called when their arguments are constants.
-FOLDED = {np.issubdtype, np.finfo, np.iinfo, np.promote_types, np.can_cast, np.isdtype, np.broadcast_shapes}
+FOLDED = {
+    np.issubdtype,
+    np.finfo,
+    np.iinfo,
+    np.promote_types,
+    np.can_cast,
+    np.isdtype,
+    np.broadcast_shapes,
+}
 NOTHING = prelude.NOTHING
 
 
@@ -80,8 +93,8 @@ for _name in (*operators.UFUNCS, "matmul", "pos"):
         INTRINSICS[_function] = lambda m, a, name=_name: operators.unary(m, name, a)
     else:
         INTRINSICS[_function] = lambda m, a, b, name=_name: operators.binary(m, name, a, b)
-        INTRINSICS[getattr(operator, f"i{_name.rstrip('_')}")] = (
-            lambda m, a, b, name=_name: operators.in_place(m, name, a, b)
+        INTRINSICS[getattr(operator, f"i{_name.rstrip('_')}")] = lambda m, a, b, name=_name: (
+            operators.in_place(m, name, a, b)
         )
 
 INTRINSICS |= {
@@ -90,7 +103,9 @@ INTRINSICS |= {
     len: lambda m, x: containers.length(m, x),
     slice: lambda m, *parts: slice(*parts),
     setattr: lambda m, x, name, value: objects.put(m, x, static.static(m, name), value),
-    object.__setattr__: lambda m, x, name, value: objects.store(m, x, static.static(m, name), value),
+    object.__setattr__: lambda m, x, name, value: objects.store(
+        m, x, static.static(m, name), value
+    ),
     super: lambda m, cls, x: Lazy("super", (x, cls)),
     vars: lambda m, x: objects.get(m, x, "__dict__"),
     operator.getitem: lambda m, x, index: containers.getitem(m, x, index),
@@ -106,7 +121,9 @@ INTRINSICS |= {
     functools.lru_cache: lambda m, maxsize=0, typed=False: (
         Intrinsic(lambda m, f: f) if is_constant(maxsize) else maxsize
     ),
-    functools.wraps: lambda m, f: Intrinsic(lambda m, wrapper: dataclasses.replace(wrapper, wrapped=f)),
+    functools.wraps: lambda m, f: Intrinsic(
+        lambda m, wrapper: dataclasses.replace(wrapper, wrapped=f)
+    ),
     contextlib.nullcontext: lambda m: Lazy("errstate", ()),
     np.errstate: lambda m, **modes: Lazy("errstate", tuple(static.static(m, tuple(modes.items())))),
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),
@@ -245,7 +262,9 @@ def _set(m: Machine, x: Value = None) -> Value:
         if type(held := m.get(made)) is tuple and is_constant(held) and m.in_library:
             return frozenset(held)
         x = made
-    return opaque.call(m, python.EFFECT, set, [] if x is None else [opaque.reify(m, x)], Opaque(set))
+    return opaque.call(
+        m, python.EFFECT, set, [] if x is None else [opaque.reify(m, x)], Opaque(set)
+    )
 
 
 def _dict(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Value:
@@ -257,7 +276,9 @@ def _dict(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Value:
 INTRINSICS |= {
     dict: functools.partial(_dict, None),
     collections.OrderedDict: functools.partial(_dict, collections.OrderedDict),
-    collections.defaultdict: lambda m, make=None, *rest: _dict(Lazy("defaultdict", (make,)), m, *rest),
+    collections.defaultdict: lambda m, make=None, *rest: _dict(
+        Lazy("defaultdict", (make,)), m, *rest
+    ),
 }
 
 
@@ -289,7 +310,9 @@ def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
 
 @intrinsic(type)
 def _type(m: Machine, x: Value) -> Value:
-    return objects.class_of(m, x) or opaque.call(m, python.CONSTANT_CALL, type, [opaque.reify(m, x)], OBJECT)
+    return objects.class_of(m, x) or opaque.call(
+        m, python.CONSTANT_CALL, type, [opaque.reify(m, x)], OBJECT
+    )
 
 
 def _real_classes(m: Machine, classes: Value) -> Any:
@@ -307,7 +330,9 @@ def _isinstance(m: Machine, x: Value, classes: Value) -> Value:
         real = _real_classes(m, classes)
         if cls is not None:
             return calls.fold(m, issubclass, [objects.real_of(cls), real])
-        if is_array(x) and not any(issubclass(c, real) for c in (np.ndarray, np.float64, np.int64, float, int)):
+        if is_array(x) and not any(
+            issubclass(c, real) for c in (np.ndarray, np.float64, np.int64, float, int)
+        ):
             return False
     return opaque.call(m, python.CONSTANT_CALL, isinstance, opaque.reify(m, (x, classes)), BOOL)
 
@@ -325,8 +350,11 @@ def _callable(m: Machine, x: Value) -> Value:
         return opaque.call(m, python.CONSTANT_CALL, callable, [x], BOOL)
     if is_cell(x, "object"):
         return objects.has_member(m, x.cls, "__call__")
-    return type(x) in (Closure, Partial, Intrinsic) or hasattr(x, "call") or callable(objects.real_of(x)) or (
-        type(x) is Lazy and x.kind == "method"
+    return (
+        type(x) in (Closure, Partial, Intrinsic)
+        or hasattr(x, "call")
+        or callable(objects.real_of(x))
+        or (type(x) is Lazy and x.kind == "method")
     )
 
 
@@ -345,14 +373,20 @@ def _hasattr(m: Machine, x: Value, name: Value) -> Value:
     name = static.static(m, name)
     if is_opaque(x):
         return opaque.operate(m, hasattr, [x, name], BOOL)
-    if (is_array(x) or type(x) is tuple or type(x) is Cell and x.kind != "object") and objects.class_of(m, x):
+    if (
+        is_array(x) or type(x) is tuple or type(x) is Cell and x.kind != "object"
+    ) and objects.class_of(m, x):
         return hasattr(objects.class_of(m, x), name)
     return objects.find(m, x, name) is not objects.MISSING
 
 
 @intrinsic(dataclasses.replace)
 def _replace(m: Machine, x: Value, /, **changes: Value) -> Value:
-    names = [f.name for f in calls.fold(m, dataclasses.fields, [objects.real_of(x.cls)], raw=True) if f.init]
+    names = [
+        f.name
+        for f in calls.fold(m, dataclasses.fields, [objects.real_of(x.cls)], raw=True)
+        if f.init
+    ]
     return calls.call(m, x.cls, [], {name: objects.get(m, x, name) for name in names} | changes)
 
 
@@ -379,7 +413,9 @@ def _dtype(m: Machine, x: Value) -> Value:
 
 
 @intrinsic(np.asarray, np.asanyarray)
-def _asarray(m: Machine, a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None) -> Value:
+def _asarray(
+    m: Machine, a: Value, dtype: Value = None, order: Value = None, *, copy: Value = None
+) -> Value:
     dtype = None if dtype is None else _dtype(m, dtype)
     if isinstance(dtype, np.dtype) and not is_numeric(dtype):
         m.refuse(f"arrays of dtype {dtype} are not supported.", "Use a numeric dtype.")
@@ -404,13 +440,19 @@ def _copy(m: Machine, a: Value, order: Value = "K", subok: Value = False) -> Val
     a, order = arrays.asarray(m, a), static.static(m, order)
     if type(a) is not Ref:
         return a if m.in_library and not m.frame.definition.name == "array" else arrays.fresh(m, a)
-    layout = arrays.DENSE if order == "C" or any(v.op is arrays.BROADCAST_TO for v in a.path) else arrays.layout_of(a)
+    layout = (
+        arrays.DENSE
+        if order == "C" or any(v.op is arrays.BROADCAST_TO for v in a.path)
+        else arrays.layout_of(a)
+    )
     content = arrays.read(m, a)
     return arrays.fresh(m, m.emit(COPY, content), None if order == "F" else layout)
 
 
 def _dtype_stand_in(m: Machine, x: Value) -> Any:
-    if not is_array(x) and (type(x) in (tuple, Cell) or is_opaque(x) and x.type != Opaque(np.dtype)):
+    if not is_array(x) and (
+        type(x) in (tuple, Cell) or is_opaque(x) and x.type != Opaque(np.dtype)
+    ):
         x = arrays.asarray(m, x)
     if not is_array(x):
         return x
@@ -424,11 +466,21 @@ def _dtype_stand_in(m: Machine, x: Value) -> Any:
 def _result_type(m: Machine, *args: Value) -> Value:
     parts = [_dtype_stand_in(m, arg) for arg in args]
     if any(type(part) is Var for part in parts):
-        return opaque.call(m, python.CONSTANT_CALL, np.result_type, opaque.reify(m, tuple(parts)), Opaque(np.dtype))
+        return opaque.call(
+            m, python.CONSTANT_CALL, np.result_type, opaque.reify(m, tuple(parts)), Opaque(np.dtype)
+        )
     try:
         return np.result_type(*parts)
     except TypeError:  # bfloat16 promotes in arithmetic only
-        return calls.fold(m, lambda: sum((p if isinstance(p, numbers.Number) else np.zeros((), p) for p in parts), False).dtype, [])
+        return calls.fold(
+            m,
+            lambda: (
+                sum(
+                    (p if isinstance(p, numbers.Number) else np.zeros((), p) for p in parts), False
+                ).dtype
+            ),
+            [],
+        )
 
 
 @intrinsic(np.iscomplexobj)

@@ -58,13 +58,17 @@ LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing n
 Keywords = dict[str, Value]
 
 
-def call(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords | None = None) -> Value:
+def call(
+    m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords | None = None
+) -> Value:
     function, kwargs = m.resolve(function), kwargs or {}
     kind = type(function)
     if kind is Closure:
         return _read_or_keep(m, function, function, args, kwargs)
     if kind is Partial:
-        return call(m, function.function, [*function.args, *args], function.keywords.items() | kwargs)
+        return call(
+            m, function.function, [*function.args, *args], function.keywords.items() | kwargs
+        )
     if kind is Intrinsic:
         return _intrinsic(m, function.run, args, kwargs)
     if kind is Op:
@@ -77,7 +81,11 @@ def call(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords | 
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
     if isinstance(function, Compound) and hasattr(function, "call"):
         return function.call(m, args, kwargs)
-    if is_array(function) or kind in (Cell, tuple, Record) or (is_constant(function) and not callable(function)):
+    if (
+        is_array(function)
+        or kind in (Cell, tuple, Record)
+        or (is_constant(function) and not callable(function))
+    ):
         m.throw(TypeError(f"{opaque.describe(m, function)} is not callable"))
     if kind is Var:
         return opaque.keep(m, function, args, kwargs)
@@ -90,7 +98,9 @@ def _intrinsic(m: Machine, run: Any, args: Sequence[Value], kwargs: Keywords) ->
     except TypeError as error:
         if error.__traceback__ is None or error.__traceback__.tb_next is not None:
             raise
-        m.refuse(f"these arguments are not supported here ({error}).", "Leave out the unusual ones.")
+        m.refuse(
+            f"these arguments are not supported here ({error}).", "Leave out the unusual ones."
+        )
 
 
 def fold(m: Machine, function: Any, args: Any, kwargs: Any = None, raw: bool = False) -> Value:
@@ -121,7 +131,9 @@ def from_operand(m: Machine, operand: Operand) -> Value:
 
 
 @lru_cache(maxsize=2048)
-def _definition(code: types.CodeType, file: str, line_table: bytes, namespace: _Namespace) -> Definition:
+def _definition(
+    code: types.CodeType, file: str, line_table: bytes, namespace: _Namespace
+) -> Definition:
     library = namespace.library
     found, node = source.find(code, namespace.names, library)
     outer = code.co_qualname.split(".")[:-1]
@@ -161,14 +173,25 @@ def closure_of(m: Machine, function: Value) -> Closure:
         defaults = static.adopt(m, real.__defaults__ or ())
         keywords = Fields.of(real.__kwdefaults__ or {})
         module = real.__globals__["__name__"]
-        return Closure(definition_of(m, real), module, Fields(names, tuple(held)), defaults, keywords)
+        return Closure(
+            definition_of(m, real), module, Fields(names, tuple(held)), defaults, keywords
+        )
     inputs, step = m.inputs, function.step
     inputs.observe(step, "code")
     definition = definition_of(m, real)
     inputs.code_steps[definition] = inputs.step(step, "attribute", "__code__")
-    cells = [inputs.step(inputs.step(step, "attribute", "__closure__"), "item", k) for k in range(len(names))]
-    held = [inputs.slot(inputs.shared(c), "attribute", "cell_contents", n) for c, n in zip(cells, names)]
-    namespace = real.__globals__["__name__"] if definition.library else inputs.shared(inputs.step(step, "attribute", "__globals__"))
+    cells = [
+        inputs.step(inputs.step(step, "attribute", "__closure__"), "item", k)
+        for k in range(len(names))
+    ]
+    held = [
+        inputs.slot(inputs.shared(c), "attribute", "cell_contents", n) for c, n in zip(cells, names)
+    ]
+    namespace = (
+        real.__globals__["__name__"]
+        if definition.library
+        else inputs.shared(inputs.step(step, "attribute", "__globals__"))
+    )
     return Closure(definition, namespace, Fields(names, tuple(held)), function, Fields((), ()))
 
 
@@ -181,7 +204,9 @@ def _defaults(m: Machine, closure: Closure) -> dict[str, Value]:
         count = inputs.observe(step, "length") if inputs.real(step) else inputs.load(step) or 0
         defaults = tuple(Unread(step, "item", k) for k in range(count))
         if spec.kwonlyargs and inputs.real(by_name):
-            keywords = {key: Unread(by_name, "item", key) for key in inputs.observe(by_name, "keys")}
+            keywords = {
+                key: Unread(by_name, "item", key) for key in inputs.observe(by_name, "keys")
+            }
     names = [p.id for p in (*spec.posonlyargs, *spec.args)]
     return dict(zip(names[::-1], defaults[::-1])) | keywords
 
@@ -214,7 +239,11 @@ def bind(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords) 
             if key not in defaults:
                 fail(f"is missing the required argument {key!r}")
             value = defaults[key]
-            bound[key] = m.inputs.child(value.parent, value.kind, value.key, key) if type(value) is Unread else value
+            bound[key] = (
+                m.inputs.child(value.parent, value.kind, value.key, key)
+                if type(value) is Unread
+                else value
+            )
     if spec.kwarg:
         bound[spec.kwarg.id] = m.cell("dict", Fields.of(extra))
     return bound
@@ -222,13 +251,17 @@ def bind(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords) 
 
 def default_of(m: Machine, function: Value, name: str) -> Value:
     """The default of a parameter, or `None`."""
-    while type(function) is not Closure and not isinstance(objects.real_of(function), types.FunctionType):
+    while type(function) is not Closure and not isinstance(
+        objects.real_of(function), types.FunctionType
+    ):
         if type(function) is Partial and name in function.keywords.keys:
             return function.keywords.items()[name]
         function = getattr(function, "function", None)
         if function is None:
             return None
-    return m.force(_defaults(m, function if type(function) is Closure else closure_of(m, function)).get(name))
+    return m.force(
+        _defaults(m, function if type(function) is Closure else closure_of(m, function)).get(name)
+    )
 
 
 def signature(m: Machine, function: Value) -> inspect.Signature:
@@ -251,18 +284,24 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
             return signature(m, function.wrapped)
         spec = function.definition.node.args
         groups = spec.posonlyargs, spec.args, [spec.vararg], spec.kwonlyargs, [spec.kwarg]
-        return inspect.Signature([P(p.id, k) for k, group in zip(type(P.KEYWORD_ONLY), groups) for p in group if p])
+        return inspect.Signature(
+            [P(p.id, k) for k, group in zip(type(P.KEYWORD_ONLY), groups) for p in group if p]
+        )
     try:
         return inspect.signature(objects.real_of(function))
     except (TypeError, ValueError):
         return inspect.Signature([P("args", P.VAR_POSITIONAL), P("kwargs", P.VAR_KEYWORD)])
 
 
-def _read_or_keep(m: Machine, function: Value, closure: Value, args: Any, kwargs: Keywords) -> Value:
+def _read_or_keep(
+    m: Machine, function: Value, closure: Value, args: Any, kwargs: Keywords
+) -> Value:
     """Inline a function of the user's; or, if it cannot be read, call it as it is."""
     rollback = m.checkpoint()
     try:
-        return enter(m, closure if type(closure) is Closure else closure_of(m, closure), args, kwargs)
+        return enter(
+            m, closure if type(closure) is Closure else closure_of(m, closure), args, kwargs
+        )
     except Refusal as refusal:
         library = type(closure) is Closure and closure.definition.library
         if library or m.inputs is None or refusal.final:
@@ -292,7 +331,11 @@ def enter(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords)
     if len(m.active) > DEEPEST:
         raise RecursionError
     arguments, site = Fields.of(dict(sorted(bound.items()))), ("recursion", m.site)
-    earlier = [a for a in m.active if a.closure.definition is definition and _same_cells(a.closure, closure)]
+    earlier = [
+        a
+        for a in m.active
+        if a.closure.definition is definition and _same_cells(a.closure, closure)
+    ]
     for activation in reversed(earlier):
         if activation.recursion is not None and activation.depth < len(m.open):
             return activation.recursion.call(arguments)
@@ -367,7 +410,9 @@ def write_variable(m: Machine, cell: Cell, value: Value) -> None:
     if cell.step is not None and m.inputs.is_live(cell.step, cell.cls[2]):
         parent, kind, key = cell.cls
         operands = [m.inputs.variable(parent), key, opaque.stored(m, value)]
-        opaque.call(m, python.UNKNOWN, dict.__setitem__ if kind == "item" else setattr, operands, None)
+        opaque.call(
+            m, python.UNKNOWN, dict.__setitem__ if kind == "item" else setattr, operands, None
+        )
     else:
         m.set(cell, value)
 
@@ -408,21 +453,30 @@ def _method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
         definition = prelude.ARRAY.get(name) or registry.METHODS.get(name)
         if definition is not None:
             return _defined(m, method, definition, [owner, *args], kwargs, aliasing=True)
-        if callable(function := getattr(np, name, None)) and name not in libraries.IMPURE or name == "put":
+        if (
+            callable(function := getattr(np, name, None))
+            and name not in libraries.IMPURE
+            or name == "put"
+        ):
             return call(m, function, [owner, *args], kwargs)
     elif is_constant(owner):
         try:
             given = [static.evaluate(m, a) for a in args if is_constant(a) or type(a) is not Var]
-            if len(given) == len(args) and all(map(is_constant, kwargs.values())) and libraries.is_pure(
-                getattr(owner, name), kwargs
-            ) and isinstance(owner, str | bytes | frozenset | np.dtype):
+            if (
+                len(given) == len(args)
+                and all(map(is_constant, kwargs.values()))
+                and libraries.is_pure(getattr(owner, name), kwargs)
+                and isinstance(owner, str | bytes | frozenset | np.dtype)
+            ):
                 return fold(m, getattr(owner, name), given, kwargs)
         except (static.NotStatic, Refusal):
             pass
     return opaque.keep(m, method, args, kwargs)
 
 
-def defined_method(m: Machine, definition: Any, name: str, owner: Value, /, *args: Value, **kwargs: Value) -> Value:
+def defined_method(
+    m: Machine, definition: Any, name: str, owner: Value, /, *args: Value, **kwargs: Value
+) -> Value:
     return _defined(m, Lazy("method", (owner, name)), definition, [owner, *args], kwargs)
 
 
@@ -434,7 +488,12 @@ def ufunc_method(m: Machine, ufunc: np.ufunc, name: str, /, *args: Value, **kwar
 def _library(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
     if isinstance(function, types.FunctionType) and libraries.package_of(function) == "transpile":
         if function in registry.COMPILE_TIME:
-            return fold(m, function, [static.static(m, a) for a in args], {k: static.static(m, v) for k, v in kwargs.items()})
+            return fold(
+                m,
+                function,
+                [static.static(m, a) for a in args],
+                {k: static.static(m, v) for k, v in kwargs.items()},
+            )
         if function in registry.ON_OPERANDS:
             return fold(m, function, arrays.to_operand(m, tuple(args)))
         if function not in builtins.INTRINSICS:
@@ -444,11 +503,21 @@ def _library(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords)
     if type(function).__hash__ is None:
         return opaque.keep(m, function, args, kwargs)
     if function in builtins.INTRINSICS:
-        return _or_keep(m, function, args, kwargs, lambda: _intrinsic(m, builtins.INTRINSICS[function], args, kwargs))
+        return _or_keep(
+            m,
+            function,
+            args,
+            kwargs,
+            lambda: _intrinsic(m, builtins.INTRINSICS[function], args, kwargs),
+        )
     if function in prelude.FUNCTIONS:
-        return _or_keep(m, function, args, kwargs, lambda: call(m, prelude.FUNCTIONS[function], args, kwargs))
+        return _or_keep(
+            m, function, args, kwargs, lambda: call(m, prelude.FUNCTIONS[function], args, kwargs)
+        )
     if function in registry.DEFINITIONS:
-        return _defined(m, function, registry.DEFINITIONS[function], args, kwargs, function in registry.ALIASING)
+        return _defined(
+            m, function, registry.DEFINITIONS[function], args, kwargs, function in registry.ALIASING
+        )
     if isinstance(function, np.ufunc) and function.signature is None:
         return _or_keep(m, function, args, kwargs, lambda: _ufunc(m, function, args, kwargs))
     if function in registry.OPS:
@@ -461,7 +530,11 @@ def _library(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords)
     if isinstance(function, type):
         if issubclass(function, BaseException):
             return objects.make_exception(m, function, args, kwargs)
-        if issubclass(function, np.generic) and not issubclass(function, np.character) and len(args) == 1:
+        if (
+            issubclass(function, np.generic)
+            and not issubclass(function, np.character)
+            and len(args) == 1
+        ):
             return arrays.asarray(m, args[0], np.dtype(function))
         if objects.can_instantiate(function):
             return objects.instantiate(m, function, args, kwargs)
@@ -478,7 +551,10 @@ def _or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords, attempt: 
     except Refusal as refusal:
         if refusal.final or libraries.package_of(function) in libraries.OURS or m.inputs is None:
             raise
-        if any(type(a) is Stream or type(a) is Cell for a in args) and libraries.package_of(function) == "builtins":
+        if (
+            any(type(a) is Stream or type(a) is Cell for a in args)
+            and libraries.package_of(function) == "builtins"
+        ):
             raise
         rollback()
         name = opaque.describe(m, function)
@@ -492,7 +568,14 @@ def _or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords, attempt: 
             raise refusal from None
 
 
-def _defined(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywords, aliasing: bool = False) -> Value:
+def _defined(
+    m: Machine,
+    function: Value,
+    definition: Any,
+    args: Any,
+    kwargs: Keywords,
+    aliasing: bool = False,
+) -> Value:
     """A library function, by its definition in simpler ones."""
     given = args[1:] if type(function) is Lazy else args
 
@@ -509,7 +592,9 @@ def _defined(m: Machine, function: Value, definition: Any, args: Any, kwargs: Ke
                 rollback()
                 operands = [opaque.reify(m, a) for a in given]
                 named = {key: opaque.reify(m, value) for key, value in keywords.items()}
-                result = arrays.wrap(m, opaque.call(m, python.CALL, function, operands, kind, named), layout)
+                result = arrays.wrap(
+                    m, opaque.call(m, python.CALL, function, operands, kind, named), layout
+                )
         if out is None:
             return result
         return arrays.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
@@ -532,7 +617,9 @@ def _better_as_written(m: Machine, nodes: Any, result: Value, args: Any) -> bool
     if sum(5 if n.blocks else n.op is not DIM for n in nodes) <= LONGEST_DEFINITION:
         return False
     made = {v for node in nodes for v in node.results}
-    plain = all(is_array(a) or is_constant(a) or type(a) is tuple or is_cell(a, "list") for a in args)
+    plain = all(
+        is_array(a) or is_constant(a) or type(a) is tuple or is_cell(a, "list") for a in args
+    )
     return plain and all(v.fixed for node in nodes for v in node.reads if v not in made)
 
 
@@ -541,8 +628,14 @@ def _ufunc(m: Machine, ufunc: np.ufunc, args: Any, kwargs: Keywords) -> Value:
     if ufunc not in registry.OPS or libraries.find_name(ufunc) is None:
         m.refuse(f"the ufunc {ufunc.__name__} is not known.", "Give it a rule with tp.custom_jvp.")
     keywords = dict(kwargs)
-    out, where, dtype = keywords.pop("out", None), keywords.pop("where", True), keywords.pop("dtype", None)
-    outs = list(args[ufunc.nin :]) or (list(out) if type(out) is tuple else [out] * (out is not None))
+    out, where, dtype = (
+        keywords.pop("out", None),
+        keywords.pop("where", True),
+        keywords.pop("dtype", None),
+    )
+    outs = list(args[ufunc.nin :]) or (
+        list(out) if type(out) is tuple else [out] * (out is not None)
+    )
     if keywords or len(args) < ufunc.nin:
         m.refuse(f"the keyword {', '.join(keywords)} is not supported.", "Leave it out.")
     operands = [arrays.as_operand(m, a) for a in args[: ufunc.nin]]

@@ -152,7 +152,9 @@ def _hold(m: Machine, items: Cell, cells: list[Cell], site: Any) -> None:
         m.heap.link_all(items, cell, site)
 
 
-def from_items(m: Machine, items: Sequence[Value], site: Any, like: Columns | None = None) -> Columns:
+def from_items(
+    m: Machine, items: Sequence[Value], site: Any, like: Columns | None = None
+) -> Columns:
     """A list of known length, as one of any length. An empty one takes its form from `like`."""
     holder, rows = m.cell("items", None), []
     began, m.loop_began = m.loop_began, 0

@@ -6,7 +6,6 @@ import operator
 from typing import Any
 
 import transpile_runtime as rt
-
 from transpile.frontend import (
     arrays,
     calls,
@@ -193,7 +192,9 @@ def _select(m: Machine, held: tuple[Value, ...], index: Value) -> Value:
     def from_item(k: int) -> Value:
         if k == len(held):
             m.throw(IndexError("index out of range"))
-        here = operators.binary(m, "or_", *(operators.compare(m, "eq", index, n) for n in (k, k - len(held))))
+        here = operators.binary(
+            m, "or_", *(operators.compare(m, "eq", index, n) for n in (k, k - len(held)))
+        )
         return control.branch(m, here, lambda: held[k], lambda: from_item(k + 1))
 
     return from_item(0)
@@ -207,7 +208,9 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
         whole = target.parts[0]
         kind = arrays.Array(whole.type.dtype, 1)
         flat = Ref(whole.cell, (*whole.path, arrays.View(arrays.RESHAPE, ((-1,),))), kind)
-        arrays.setitem(m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)]))
+        arrays.setitem(
+            m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
+        )
     elif is_cell(target, "dict"):
         if m.shared_before >= 0 and target.step is not None:
             m.retry(("escape", target.site))

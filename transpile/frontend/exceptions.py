@@ -33,7 +33,12 @@ def run_try(m: Machine, s: Any) -> None:
         if k == len(s.body):
             statements.block(m, s.orelse)
         else:
-            _attempt(m, s.body[k], lambda: _unless_left(m, lambda: from_statement(k + 1)), lambda e: _handle(m, s, e, 0))
+            _attempt(
+                m,
+                s.body[k],
+                lambda: _unless_left(m, lambda: from_statement(k + 1)),
+                lambda e: _handle(m, s, e, 0),
+            )
 
     from_statement(0)
 
@@ -46,21 +51,32 @@ def _unless_left(m: Machine, rest: Callable[[], None]) -> None:
     control.branch(m, m.heap[m.frame.skip], lambda: None, going)
 
 
-def _attempt(m: Machine, statement: Any, success: Callable[[], None], failure: Callable[[Value], None]) -> None:
+def _attempt(
+    m: Machine, statement: Any, success: Callable[[], None], failure: Callable[[Value], None]
+) -> None:
     rollback, count, origin = m.checkpoint(), len(m.nodes), m.origin
     caught = None
     try:
         statements.run(m, statement)
     except Thrown as thrown:
         caught = thrown
-    if all(node.op is DIM or node.op is python.CONSTANT_CALL and not node.operands for node in m.nodes[count:]):
+    if all(
+        node.op is DIM or node.op is python.CONSTANT_CALL and not node.operands
+        for node in m.nodes[count:]
+    ):
         if caught is None or caught.exception is not None:  # it is settled now
             success() if caught is None else failure(caught.exception)
             return
     rollback()
     start = m.moment()
     side = control.explore(m, lambda: statements.run(m, statement))
-    own = {*m.frame.cells.values(), m.frame.skip, m.frame.result, m.frame.returned, *(stop for _, stop in m.frame.loops)}
+    own = {
+        *m.frame.cells.values(),
+        m.frame.skip,
+        m.frame.result,
+        m.frame.returned,
+        *(stop for _, stop in m.frame.loops),
+    }
     changed = [cell for cell in side.changes if cell.born < start]
     calls_source = any(type(n) is gast.Call for n in scopes.own_nodes(statement))
     if changed and (hasattr(statement, "body") or (calls_source and len(set(changed) - own) > 1)):

@@ -52,7 +52,14 @@ BINARY = {
     gast.RShift: "rshift",
 }
 UNARY = {gast.USub: "neg", gast.UAdd: "pos", gast.Invert: "invert"}
-COMPARISONS = {gast.Eq: "eq", gast.NotEq: "ne", gast.Lt: "lt", gast.LtE: "le", gast.Gt: "gt", gast.GtE: "ge"}
+COMPARISONS = {
+    gast.Eq: "eq",
+    gast.NotEq: "ne",
+    gast.Lt: "lt",
+    gast.LtE: "le",
+    gast.Gt: "gt",
+    gast.GtE: "ge",
+}
 
 
 def evaluate(m: Machine, node: Any) -> Value:
@@ -60,7 +67,9 @@ def evaluate(m: Machine, node: Any) -> Value:
     handler = HANDLERS.get(type(node))
     if handler is None:
         point_at(m, node)
-        m.refuse(f"this kind of expression ({type(node).__name__}) is not supported.", "Rewrite it.")
+        m.refuse(
+            f"this kind of expression ({type(node).__name__}) is not supported.", "Rewrite it."
+        )
     return handler(m, node)
 
 
@@ -73,7 +82,9 @@ def point_at(m: Machine, node: Any) -> None:
         text = file.line(line)
         end = file.column(line, node.end_col_offset) if node.end_lineno == line else len(text)
         span = file.column(line, node.col_offset), end
-        m.origin = m.origin._replace(file=file.name, line=line, function=definition.name, text=text, span=span)
+        m.origin = m.origin._replace(
+            file=file.name, line=line, function=definition.name, text=text, span=span
+        )
 
 
 def apply(m: Machine, node: Any, operation: Callable[..., Value], *operands: Any) -> Value:
@@ -115,19 +126,27 @@ def _name(m: Machine, node: Any) -> Value:
         part = part.second
     if value is UNBOUND or value is DEAD:
         point_at(m, node)
-        m.throw(UnboundLocalError(f"cannot access local variable {node.id!r} where it has no value"))
+        m.throw(
+            UnboundLocalError(f"cannot access local variable {node.id!r} where it has no value")
+        )
     return value
 
 
-def _spread(m: Machine, nodes: list[Any], count: Callable[[int], int | None] | None = None) -> list[Value]:
+def _spread(
+    m: Machine, nodes: list[Any], count: Callable[[int], int | None] | None = None
+) -> list[Value]:
     values: list[Value] = []
     for k, node in enumerate(nodes):
         if type(node) is not gast.Starred:
             values.append(evaluate(m, node))
             continue
         value = m.resolve(evaluate(m, node.value))
-        wanted = count(len(values) + len(nodes) - k - 1) if count and type(value) is calls.Ref else None
-        values += containers.items(m, value) if wanted is None else containers.unpack(m, value, wanted)
+        wanted = (
+            count(len(values) + len(nodes) - k - 1) if count and type(value) is calls.Ref else None
+        )
+        values += (
+            containers.items(m, value) if wanted is None else containers.unpack(m, value, wanted)
+        )
     return values
 
 
@@ -181,7 +200,9 @@ def _unary(m: Machine, node: Any) -> Value:
     return apply(m, node, operators.unary, UNARY[type(node.op)], evaluate(m, node.operand))
 
 
-def _short_circuit(m: Machine, node: Any, read: Callable[[Machine, Any], Value], k: int = 0) -> Value:
+def _short_circuit(
+    m: Machine, node: Any, read: Callable[[Machine, Any], Value], k: int = 0
+) -> Value:
     value = read(m, node.values[k])
     if k == len(node.values) - 1:
         return value
@@ -200,7 +221,11 @@ def _compare(m: Machine, node: Any, left: Value = DEAD, k: int = 0) -> Value:
         result = apply(m, node, operators.compare, COMPARISONS[kind], left, right)
     else:
         is_identity = kind in (gast.Is, gast.IsNot)
-        result = operators.identical(m, left, right) if is_identity else apply(m, node, containers.contains, right, left)
+        result = (
+            operators.identical(m, left, right)
+            if is_identity
+            else apply(m, node, containers.contains, right, left)
+        )
         result = operators.truth(m, result)
         result = control.negate(m, result) if kind in (gast.IsNot, gast.NotIn) else result
     if k == len(node.ops) - 1:
@@ -212,7 +237,9 @@ def _compare(m: Machine, node: Any, left: Value = DEAD, k: int = 0) -> Value:
 def _conditional(m: Machine, node: Any) -> Value:
     truth = test(m, node.test)
     m.place = node
-    return control.branch(m, truth, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse))
+    return control.branch(
+        m, truth, lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse)
+    )
 
 
 def _call(m: Machine, node: Any) -> Value:
@@ -225,8 +252,12 @@ def _call(m: Machine, node: Any) -> Value:
     def open_places(others: int) -> int | None:
         """How many items `*array` must have, if the function's signature says."""
         named = {keyword.arg for keyword in node.keywords}
-        params = [p for p in calls.signature(m, function).parameters.values() if p.name not in named]
-        exact = None not in named and all(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params)
+        params = [
+            p for p in calls.signature(m, function).parameters.values() if p.name not in named
+        ]
+        exact = None not in named and all(
+            p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params
+        )
         single = sum(type(arg) is gast.Starred for arg in node.args) == 1
         known = type(function) is calls.External
         return len(params) - others if exact and single and known else None
@@ -243,7 +274,9 @@ def _call(m: Machine, node: Any) -> Value:
 
 def mangled(m: Machine, name: str) -> str:
     owner = m.frame.definition.owner.lstrip("_")
-    return f"_{owner}{name}" if owner and name.startswith("__") and not name.endswith("__") else name
+    return (
+        f"_{owner}{name}" if owner and name.startswith("__") and not name.endswith("__") else name
+    )
 
 
 def _attribute(m: Machine, node: Any) -> Value:

@@ -58,7 +58,11 @@ class Heap:
         found = dict(cell.aliases)
         for holder in [c for c in found if c.kind == "items"]:
             # An item that was taken from a list may be any object that the list was given.
-            found |= {c: site for c, site in holder.aliases.items() if c is not cell and (c.home or cell.home)}
+            found |= {
+                c: site
+                for c, site in holder.aliases.items()
+                if c is not cell and (c.home or cell.home)
+            }
         for other, site in found.items():
             if other is not spare and type(self.contents[other]) is not Poison:
                 self[other] = Poison(cell.name, site)

@@ -14,8 +14,8 @@ from collections import OrderedDict, defaultdict
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile import structure
 from transpile.cache import paths
 from transpile.errors import Problem, TranspileError
@@ -184,7 +184,9 @@ class Inputs:
             if len(real) > MOST_ITEMS:
                 return self.variable(step)
             names = getattr(cls, "_fields", None) or [""] * len(real)
-            items = tuple(self.child(step, "item", k, names[k]) for k in range(self.observe(step, "length")))
+            items = tuple(
+                self.child(step, "item", k, names[k]) for k in range(self.observe(step, "length"))
+            )
             return items if cls is tuple else Record(self.child(step, "type"), items)
         return self._callable(step, real) or self._object(step, real)
 
@@ -257,7 +259,11 @@ class Inputs:
     def slot(self, parent: int, kind: str, key: str, name: str) -> Cell:
         """The cell for one of the caller's variables: a global, or a cell of a closure."""
         if (parent, kind, key) not in self.values:
-            there = self.observe(parent, "has", key) if kind == "item" else _is_filled(self.real(parent))
+            there = (
+                self.observe(parent, "has", key)
+                if kind == "item"
+                else _is_filled(self.real(parent))
+            )
             cell = Cell("variable", (self.route(parent), key), (parent, kind, key), name)
             cell.step, cell.born = parent, -1
             self.values[parent, kind, key] = cell  # type: ignore[index]
@@ -279,9 +285,17 @@ class Inputs:
             keys = self.observe(step, "keys")
             return Fields(keys, tuple(Unread(step, "item", key) for key in keys))
         if cell.kind == "object":
-            keys = self.observe(self.step(step, "attribute", "__dict__"), "keys") if hasattr(real, "__dict__") else ()
-            slots = [k for k in libraries.slots(type(real)) if self.observe(step, "has attribute", k)]
-            return Fields((*keys, *slots), tuple(Unread(step, "attribute", k) for k in (*keys, *slots)))
+            keys = (
+                self.observe(self.step(step, "attribute", "__dict__"), "keys")
+                if hasattr(real, "__dict__")
+                else ()
+            )
+            slots = [
+                k for k in libraries.slots(type(real)) if self.observe(step, "has attribute", k)
+            ]
+            return Fields(
+                (*keys, *slots), tuple(Unread(step, "attribute", k) for k in (*keys, *slots))
+            )
         kind = paths.item_kind(real)
         trees = isinstance(kind, tuple) and isinstance(kind[0], type) and kind[0] is not list
         site = "list", self.route(step)
@@ -293,11 +307,17 @@ class Inputs:
     def _pattern(self, step: int, kind: Any, depth: int) -> Value:
         if isinstance(kind, tuple) and kind[0] is list:
             return Frozen("list", None, self._pattern(step, kind[2], depth + 1))
-        if isinstance(kind, tuple) and kind[0] in (tuple, dict) and not isinstance(kind[0], np.dtype):
+        if (
+            isinstance(kind, tuple)
+            and kind[0] in (tuple, dict)
+            and not isinstance(kind[0], np.dtype)
+        ):
             if depth > 1:
                 self.m.retry(("list", self.route(step)))
             keys = kind[1] or range(len(kind) - 2)
-            parts = tuple(self._pattern(self.step(step, "column", k), p, 1) for k, p in zip(keys, kind[2:]))
+            parts = tuple(
+                self._pattern(self.step(step, "column", k), p, 1) for k, p in zip(keys, kind[2:])
+            )
             return parts if kind[0] is tuple else Frozen("dict", None, Fields(kind[1], parts))
         item: Type = Array(*kind) if isinstance(kind, tuple) else type_of_constant(kind(0))
         for _ in range(depth):
@@ -308,7 +328,9 @@ class Inputs:
         """A value read out of one of the caller's objects, read again now if it may have changed."""
         m = self.m
         changing = m.strategies["unknown code"] or m.strategies["live", self.route(parent), key]
-        if not changing or not (type(value) is Var or value is None or type(value) in (Ref, bool, str)):
+        if not changing or not (
+            type(value) is Var or value is None or type(value) in (Ref, bool, str)
+        ):
             return value
         function = operator.getitem if kind == "item" else getattr
         current = opaque.call(m, python.UNKNOWN, function, [self.variable(parent), key], OBJECT)
@@ -345,7 +367,11 @@ class Inputs:
         m = self.m
         for cell in [c for c in self.cells if c.kind != "variable" and c in m.written]:
             for other in self.cells:
-                if other is cell or other.step == cell.step or other.kind not in (cell.kind, "items"):
+                if (
+                    other is cell
+                    or other.step == cell.step
+                    or other.kind not in (cell.kind, "items")
+                ):
                     continue
                 if cell.kind != "array":
                     self.observe(cell.step, "same", other.step)  # type: ignore[arg-type]

@@ -75,13 +75,22 @@ def sequence(m: Machine, value: Value) -> Sequence:
         start, _, step = containers.range_bounds(value)
         return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
     is_flat = type(value) is Lazy and value.kind == "flat"
-    if type(value) not in (Ref, tuple, Record, str, bytes) and not is_flat and not is_cell(value, "list"):
+    if (
+        type(value) not in (Ref, tuple, Record, str, bytes)
+        and not is_flat
+        and not is_cell(value, "list")
+    ):
         value = columns.map_items(m, value, lambda item: item)
     if type(value) is Ref and value.type.rank == 0:
         m.throw(TypeError("iteration over a 0-d array"))
     length = containers.length(m, value)
     lists = (value,) if type(value) is Cell else ()
-    return Sequence(length, lambda i: containers.getitem(m, value, i), None if type(length) is Var else length, lists)
+    return Sequence(
+        length,
+        lambda i: containers.getitem(m, value, i),
+        None if type(length) is Var else length,
+        lists,
+    )
 
 
 def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
@@ -99,10 +108,20 @@ def of_iterator(m: Machine, value: Lazy) -> Sequence:
         return _zipped(m, [sequence(m, part) for part in parts[1:]], parts[0])
     inner = sequence(m, parts[0])
     if value.kind == "enumerate":
-        return Sequence(inner.length, lambda i: (_nth(m, parts[1], 1, i), inner.get(i)), inner.unlike, inner.lists)
+        return Sequence(
+            inner.length,
+            lambda i: (_nth(m, parts[1], 1, i), inner.get(i)),
+            inner.unlike,
+            inner.lists,
+        )
     if value.kind == "reversed":
         last = operators.binary(m, "sub", inner.length, 1)
-        return Sequence(inner.length, lambda i: inner.get(operators.binary(m, "sub", last, i)), inner.unlike, inner.lists)
+        return Sequence(
+            inner.length,
+            lambda i: inner.get(operators.binary(m, "sub", last, i)),
+            inner.unlike,
+            inner.lists,
+        )
     return inner
 
 
@@ -136,16 +155,30 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         if objects.has_member(m, iterable.cls, "__next__"):
             m.refuse("a class with `__next__` is not supported.", "Write it as a generator.")
         has_iter = objects.has_member(m, iterable.cls, "__iter__")
-        iterable = objects.special(m, iterable, "iter") if has_iter else calls.call(m, prelude.by_index, [iterable])
+        iterable = (
+            objects.special(m, iterable, "iter")
+            if has_iter
+            else calls.call(m, prelude.by_index, [iterable])
+        )
     if type(iterable) is Stream:
         _stream(m, iterable, body, stop)
     elif is_opaque(iterable) or type(iterable) is External:
         _unknown(m, iterable, body, stop)
-    elif type(iterable) is Lazy and iterable.kind == "enumerate" and type(iterable.parts[1]) is Stream:
+    elif (
+        type(iterable) is Lazy
+        and iterable.kind == "enumerate"
+        and type(iterable.parts[1]) is Stream
+    ):
         each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
-    elif arrays.is_number(iterable) or iterable is None or (is_constant(iterable) and not hasattr(iterable, "__iter__")):
+    elif (
+        arrays.is_number(iterable)
+        or iterable is None
+        or (is_constant(iterable) and not hasattr(iterable, "__iter__"))
+    ):
         m.throw(TypeError(f"{opaque.describe(m, iterable)} is not iterable"))
-    elif is_constant(iterable) and not isinstance(iterable, tuple | str | bytes | range | frozenset):
+    elif is_constant(iterable) and not isinstance(
+        iterable, tuple | str | bytes | range | frozenset
+    ):
         _unknown(m, iterable, body, stop)
     else:
         _indexed(m, iterable, body, stop, 64 if m.in_library else few)
@@ -192,7 +225,9 @@ def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None
 
 
 def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
-    backwards = type(iterable) is Lazy and iterable.kind == "reversed" and m.heap[iterable.parts[0]] == 0
+    backwards = (
+        type(iterable) is Lazy and iterable.kind == "reversed" and m.heap[iterable.parts[0]] == 0
+    )
     inner = iterable.parts[1] if backwards else iterable
     items = sequence(m, iterable)
     count, site = items.length, ("loop", m.site)
@@ -270,10 +305,14 @@ def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | 
         if type(items.length) is Var:
             there = operators.compare(m, "lt", k, items.length)
             going = there if going is True else operators.binary(m, "and_", going, there)
-        control.branch(m, going, lambda k=k: _step(m, stop, body, lambda: items.get(k)), lambda: None)  # type: ignore[misc]
+        control.branch(
+            m, going, lambda k=k: _step(m, stop, body, lambda: items.get(k)), lambda: None
+        )  # type: ignore[misc]
         _require_same_length(m, items, resized, stop)
 
 
-def _require_same_length(m: Machine, items: Sequence, resized: list[int], stop: Cell | None) -> None:
+def _require_same_length(
+    m: Machine, items: Sequence, resized: list[int], stop: Cell | None
+) -> None:
     if resized != [m.resized[cell] for cell in items.lists] and _going(m, stop) is not False:
         m.refuse("this loop changes the length of the list that it runs over.", "Use `while`.")

@@ -68,7 +68,9 @@ class Frame:
 class Machine(Builder):
     """A builder with a heap. The modules of this package are functions over it."""
 
-    def __init__(self, inputs: Inputs | None = None, strategies: Counter[Any] | None = None) -> None:
+    def __init__(
+        self, inputs: Inputs | None = None, strategies: Counter[Any] | None = None
+    ) -> None:
         super().__init__()
         self.inputs: Any = inputs
         if inputs is not None:
@@ -136,7 +138,9 @@ class Machine(Builder):
         content = self.heap[cell]
         if type(content) is Poison:
             self.retry(content.site, most=2)
-            this, other = (f"`{n}`" if n else "an unnamed value" for n in (cell.name, content.writer))
+            this, other = (
+                f"`{n}`" if n else "an unnamed value" for n in (cell.name, content.writer)
+            )
             self.refuse(
                 f"{this} may be the same object as {other}, which has been written to; whether "
                 "it is depends on the data.",

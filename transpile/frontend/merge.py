@@ -151,7 +151,11 @@ class Merger:
             other = y if is_opaque(x) else x
             return is_opaque(other) or type(other) is str or (is_number(other) and _fixed(other))
         if type(x) is Cell and type(y) is Cell:
-            if (x.kind, x.cls) != (y.kind, y.cls) or self.exact and min(x.born, y.born) < self.start:
+            if (
+                (x.kind, x.cls) != (y.kind, y.cls)
+                or self.exact
+                and min(x.born, y.born) < self.start
+            ):
                 return False
             return x.kind not in ("dict", "object") or self._alike(self._get(0, x), self._get(1, y))
         xs, ys = decompose(x), decompose(y)
@@ -323,7 +327,8 @@ class Merger:
         """What side `k` gives for each phi, written at the end of that side."""
         with self.m.into(self.sides[k].nodes):
             return [
-                fill(phi) if fill and phi.operands[k] is DEAD
+                fill(phi)
+                if fill and phi.operands[k] is DEAD
                 else coerce(self.m, phi.operands[k], phi.var.type)
                 for phi in self.phis.values()
             ]

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile import structure
 from transpile.cache import paths
 from transpile.frontend import (
@@ -74,7 +74,9 @@ def class_of(m: Machine, value: Value) -> Value:
     if type(value) is Record:
         return value.cls
     if type(value) is Lazy or type(value) is Cell:
-        return builtins.CLASSES.get(getattr(value.cls if type(value) is Cell else value, "kind", ""), object)
+        return builtins.CLASSES.get(
+            getattr(value.cls if type(value) is Cell else value, "kind", ""), object
+        )
     others = {Closure: types.FunctionType, Partial: functools.partial, Stream: types.GeneratorType}
     return types.FunctionType if type(value) is Intrinsic else others.get(type(value), type(value))
 
@@ -93,11 +95,15 @@ def _member(m: Machine, cls: Value, name: str, after: Value = None) -> tuple[Any
     if not has_member(m, cls, name):
         return MISSING, None
     inputs = m.inputs
-    step = inputs.step(after.step, "inherited", (name, cls.step)) if after else inputs.step(cls.step, "member", name)
-    inputs.observe(step, "type")
-    return inputs.real(step), lambda part=None: (
-        inputs.child(step, "attribute", part) if part else inputs.load(step, name)
+    step = (
+        inputs.step(after.step, "inherited", (name, cls.step))
+        if after
+        else inputs.step(cls.step, "member", name)
     )
+    inputs.observe(step, "type")
+    return inputs.real(
+        step
+    ), lambda part=None: inputs.child(step, "attribute", part) if part else inputs.load(step, name)
 
 
 def _bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -> Value:
@@ -106,7 +112,11 @@ def _bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) 
     if real is MISSING:
         return MISSING
     if isinstance(real, staticmethod | classmethod):
-        return load("__func__") if isinstance(real, staticmethod) else Partial(load("__func__"), (cls,))
+        return (
+            load("__func__")
+            if isinstance(real, staticmethod)
+            else Partial(load("__func__"), (cls,))
+        )
     if owner is None:
         return load()
     if isinstance(real, property):
@@ -136,7 +146,9 @@ def library_method(m: Machine, owner: Value, name: str) -> Value:
     libraries.load_rules(cls)
     for base in cls.__mro__:
         if (base, name) in registry.OBJECT_METHODS:
-            return Partial(Intrinsic(calls.defined_method), (registry.OBJECT_METHODS[base, name], name, owner))
+            return Partial(
+                Intrinsic(calls.defined_method), (registry.OBJECT_METHODS[base, name], name, owner)
+            )
     return None
 
 
@@ -172,7 +184,13 @@ def find(m: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Lazy and owner.kind == "super":
         instance, after = owner.parts
         on_class = isinstance(real_of(instance), type)
-        return _bind(m, None if on_class else instance, instance if on_class else class_of(m, instance), name, after)
+        return _bind(
+            m,
+            None if on_class else instance,
+            instance if on_class else class_of(m, instance),
+            name,
+            after,
+        )
     if type(owner) is slice or containers.is_range(owner):
         parts = (owner.start, owner.stop, owner.step) if type(owner) is not Lazy else owner.parts
         if name in ("start", "stop", "step"):
@@ -182,7 +200,9 @@ def find(m: Machine, owner: Value, name: str) -> Value:
             return owner.wrapped if name == "__wrapped__" else get(m, owner.wrapped, name)
         return owner.definition.name if name == "__name__" else MISSING
     if not is_constant(owner):
-        m.refuse(f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here.")
+        m.refuse(
+            f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here."
+        )
     if isinstance(owner, np.ufunc) and name in registry.UFUNC_METHODS:
         return Partial(Intrinsic(calls.ufunc_method), (owner, name))
     if m.inputs is not None and not libraries.is_library(type(owner)):  # a member of an enum
@@ -253,7 +273,9 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
         return calls.call(m, method, []) if name == "lengths" else method
     if not hasattr({"list": list, "dict": dict, "tuple": tuple}[kind], name):
         return MISSING
-    method = builtins.METHODS.get((kind, name)) or (prelude.DICT if kind == "dict" else prelude.LIST).get(name)
+    method = builtins.METHODS.get((kind, name)) or (
+        prelude.DICT if kind == "dict" else prelude.LIST
+    ).get(name)
     if method is None:
         m.refuse(f"{kind}.{name} is not supported.", "Write it as a loop.")
     return Partial(method, (owner,))
@@ -328,7 +350,9 @@ def overloaded(m: Machine, name: str, a: Value, b: Value) -> Value:
     """An operator by the methods of its operands' classes, or `NotImplemented`."""
     plain = name.rstrip("_")
     for owner, method, other in ((a, plain, b), (b, operators.REFLECTED.get(name, f"r{plain}"), a)):
-        found = library_method(m, owner, f"__{method}__") if type(owner) in (External, Var) else None
+        found = (
+            library_method(m, owner, f"__{method}__") if type(owner) in (External, Var) else None
+        )
         if found is not None:
             return calls.call(m, found, [other])
         if not (is_cell(owner, "object") or type(owner) is Record):
@@ -375,10 +399,14 @@ def instantiate(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str,
 def is_generated(function: Any) -> bool:
     """Whether this is a method that `dataclasses` wrote, which has no source."""
     code = getattr(function, "__code__", None)
-    return code is not None and code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+    return (
+        code is not None and code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+    )
 
 
-def generated_method(m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value) -> Value:
+def generated_method(
+    m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value
+) -> Value:
     name, cls = function.real.__name__, real_of(owner.cls)
     if name != "__init__":
         names = [f.name for f in dataclasses.fields(cls) if f.compare]
@@ -397,7 +425,9 @@ def generated_method(m: Machine, function: External, owner: Cell, /, *args: Valu
         if name not in given and field._field_type is not dataclasses._FIELD_CLASSVAR:  # type: ignore[attr-defined]
             step = m.inputs.step(table, "item", name)
             if field.default_factory is not dataclasses.MISSING:
-                given[name] = calls.call(m, m.inputs.child(step, "attribute", "default_factory"), [])
+                given[name] = calls.call(
+                    m, m.inputs.child(step, "attribute", "default_factory"), []
+                )
             elif field.default is not dataclasses.MISSING:
                 given[name] = m.inputs.child(step, "attribute", "default", name)
         if name in given and field._field_type is dataclasses._FIELD_INITVAR:  # type: ignore[attr-defined]

@@ -11,11 +11,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.cache import paths
 from transpile.errors import Problem
-from transpile.frontend import arrays, columns, containers, control, iteration, libraries, source, trees
+from transpile.frontend import (
+    arrays,
+    columns,
+    containers,
+    control,
+    iteration,
+    libraries,
+    source,
+    trees,
+)
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     UNBOUND,
@@ -140,8 +149,18 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
     if m.inputs is not None and id(value) in m.inputs.constants and not libraries.find_name(value):
         return m.inputs.variable(m.inputs.constants[id(value)])
     if isinstance(value, BaseException):
-        cls = next(c for c in type(value).__mro__ if libraries.find_name(c) and c.__module__ in ("builtins", "transpile", "numpy.linalg"))
-        return call(m, python.CONSTANT_CALL, cls, [str(value.args[0]) if cls is KeyError else str(value)], Opaque(cls))
+        cls = next(
+            c
+            for c in type(value).__mro__
+            if libraries.find_name(c) and c.__module__ in ("builtins", "transpile", "numpy.linalg")
+        )
+        return call(
+            m,
+            python.CONSTANT_CALL,
+            cls,
+            [str(value.args[0]) if cls is KeyError else str(value)],
+            Opaque(cls),
+        )
     if type(value) is types.UnionType:
         return real(value.__args__)
     if type(value) is frozenset:
@@ -161,7 +180,9 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
     if operand is None:
         if not ref.path and (cell in seen or seen.get("written") and cell in m.inputs.dirty):
             if cell not in seen:  # the caller's own array, which is about to be brought up to date
-                seen[cell] = call(m, python.CONSTANT_CALL, np.asarray, [m.inputs.fill(cell)], OBJECT)
+                seen[cell] = call(
+                    m, python.CONSTANT_CALL, np.asarray, [m.inputs.fill(cell)], OBJECT
+                )
             return seen[cell]
         operand = arrays.read(m, ref)
         if ref.type.rank == 0:
@@ -241,7 +262,9 @@ def _runs_user_code(value: Value) -> bool:
 
 
 def _no_derivative(m: Machine, function: Value) -> tuple[Problem, ...]:
-    reason = registry.REFUSED.get(function) if is_constant(function) and callable(function) else None
+    reason = (
+        registry.REFUSED.get(function) if is_constant(function) and callable(function) else None
+    )
     name = describe(m, function)
     return (
         Problem(
@@ -262,7 +285,9 @@ def keep(
 ) -> Value:
     """A call that stays as it is written. It is refused later if a derivative must pass through."""
     refusal = refusal or _no_derivative(m, function)
-    owner, name = function.parts if type(function) is Lazy and function.kind == "method" else (None, "")
+    owner, name = (
+        function.parts if type(function) is Lazy and function.kind == "method" else (None, "")
+    )
     real = function if owner is None else _unbound(m, owner, name)
     library = is_constant(real) and real is not None
     user_code = _runs_user_code((function, *args, *kwargs.values()))
@@ -275,8 +300,11 @@ def keep(
 
     if library and libraries.is_sink(real):
         return emit(python.SINK, None if real is print else OBJECT)
-    if library and not user_code and libraries.is_random(real) and not (
-        getattr(real, "__name__", "") == "shuffle" or "out" in kwargs
+    if (
+        library
+        and not user_code
+        and libraries.is_random(real)
+        and not (getattr(real, "__name__", "") == "shuffle" or "out" in kwargs)
     ):
         remedy = "Draw with fixed parameters, then scale and shift: mu + sigma * rng.normal()."
         refusal = (Problem(m.origin, "a random draw has no derivative.", remedy),)
@@ -297,11 +325,17 @@ def _unbound(m: Machine, owner: Value, name: str) -> Any:
     """The library function behind a method, if the owner's class is known."""
     if is_array(owner):
         return getattr(np.ndarray, name, None)
-    cls = type(owner.real) if type(owner) is External else getattr(getattr(owner, "type", None), "cls", None)
+    cls = (
+        type(owner.real)
+        if type(owner) is External
+        else getattr(getattr(owner, "type", None), "cls", None)
+    )
     if cls is None or not libraries.is_library(cls):
         return None
     if cls in (np.random.Generator, np.random.RandomState, random.Random):
-        return getattr(np.random.default_rng(0) if cls is np.random.Generator else cls(0), name, None)
+        return getattr(
+            np.random.default_rng(0) if cls is np.random.Generator else cls(0), name, None
+        )
     return getattr("" if cls is str else cls, name, None)
 
 
@@ -338,8 +372,16 @@ def _typed(m: Machine, emit: Any, op: Op, real: Any, args: Any, kwargs: Any, see
     results = emit(op, tuple(kinds)) if several else (emit(op, kinds[0]),)
     if op is python.CALL and libraries.package_of(real) == "scipy":
         results = [
-            call(m, op, rt.expect, [v, v.type.dtype, v.type.rank], v.type, refusal=m.nodes[-1].refusal)
-            if is_known(v.type) else v
+            call(
+                m,
+                op,
+                rt.expect,
+                [v, v.type.dtype, v.type.rank],
+                v.type,
+                refusal=m.nodes[-1].refusal,
+            )
+            if is_known(v.type)
+            else v
             for v in results
         ]
     values = tuple(arrays.wrap(m, v) for v in results)
@@ -428,20 +470,32 @@ def write_back(m: Machine, final: bool) -> None:
 
 def _changed_fields(m: Machine, cell: Cell, before: Fields, content: Fields) -> list[Any]:
     owner, old, new = m.inputs.variable(cell.step), before.items(), content.items()
-    put, remove = (operator.setitem, operator.delitem) if cell.kind == "dict" else (object.__setattr__, delattr)
+    put, remove = (
+        (operator.setitem, operator.delitem)
+        if cell.kind == "dict"
+        else (object.__setattr__, delattr)
+    )
     return [
         *((remove, [owner, key]) for key in old if key not in new),
-        *((put, [owner, key, _outside(m, v)]) for key, v in new.items() if v is not old.get(key, UNBOUND)),
+        *(
+            (put, [owner, key, _outside(m, v)])
+            for key, v in new.items()
+            if v is not old.get(key, UNBOUND)
+        ),
     ]
 
 
 def _outside(m: Machine, value: Value) -> Operand:
     value = m.narrow(value)
     if type(value) is Choice:
-        return control.branch(m, value.flag, *(
-            lambda part=part: m.node(python.LITERAL, [_outside(m, part)], [OBJECT])[0]
-            for part in (value.first, value.second)
-        ))
+        return control.branch(
+            m,
+            value.flag,
+            *(
+                lambda part=part: m.node(python.LITERAL, [_outside(m, part)], [OBJECT])[0]
+                for part in (value.first, value.second)
+            ),
+        )
     if type(value) is Ref and not value.path and value.cell.step is not None:
         return m.inputs.variable(value.cell.step)
     return stored(m, value)

@@ -70,8 +70,14 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
     elif name == "mul" and any(_is_sequence(s) and _is_count(n) for s, n in ((a, b), (b, a))):
         return _repeat(m, *((a, b) if _is_sequence(a) else (b, a)))
     elif name == "or_" and is_cell(a, "dict") and is_cell(b, "dict"):
-        return containers.new_dict(m, containers.content(m, a).items() | containers.content(m, b).items())
-    elif not any(is_array(v) and not arrays.type_of(v).weak for v in (a, b)) or a is None or b is None:
+        return containers.new_dict(
+            m, containers.content(m, a).items() | containers.content(m, b).items()
+        )
+    elif (
+        not any(is_array(v) and not arrays.type_of(v).weak for v in (a, b))
+        or a is None
+        or b is None
+    ):
         kinds = f"{opaque.describe(m, a)} and {opaque.describe(m, b)}"
         m.throw(TypeError(f"unsupported operand type(s) for {name.rstrip('_')}: {kinds}"))
     return _numeric(m, name, arrays.as_operand(m, a), arrays.as_operand(m, b))
@@ -154,7 +160,12 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
             if Ref in (type(a), type(b)):
                 return opaque.operate(m, getattr(operator, name), [a, b])
             return (a is b) == (name == "eq")
-    if type(a) is External and isinstance(a.real, type) or type(b) is External and isinstance(b.real, type):
+    if (
+        type(a) is External
+        and isinstance(a.real, type)
+        or type(b) is External
+        and isinstance(b.real, type)
+    ):
         return identical(m, a, b) == (name == "eq")
     return binary(m, name, a, b)
 
@@ -171,20 +182,28 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
         return control.branch(m, a.flag, lambda: first, lambda: second)
     if a is b:
         return True
-    if any(is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))):
+    if any(
+        is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))
+    ):
         operands = [opaque.reify(m, a), opaque.reify(m, b)]
         return opaque.call(m, python.CONSTANT_CALL, operator.is_, operands, BOOL)
     if is_number(a) and is_number(b) and Var in (type(a), type(b)):
         if arrays.type_of(a) == arrays.type_of(b) and arrays.type_of(a).weak:
             return compare(m, "eq", a, b)
     steps = [getattr(getattr(v, "cell", v), "step", None) for v in (a, b)]
-    if type(a) is type(b) and None not in steps and not getattr(a, "path", ()) + getattr(b, "path", ()):
+    if (
+        type(a) is type(b)
+        and None not in steps
+        and not getattr(a, "path", ()) + getattr(b, "path", ())
+    ):
         return m.inputs.observe(steps[0], "same", steps[1])
     cells = [getattr(v, "cell", v) for v in (a, b)]
     if type(a) is type(b) and type(cells[0]) is Cell:
         if cells[1] in cells[0].aliases:
             m.retry(cells[0].aliases[cells[1]], most=2)
-            m.refuse("whether these are one object depends on the data.", "Keep a flag that says so.")
+            m.refuse(
+                "whether these are one object depends on the data.", "Keep a flag that says so."
+            )
         return cells[0] is cells[1] and not getattr(a, "path", ()) and not getattr(b, "path", ())
     return is_constant(a) and type(a) is type(b) and type(a) in (int, str) and a == b
 

@@ -7,7 +7,15 @@ from typing import Any
 
 import gast
 
-from transpile.frontend import calls, containers, control, expressions, objects, operators, statements
+from transpile.frontend import (
+    calls,
+    containers,
+    control,
+    expressions,
+    objects,
+    operators,
+    statements,
+)
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import Record, Value, is_cell, is_opaque
 
@@ -22,7 +30,9 @@ def run_match(m: Machine, s: Any) -> None:
             tests += [lambda: expressions.test(m, case.guard)] if case.guard else []
             truth = _all(m, tests)
             m.place = case
-            control.branch(m, truth, lambda: statements.block(m, case.body), lambda: from_case(k + 1))
+            control.branch(
+                m, truth, lambda: statements.block(m, case.body), lambda: from_case(k + 1)
+            )
 
     from_case(0)
 
@@ -45,11 +55,17 @@ def _matches(m: Machine, pattern: Any, value: Value) -> Value:
         return True
 
     if kind is gast.MatchValue:
-        return operators.truth(m, operators.compare(m, "eq", value, expressions.evaluate(m, pattern.value)))
+        return operators.truth(
+            m, operators.compare(m, "eq", value, expressions.evaluate(m, pattern.value))
+        )
     if kind is gast.MatchSingleton:
         return operators.identical(m, value, pattern.value)
     if kind is gast.MatchAs or kind is gast.MatchStar:
-        inner = [lambda: _matches(m, pattern.pattern, value)] if getattr(pattern, "pattern", None) else []
+        inner = (
+            [lambda: _matches(m, pattern.pattern, value)]
+            if getattr(pattern, "pattern", None)
+            else []
+        )
         return _all(m, [*inner, lambda: capture(pattern.name, value)])
     if kind is gast.MatchOr:
         misses = [lambda p=p: control.negate(m, _matches(m, p, value)) for p in pattern.patterns]
@@ -62,9 +78,20 @@ def _matches(m: Machine, pattern: Any, value: Value) -> Value:
         count = len(pattern.patterns)
         star = next((k for k, p in enumerate(pattern.patterns) if type(p) is gast.MatchStar), count)
         length = containers.length(m, value)
-        fits = operators.compare(m, *(("eq", length, count) if star == count else ("ge", length, count - 1)))
-        keys = [k if k < star else k - count if k > star else slice(k, k + 1 - count or None) for k in range(count)]
-        return _all(m, [lambda: fits, *(part(p, containers.getitem, k) for p, k in zip(pattern.patterns, keys))])
+        fits = operators.compare(
+            m, *(("eq", length, count) if star == count else ("ge", length, count - 1))
+        )
+        keys = [
+            k if k < star else k - count if k > star else slice(k, k + 1 - count or None)
+            for k in range(count)
+        ]
+        return _all(
+            m,
+            [
+                lambda: fits,
+                *(part(p, containers.getitem, k) for p, k in zip(pattern.patterns, keys)),
+            ],
+        )
     if kind is gast.MatchMapping:
         keys = [containers.key_of(m, expressions.evaluate(m, key)) for key in pattern.keys]
         if not is_cell(value, "dict") or not set(keys) <= set(m.get(value).keys):

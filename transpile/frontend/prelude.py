@@ -69,7 +69,9 @@ def negation(x: Any) -> bool:
 
 def range_length(start: int, stop: int, step: int) -> int:
     if step > 0:
-        return max(stop - start if is_static(step) and step == 1 else (stop - start + step - 1) // step, 0)
+        return max(
+            stop - start if is_static(step) and step == 1 else (stop - start + step - 1) // step, 0
+        )
     return max((start - stop - step - 1) // -step, 0)
 
 
@@ -525,7 +527,9 @@ LIST.update(
     count=lambda items, wanted: sum(1 for item in items if item is wanted or item == wanted),
     remove=lambda items, wanted: [items.pop(items.index(wanted)), None][1],
     reverse=lambda items: refill(items, items[::-1]),
-    sort=lambda items, key=None, reverse=False: refill(items, sorted(items, key=key, reverse=reverse)),
+    sort=lambda items, key=None, reverse=False: refill(
+        items, sorted(items, key=key, reverse=reverse)
+    ),
     clear=lambda items: refill(items, []),
 )
 
@@ -568,7 +572,7 @@ DICT.update(
 
 @entry(FUNCTIONS, dict.fromkeys)
 def _fromkeys(keys: Any, value: Any = None) -> Any:
-    return {key: value for key in keys}
+    return dict.fromkeys(keys, value)
 
 
 @entry(ARRAY, "item")
@@ -580,7 +584,15 @@ def _item(a: Any, *index: Any) -> Any:
 
 def to_python(x: Any) -> Any:
     kind = x.dtype.kind
-    return bool(x) if kind == "b" else int(x) if kind in "iu" else complex(x) if kind == "c" else float(x)
+    return (
+        bool(x)
+        if kind == "b"
+        else int(x)
+        if kind in "iu"
+        else complex(x)
+        if kind == "c"
+        else float(x)
+    )
 
 
 @entry(ARRAY, "tolist")

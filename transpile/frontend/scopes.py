@@ -59,7 +59,11 @@ def may_exit(statement: Any, in_loop: bool = False) -> bool:
     if isinstance(statement, LOOPS):
         inside = any(may_exit(s, True) for s in statement.body)
         return inside or any(may_exit(s, in_loop) for s in statement.orelse)
-    inner = [s for part in ("body", "orelse", "handlers", "finalbody", "cases") for s in getattr(statement, part, ())]
+    inner = [
+        s
+        for part in ("body", "orelse", "handlers", "finalbody", "cases")
+        for s in getattr(statement, part, ())
+    ]
     yields = isinstance(getattr(statement, "value", None), gast.Yield | gast.YieldFrom)
     return yields or isinstance(statement, gast.Return) or any(may_exit(s, in_loop) for s in inner)
 
@@ -74,7 +78,9 @@ def always_exits(body: Sequence[Any]) -> bool:
 class Definition:
     """A `def` or a lambda."""
 
-    def __init__(self, file: File, node: Any, library: bool, owner: str = "", outermost: Any = None) -> None:
+    def __init__(
+        self, file: File, node: Any, library: bool, owner: str = "", outermost: Any = None
+    ) -> None:
         self.outermost = outermost or self
         self.file, self.node = file, node
         self.library = library  # part of this package: trusted, and invisible in generated code
@@ -84,7 +90,11 @@ class Definition:
         self._changed: dict[Any, Names] = {}
         self.live_after: dict[Any, Names] = {}  # by compound statement
         self.live_at_head: dict[Any, Names] = {}  # by loop
-        result = gast.copy_location(gast.Return(node.body), node.body) if self.name == "<lambda>" else None
+        result = (
+            gast.copy_location(gast.Return(node.body), node.body)
+            if self.name == "<lambda>"
+            else None
+        )
         self.body: list[Any] = [result] if result else list(node.body)
         if not always_exits(self.body):
             self.body.append(gast.copy_location(gast.Return(None), self.body[-1]))
@@ -111,7 +121,9 @@ class Definition:
 
     def inner(self, node: Any) -> Definition:
         if node not in self._inner:
-            self._inner[node] = Definition(self.file, node, self.library, self.owner, self.outermost)
+            self._inner[node] = Definition(
+                self.file, node, self.library, self.owner, self.outermost
+            )
         return self._inner[node]
 
     def changed_by(self, statement: Any) -> Names:
@@ -134,13 +146,17 @@ class Definition:
                 branches = (self._live(b, live, on_break, on_continue) for b in (s.body, s.orelse))
                 live = loaded(s.test).union(*branches)
             elif isinstance(s, LOOPS):
-                live = self._live_in_loop(s, live, self._live(s.orelse, live, on_break, on_continue))
+                live = self._live_in_loop(
+                    s, live, self._live(s.orelse, live, on_break, on_continue)
+                )
             elif isinstance(s, gast.Return):
                 live = loaded(s)
             elif isinstance(s, gast.Break | gast.Continue):
                 live = on_break if isinstance(s, gast.Break) else on_continue
             elif isinstance(s, gast.Assign):
-                unpacked = [t for t in s.targets if isinstance(t, gast.Name | gast.Tuple | gast.List)]
+                unpacked = [
+                    t for t in s.targets if isinstance(t, gast.Name | gast.Tuple | gast.List)
+                ]
                 live = (live - assigned(unpacked)) | loaded(s)
             elif isinstance(s, gast.AugAssign):
                 live = live | loaded(s) | assigned(s)

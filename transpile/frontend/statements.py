@@ -188,13 +188,23 @@ def _augmented(m: Machine, s: Any) -> None:
     else:
         owner = m.resolve(expressions.evaluate(m, target.value))
         is_item = type(target) is gast.Subscript
-        key = expressions.evaluate(m, target.slice) if is_item else expressions.mangled(m, target.attr)
+        key = (
+            expressions.evaluate(m, target.slice)
+            if is_item
+            else expressions.mangled(m, target.attr)
+        )
         old = containers.getitem(m, owner, key) if is_item else objects.get(m, owner, key)
     operand = expressions.evaluate(m, s.value)
     new = expressions.apply(m, s, operators.in_place, name, old, operand)
     if type(target) is gast.Name:
         assign(m, target, new)
-    elif new is old and type(old) is Ref and (type(owner) is not Ref or old.cell is owner.cell) and type(owner) is not Lazy and _stays_put(m, owner, old):
+    elif (
+        new is old
+        and type(old) is Ref
+        and (type(owner) is not Ref or old.cell is owner.cell)
+        and type(owner) is not Lazy
+        and _stays_put(m, owner, old)
+    ):
         pass
     elif is_item:
         expressions.apply(m, s, containers.setitem, owner, key, new)
@@ -291,7 +301,12 @@ def _loop(m: Machine, s: Any, drive: Callable[[Callable[[], None], Cell], None])
             m.heap[frame.skip] = False
             block(m, s.orelse)
 
-        control.branch(m, m.heap[stop], lambda: forget(m, s.orelse, table.live_after[s] | _live_on_exit(m)), otherwise)
+        control.branch(
+            m,
+            m.heap[stop],
+            lambda: forget(m, s.orelse, table.live_after[s] | _live_on_exit(m)),
+            otherwise,
+        )
 
 
 def _for(m: Machine, s: Any) -> None:
@@ -390,7 +405,9 @@ def _delete(m: Machine, s: Any) -> None:
 
 
 def _import(m: Machine, s: Any) -> None:
-    package = calls.read_global(m, m.frame.module, "__package__") if getattr(s, "level", 0) else None
+    package = (
+        calls.read_global(m, m.frame.module, "__package__") if getattr(s, "level", 0) else None
+    )
 
     def module(name: str) -> Value:
         real = calls.fold(m, importlib.import_module, [name, package])

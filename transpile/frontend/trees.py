@@ -31,7 +31,13 @@ LEAF = Marker("leaf")
 class Node:
     """One level of a tree."""
 
-    def __init__(self, kind: Any, labels: list[str], items: Iterable[Value], rebuild: Callable[[list[Value]], Value]) -> None:
+    def __init__(
+        self,
+        kind: Any,
+        labels: list[str],
+        items: Iterable[Value],
+        rebuild: Callable[[list[Value]], Value],
+    ) -> None:
         self.kind, self.labels, self.items, self.rebuild = kind, labels, list(items), rebuild
 
 
@@ -50,7 +56,12 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
         return Node(tuple, numbered(value), value, tuple)
     if type(value) is Record:
         cls = objects.real_of(value.cls)
-        return Node(cls, [f".{n}" for n in cls._fields], value.items, lambda new: Record(value.cls, tuple(new)))
+        return Node(
+            cls,
+            [f".{n}" for n in cls._fields],
+            value.items,
+            lambda new: Record(value.cls, tuple(new)),
+        )
     if is_cell(value, "list"):
         held = m.get(value)
         if type(held) is Columns and open_lists:
@@ -63,15 +74,28 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
                     if not columns.leaves(pattern):
                         return m.cell("list", (pattern,) * static.length(m, held))
                 pattern = columns.with_leaves(held.pattern, new)
-                return m.cell("list", Columns(pattern, m.cell("items", None), object(), held.site), value.cls)
+                return m.cell(
+                    "list", Columns(pattern, m.cell("items", None), object(), held.site), value.cls
+                )
 
             return Node(Columns, ["[:]"] * len(found), found, with_columns)
         items = containers.items(m, value)
         return Node(list, numbered(items), items, lambda new: m.cell("list", tuple(new)))
     if is_cell(value, "dict"):
         held = containers.content(m, value)
-        return Node(dict, [f"[{k!r}]" for k in held.keys], held.values, lambda new: m.cell("dict", Fields(held.keys, tuple(new)), value.cls))
-    cls = objects.real_of(value.cls) if is_cell(value, "object") else type(value.real) if type(value) is External else None
+        return Node(
+            dict,
+            [f"[{k!r}]" for k in held.keys],
+            held.values,
+            lambda new: m.cell("dict", Fields(held.keys, tuple(new)), value.cls),
+        )
+    cls = (
+        objects.real_of(value.cls)
+        if is_cell(value, "object")
+        else type(value.real)
+        if type(value) is External
+        else None
+    )
     if cls is None:
         return None
     step = getattr(value, "step", None)
@@ -84,10 +108,23 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
     if not hasattr(cls, "__dataclass_fields__") or type(value) is External:
         return None
     held = containers.content(m, value)
-    return Node(cls, [f".{k}" for k in held.keys], held.values, lambda new: m.cell("object", Fields(held.keys, tuple(new)), value.cls))
+    return Node(
+        cls,
+        [f".{k}" for k in held.keys],
+        held.values,
+        lambda new: m.cell("object", Fields(held.keys, tuple(new)), value.cls),
+    )
 
 
-def tree_map(m: Machine, change: Callable[..., Value], tree: Value, *others: Value, path: str = "", open_lists: bool = True, depth: int = 0) -> Value:
+def tree_map(
+    m: Machine,
+    change: Callable[..., Value],
+    tree: Value,
+    *others: Value,
+    path: str = "",
+    open_lists: bool = True,
+    depth: int = 0,
+) -> Value:
     """`change(path, leaf, *the parts of the others there)`. `None` in another covers a subtree."""
     tree, rest = m.resolve(tree), [m.resolve(other) for other in others]
     if depth > 100:
@@ -102,20 +139,26 @@ def tree_map(m: Machine, change: Callable[..., Value], tree: Value, *others: Val
         found = level(m, other, opened)
         if other is None:
             rows.append([None] * len(node.items))
-        elif found is None or found.kind != node.kind or sorted(found.labels) != sorted(node.labels):
+        elif (
+            found is None or found.kind != node.kind or sorted(found.labels) != sorted(node.labels)
+        ):
             raise StructureError(path, _summary(m, tree, node), _summary(m, other, found))
         else:
             by_label = dict(zip(found.labels, found.items, strict=True))
             rows.append([by_label[k] for k in node.labels] if node.kind is dict else found.items)
-    return node.rebuild([
-        tree_map(m, change, *row, path=path + label, open_lists=open_lists, depth=depth + 1)
-        for label, row in zip(node.labels, zip(*rows, strict=True), strict=True)
-    ])
+    return node.rebuild(
+        [
+            tree_map(m, change, *row, path=path + label, open_lists=open_lists, depth=depth + 1)
+            for label, row in zip(node.labels, zip(*rows, strict=True), strict=True)
+        ]
+    )
 
 
 class StructureError(TypeError, ValueError):
     def __init__(self, path: str, expected: str, found: str) -> None:
-        super().__init__(f"tree structures differ at {path or 'the root'}: expected {expected}, got {found}")
+        super().__init__(
+            f"tree structures differ at {path or 'the root'}: expected {expected}, got {found}"
+        )
 
     def __reduce__(self) -> Any:
         return TypeError, self.args
@@ -171,9 +214,14 @@ def _skeleton(m: Machine, given: Value) -> Value:
     if real is list:
         return m.cell("list", tuple(items))
     if real in structure.REGISTRY:
-        m.refuse(f"a structure that holds a {real.__name__} cannot be rebuilt here.", "Flatten the tree inside the function.")
+        m.refuse(
+            f"a structure that holds a {real.__name__} cannot be rebuilt here.",
+            "Flatten the tree inside the function.",
+        )
     fields = Fields(static.static(m, aux), tuple(items))
-    return m.cell("dict" if issubclass(real, dict) else "object", fields, None if real is dict else cls)
+    return m.cell(
+        "dict" if issubclass(real, dict) else "object", fields, None if real is dict else cls
+    )
 
 
 class _Shape:
@@ -186,16 +234,28 @@ class _Shape:
         self.children = [_Shape(m, item, found) for item in self.node.items] if self.node else []
 
     def build(self, items: list[Value]) -> Value:
-        return items.pop() if self.node is None else self.node.rebuild([c.build(items) for c in self.children])
+        return (
+            items.pop()
+            if self.node is None
+            else self.node.rebuild([c.build(items) for c in self.children])
+        )
 
     def parts(self, m: Machine, tree: Value, path: str) -> list[Value]:
         if self.node is None:
             return [tree]
         found, labels = level(m, m.resolve(tree)), self.node.labels
         if found is None or found.kind != self.node.kind or sorted(found.labels) != sorted(labels):
-            m.throw(ValueError(str(StructureError(path, _summary(m, 0, self.node), _summary(m, tree, found)))))
+            m.throw(
+                ValueError(
+                    str(StructureError(path, _summary(m, 0, self.node), _summary(m, tree, found)))
+                )
+            )
         by_label = dict(zip(found.labels, found.items, strict=True))
-        return [x for c, k in zip(self.children, labels, strict=True) for x in c.parts(m, by_label[k], path + k)]
+        return [
+            x
+            for c, k in zip(self.children, labels, strict=True)
+            for x in c.parts(m, by_label[k], path + k)
+        ]
 
 
 def _shape_of(m: Machine, given: Value) -> _Shape:
@@ -223,5 +283,7 @@ def _unflatten(m: Machine, given: Value, items: Value) -> Value:
 INTRINSICS = {
     structure.flatten: _flatten,
     structure.unflatten: _unflatten,
-    structure.flatten_up_to: lambda m, given, tree, name="tree": m.cell("list", tuple(_shape_of(m, given).parts(m, tree, name))),
+    structure.flatten_up_to: lambda m, given, tree, name="tree": m.cell(
+        "list", tuple(_shape_of(m, given).parts(m, tree, name))
+    ),
 }

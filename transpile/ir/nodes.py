@@ -33,7 +33,9 @@ class Var:
 
     def twin(self, type: Type | None = None) -> Var:
         """A new variable that asks for the same name."""
-        return Var(type or self.type, self.name, self.source or (None if self.name else ("{}", self)))
+        return Var(
+            type or self.type, self.name, self.source or (None if self.name else ("{}", self))
+        )
 
     def namesakes(self) -> Iterator[Var]:
         """This variable, then each that the last one's name is made from."""

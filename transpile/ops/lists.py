@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, ListOf, Op, type_of
 from transpile.ir.facts import axes
 from transpile.ir.sizes import UNDEFINED_SIZE

@@ -59,10 +59,14 @@ def rule(*ops: Op) -> Callable[[Any], Any]:
 
 def rewrite(s: Simplifier, node: Node) -> Operand:
     general = [_on_integers] * (node.op.value is not None and node.result.type == INT)
-    general += [_on_constants, _through_broadcast] * (node.op.elementwise and len(node.results) == 1)
+    general += [_on_constants, _through_broadcast] * (
+        node.op.elementwise and len(node.results) == 1
+    )
     for attempt in (*RULES.get(node.op, ()), *general):
         found = attempt(s, node, *node.args)
-        if found is not None and (type(found) is tuple or (found := _retyped(s, found, node)) is not None):
+        if found is not None and (
+            type(found) is tuple or (found := _retyped(s, found, node)) is not None
+        ):
             return found
     return None
 
@@ -83,10 +87,16 @@ def is_value(x: Operand, number: float) -> bool:
 def _shape_source(s: Simplifier, x: Operand) -> Operand:
     """The first array that has this one's shape for a reason that holds at any rank."""
     while type(x) is Var and (node := s.definers.get(x)) is not None:
-        if node.op in (BROADCAST_TO, UNBROADCAST, LIKE) and (given := s.definer(node.args[1], SHAPE)):
+        if node.op in (BROADCAST_TO, UNBROADCAST, LIKE) and (
+            given := s.definer(node.args[1], SHAPE)
+        ):
             x = given.args[0]
             continue
-        arrays = {_shape_source(s, v) for v in node.operands if getattr(v.type, "rank", 0) != 0} if node.op.elementwise else ()
+        arrays = (
+            {_shape_source(s, v) for v in node.operands if getattr(v.type, "rank", 0) != 0}
+            if node.op.elementwise
+            else ()
+        )
         return arrays.pop() if len(arrays) == 1 else x
     return x
 
@@ -178,7 +188,14 @@ def _shape(s: Simplifier, node: Node, x: Var) -> Operand:
     return None if source is x else s.emit(SHAPE, source)
 
 
-@rule(OPS[np.equal], OPS[np.not_equal], OPS[np.less], OPS[np.greater], OPS[np.less_equal], OPS[np.greater_equal])
+@rule(
+    OPS[np.equal],
+    OPS[np.not_equal],
+    OPS[np.less],
+    OPS[np.greater],
+    OPS[np.less_equal],
+    OPS[np.greater_equal],
+)
 def _compare_sizes(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     m, n = s.facts.value(a), s.facts.value(b)
     if m is None or n is None or not isinstance(m - n, int):
@@ -228,8 +245,14 @@ def _multiply(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
 def _sign_outwards(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     """So that a sum can absorb the sign."""
     for k, x in enumerate((a, b)):
-        if node.origin.backward and (inner := s.definer(x, NEGATIVE)) and array_type(x).kind in "fc":
-            return s.emit(NEGATIVE, s.emit(node.op, *((inner.args[0], b) if k == 0 else (a, inner.args[0]))))
+        if (
+            node.origin.backward
+            and (inner := s.definer(x, NEGATIVE))
+            and array_type(x).kind in "fc"
+        ):
+            return s.emit(
+                NEGATIVE, s.emit(node.op, *((inner.args[0], b) if k == 0 else (a, inner.args[0])))
+            )
     return None
 
 
@@ -260,7 +283,12 @@ def _cast(s: Simplifier, node: Node, x: Operand, kind: Any) -> Operand:
     if type_of(x) == node.result.type and array_type(x).dtype is not None:
         return x
     inner = s.definer(x, CAST, TO_PYTHON)
-    lossless = inner and array_type(x).dtype is not None and array_type(inner.args[0]).dtype is not None and array_type(inner.args[0]).dtype == array_type(x).dtype
+    lossless = (
+        inner
+        and array_type(x).dtype is not None
+        and array_type(inner.args[0]).dtype is not None
+        and array_type(inner.args[0]).dtype == array_type(x).dtype
+    )
     return s.emit(node.op, inner.args[0], kind) if lossless else None
 
 
@@ -278,7 +306,13 @@ def _no_change(s: Simplifier, node: Node, x: Operand, shape: Operand, *name: str
     if node.op in (BROADCAST_TO, RESHAPE) and (inner := s.definer(x, node.op)):
         return s.emit(node.op, inner.args[0], shape)
     inner = s.definer(x, BROADCAST_TO)
-    if node.op is RESHAPE and node.origin.backward and inner and array_type(inner.args[0]).rank == 0 and all(type(n) is Var or n >= 0 for n in ([] if type(shape) is Var else shape)):
+    if (
+        node.op is RESHAPE
+        and node.origin.backward
+        and inner
+        and array_type(inner.args[0]).rank == 0
+        and all(type(n) is Var or n >= 0 for n in ([] if type(shape) is Var else shape))
+    ):
         return s.emit(BROADCAST_TO, inner.args[0], shape)
     return None
 
@@ -308,7 +342,10 @@ def _transpose(s: Simplifier, node: Node, x: Operand, axes: Any) -> Operand:
 
 
 def is_everything(index: Any) -> bool:
-    return all(part is ... or (type(part) is slice and frozen(part) == frozen(slice(None))) for part in index)
+    return all(
+        part is ... or (type(part) is slice and frozen(part) == frozen(slice(None)))
+        for part in index
+    )
 
 
 @rule(GETITEM)
@@ -318,12 +355,21 @@ def _getitem(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
     inner = s.definer(a, STACK, BROADCAST_TO)
     if inner and inner.op is STACK and not inner.kwargs and type(index[0]) is int:
         items = inner.args[0]
-        if -len(items) <= index[0] < len(items) and all(p is ... or p is None or type(p) is slice or is_integer(p) for p in index):
+        if -len(items) <= index[0] < len(items) and all(
+            p is ... or p is None or type(p) is slice or is_integer(p) for p in index
+        ):
             item = items[index[0]]
             return s.emit(GETITEM, item, index[1:]) if array_type(item).rank else item
-    if inner and inner.op is BROADCAST_TO and node.origin.backward and array_type(inner.args[0]).rank == 0:
+    if (
+        inner
+        and inner.op is BROADCAST_TO
+        and node.origin.backward
+        and array_type(inner.args[0]).rank == 0
+    ):
         shape = s.facts.shape(node.result)
-        if shape is not None and not any(sizes.is_undefined(n) or node.result in sizes.variables_of(n) for n in shape):
+        if shape is not None and not any(
+            sizes.is_undefined(n) or node.result in sizes.variables_of(n) for n in shape
+        ):
             return s.emit(BROADCAST_TO, inner.args[0], tuple(materialize(s, n) for n in shape))
     return None
 
@@ -339,11 +385,17 @@ def _setitem(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> O
     inner = s.definer(value, ADD, SUBTRACT)
     if inner and dtype is not None and array_type(value).dtype == dtype and not may_repeat(index):
         old = s.definer(inner.args[0], GETITEM)
-        if (everything and inner.args[0] is a) or (old and old.args[0] is a and frozen(old.args[1]) == frozen(index)):
+        if (everything and inner.args[0] is a) or (
+            old and old.args[0] is a and frozen(old.args[1]) == frozen(index)
+        ):
             if inner.op is ADD or array_type(inner.args[1]).kind in "fc":
                 step = inner.args[1] if inner.op is ADD else s.emit(NEGATIVE, inner.args[1])
                 return s.emit(ADD_AT, a, index, step)
-    if everything and dtype is not None and (array_type(value).rank == 0 or _same_shape(s, a, value)):
+    if (
+        everything
+        and dtype is not None
+        and (array_type(value).rank == 0 or _same_shape(s, a, value))
+    ):
         if array_type(value).kind != "c" or array_type(a).kind == "c":
             return s.emit(BROADCAST_TO, s.emit(CAST, value, dtype), _whole_shape(s, a))
     return None
@@ -356,7 +408,9 @@ def _add_at(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> Op
     inner = s.definer(value, BROADCAST_TO)
     if inner and node.origin.backward:
         return s.emit(ADD_AT, a, index, inner.args[0])
-    if is_everything(index) and (array_type(a).rank == 0 or _is_zeros(s, a) and _same_shape(s, a, value)):
+    if is_everything(index) and (
+        array_type(a).rank == 0 or _is_zeros(s, a) and _same_shape(s, a, value)
+    ):
         return s.emit(ADD, a, value)
     return None
 
@@ -378,4 +432,6 @@ def _known_list(s: Simplifier, node: Node, xs: Var, *index: Operand) -> Operand:
     items = inner.args[0] if inner else []
     if not index:
         return s.emit(STACK, items) if items else None
-    return items[index[0]] if type(index[0]) is int and -len(items) <= index[0] < len(items) else None
+    return (
+        items[index[0]] if type(index[0]) is int and -len(items) <= index[0] < len(items) else None
+    )

@@ -116,7 +116,14 @@ class _Liveness:
             self.functions[node.kwargs["label"]] = node  # copies of a function share its label
         if op in (control.RECURSIVE, control.RECURSE) and node.kwargs["label"] in self.functions:
             function = self.functions[node.kwargs["label"]]
-            params, places = function.blocks[0].params, [(function, k) for k in range(len(node.results))]
-            blocks = tuple(self.sweep(b, kept(params, params), kept(b.results, places)) for b in node.blocks)
-            return node.replace(args=kept(node.args, params), blocks=blocks, results=kept(node.results, places))
+            params, places = (
+                function.blocks[0].params,
+                [(function, k) for k in range(len(node.results))],
+            )
+            blocks = tuple(
+                self.sweep(b, kept(params, params), kept(b.results, places)) for b in node.blocks
+            )
+            return node.replace(
+                args=kept(node.args, params), blocks=blocks, results=kept(node.results, places)
+            )
         return node.map_blocks(lambda b: self.sweep(b, b.params, b.results))

@@ -13,10 +13,28 @@ from transpile.ir.facts import Facts
 from transpile.ir.nodes import frozen, rename, substitute
 from transpile.ir.types import BOOL
 from transpile.ir.verify import checked
-from transpile.ops.elementwise import ADD, CAST, MAX, MIN, MULTIPLY, NEGATIVE, NOT, SUBTRACT, TO_PYTHON
+from transpile.ops.elementwise import (
+    ADD,
+    CAST,
+    MAX,
+    MIN,
+    MULTIPLY,
+    NEGATIVE,
+    NOT,
+    SUBTRACT,
+    TO_PYTHON,
+)
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import NEW_LIST
-from transpile.ops.shapes import BROADCAST_SIZE, BROADCAST_TO, DIM, SHAPE, SLICE_LENGTH, STACK, TRANSPOSE
+from transpile.ops.shapes import (
+    BROADCAST_SIZE,
+    BROADCAST_TO,
+    DIM,
+    SHAPE,
+    SLICE_LENGTH,
+    STACK,
+    TRANSPOSE,
+)
 from transpile.optimize.algebra import rewrite
 from transpile.optimize.dead import remove_dead
 
@@ -97,7 +115,9 @@ class Simplifier(Builder):
         kinds = tuple(v.type for v in node.results)
         key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, node.origin.errstate
         earlier = next((scope[key] for scope in self.scopes if key in scope), None)
-        is_blank = node.op is NEW_LIST or (node.op is BROADCAST_TO and type(node.args[0]) is not Var)
+        is_blank = node.op is NEW_LIST or (
+            node.op is BROADCAST_TO and type(node.args[0]) is not Var
+        )
         if earlier is None or is_blank:  # each blank is there to be filled, and would need a copy
             self.scopes[-1][key] = node.results
             self.origin = node.origin
@@ -127,10 +147,15 @@ class Simplifier(Builder):
         results, last = node.results, self.nodes[-1] if self.nodes else None
         if last is not None and last.op is control.COND and last.args[0] is test and last.results:
             self.nodes.pop()
-            blocks = tuple(_in_turn(first, last.results, rename(second, self.mapping)) for first, second in zip(last.blocks, blocks))
+            blocks = tuple(
+                _in_turn(first, last.results, rename(second, self.mapping))
+                for first, second in zip(last.blocks, blocks)
+            )
             results, self.again = (*last.results, *results), True
         kind: Any = bool if test.type == BOOL else np.bool_
-        then, otherwise = (self.visit(b, {test: kind(truth)}) for b, truth in zip(blocks, (True, False)))
+        then, otherwise = (
+            self.visit(b, {test: kind(truth)}) for b, truth in zip(blocks, (True, False))
+        )
         kept: dict[Any, int] = {}
         for k, (v, x, y) in enumerate(zip(results, then.results, otherwise.results, strict=True)):
             same = self._either(test, v, x, y, then, otherwise)
@@ -139,19 +164,34 @@ class Simplifier(Builder):
                 self.replace(v, results[twin] if same is None else same)
                 self.again = True
         picked = list(kept.values())
-        blocks = tuple(b.replace(results=tuple(b.results[k] for k in picked)) for b in (then, otherwise))
-        self.keep(node.replace(args=(test,), blocks=blocks, results=tuple(results[k] for k in picked)))
+        blocks = tuple(
+            b.replace(results=tuple(b.results[k] for k in picked)) for b in (then, otherwise)
+        )
+        self.keep(
+            node.replace(args=(test,), blocks=blocks, results=tuple(results[k] for k in picked))
+        )
 
-    def _either(self, test: Var, v: Var, x: Operand, y: Operand, then: Block, otherwise: Block) -> Operand:
+    def _either(
+        self, test: Var, v: Var, x: Operand, y: Operand, then: Block, otherwise: Block
+    ) -> Operand:
         """What a branch's result is, if that can be said without the branch."""
         for value, block, other in ((x, then, y), (y, otherwise, x)):
             visible = block.defined.isdisjoint(variables(value))
             if visible and type_of(value) == v.type:
                 if frozen(value) == frozen(other) or self.definer(other, control.UNDEFINED):
                     return value
-        if array_type(v).kind == "b" and array_type(v).rank == 0 and Var not in (type(x), type(y)) and x != y:
+        if (
+            array_type(v).kind == "b"
+            and array_type(v).rank == 0
+            and Var not in (type(x), type(y))
+            and x != y
+        ):
             flag = test if x else self.emit(NOT, test)
-            return self.emit(TO_PYTHON, flag, bool) if v.type == BOOL else self.emit(CAST, flag, np.dtype(bool))
+            return (
+                self.emit(TO_PYTHON, flag, bool)
+                if v.type == BOOL
+                else self.emit(CAST, flag, np.dtype(bool))
+            )
         return None
 
     def loop_node(self, node: Node) -> None:
@@ -176,13 +216,17 @@ class Simplifier(Builder):
         inside, staying = {loop.counter, *params}, []
         for inner in body.nodes:
             if _can_leave(inner) and inside.isdisjoint(inner.operands):
-                self.pure(inner.replace(origin=inner.origin._replace(statement=node.origin.statement)))
+                self.pure(
+                    inner.replace(origin=inner.origin._replace(statement=node.origin.statement))
+                )
             else:
                 staying.append(inner)
                 inside.update(inner.results)
         body = rename(Block((loop.counter, *params), tuple(staying), body.results), self.mapping)
         go = loop.go if type(loop.go) is Var else True
-        self.keep(node.replace(args=(go, *bounds, *initial), blocks=(body,), results=(loop.trips, *final)))
+        self.keep(
+            node.replace(args=(go, *bounds, *initial), blocks=(body,), results=(loop.trips, *final))
+        )
 
 
 def _in_turn(first: Block, names: Sequence[Var], second: Block) -> Block:
@@ -195,7 +239,10 @@ def _can_leave(node: Node) -> bool:
     """Whether the node may run even where its loop would not: it cannot raise."""
     op = node.op
     if op is GETITEM:
-        return all(part is None or part is ... or (type(part) is slice and not variables(part.step)) for part in node.args[1])
+        return all(
+            part is None or part is ... or (type(part) is slice and not variables(part.step))
+            for part in node.args[1]
+        )
     arrays = {v for v in node.operands if array_type(v).rank != 0}
     if op in (ADD, SUBTRACT, MULTIPLY, CAST):
         return len(arrays) <= 1 and "raise" not in dict(node.origin.errstate).values()

@@ -86,8 +86,15 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
         for problem in _problems(node, active)
     ]
     # What happens to a value after it has been lost to unknown code is no news.
-    lost = reach(graph.forward, [v for node, _ in problems for v in node.results if isinstance(v.type, Opaque)])
-    causes = [p for node, p in problems if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))]
+    lost = reach(
+        graph.forward,
+        [v for node, _ in problems for v in node.results if isinstance(v.type, Opaque)],
+    )
+    causes = [
+        p
+        for node, p in problems
+        if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))
+    ]
     refuse_all(causes or [p for _, p in problems[:1]])
     return {v for v in active if isinstance(v, Var)}
 
@@ -121,10 +128,14 @@ def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
         )
     elif node.refusal:
         yield from node.refusal
-    elif not all(_has_rule(node, k) for k, a in enumerate(node.args) if active.intersection(variables(a))) or (
-        active.intersection(variables(dict(node.kwargs)))
-    ):
-        what = "code that is not transformed" if op in (*python.CALLS, python.LITERAL, python.FORMAT) else op.name
+    elif not all(
+        _has_rule(node, k) for k, a in enumerate(node.args) if active.intersection(variables(a))
+    ) or (active.intersection(variables(dict(node.kwargs)))):
+        what = (
+            "code that is not transformed"
+            if op in (*python.CALLS, python.LITERAL, python.FORMAT)
+            else op.name
+        )
         yield Problem(
             origin,
             f"a differentiated value goes through {what.replace('special.', 'scipy.special.')}, which has no derivative for it.",
@@ -159,12 +170,17 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
             elif node.op is control.MAP:
                 used = visit(node.blocks[0], _picked(node.blocks[0].results, flags))
                 parts = Map.of(node)
-                kept |= used | set(variables(_picked(parts.mapped, [v in used for v in parts.items])))
+                kept |= used | set(
+                    variables(_picked(parts.mapped, [v in used for v in parts.items]))
+                )
             elif control.is_structural(node):
                 for each in node.blocks:
                     visit(each, each.results if all(flags) else ())
                 kept.update(node.operands if all(flags) and node.op in control.WRAPPERS else ())
-            elif any(f and can_vary(v.type) for f, v in zip(flags, node.results)) and not node.op.constant:
+            elif (
+                any(f and can_vary(v.type) for f, v in zip(flags, node.results))
+                and not node.op.constant
+            ):
                 repeats = node.op is SETITEM and may_repeat(node.args[1])
                 used_args = [a for k, a in enumerate(node.args) if k not in node.op.discards]
                 kept.update(() if repeats else variables(used_args))
@@ -176,7 +192,9 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
         filled = _filled_once(loop)
         while True:
             used = visit(loop.body, _picked(loop.updated, flags))
-            now = [f and (v in used or v in filled) for f, v in zip(flags, loop.carried, strict=True)]
+            now = [
+                f and (v in used or v in filled) for f, v in zip(flags, loop.carried, strict=True)
+            ]
             if now == flags:
                 return set(variables(_picked(loop.initial, [v in used for v in loop.carried])))
             flags = now

@@ -18,14 +18,18 @@ from transpile.transforms.activity import find_active
 from transpile.transforms.linear import derivative_of, fit, zeros_like
 
 
-def forward(block: Block, tangents: Mapping[Var, Operand], outputs: Sequence[Operand], sparse: bool = False) -> Block:
+def forward(
+    block: Block, tangents: Mapping[Var, Operand], outputs: Sequence[Operand], sparse: bool = False
+) -> Block:
     """The block, with the tangents of `outputs` after its results.
 
     `sparse` says that the tangents hold structural zeros, as the columns of a Jacobian do.
     """
     sweep = _Forward(find_active(block, tangents, outputs), Facts(block), tangents)
     sweep.holed.update(tangents if sparse else ())
-    return checked(sweep.through(block, block.params, lambda: (*block.results, *map(sweep.full, outputs))))
+    return checked(
+        sweep.through(block, block.params, lambda: (*block.results, *map(sweep.full, outputs)))
+    )
 
 
 class _Forward(Builder):
@@ -82,7 +86,13 @@ class _Forward(Builder):
         elif op is control.CUSTOM_JVP:
             self.custom(node)
         else:
-            self.add({control.COND: self.cond_node, control.LOOP: self.loop_node, control.MAP: self.map_node}.get(op, self.call)(node))
+            self.add(
+                {
+                    control.COND: self.cond_node,
+                    control.LOOP: self.loop_node,
+                    control.MAP: self.map_node,
+                }.get(op, self.call)(node)
+            )
 
     def cond_node(self, node: Node) -> Node:
         flags = self.flags(node.results)
@@ -97,17 +107,37 @@ class _Forward(Builder):
         flags = self.flags(loop.carried)
         args = (*node.args, *self.pick(loop.initial, flags))
         pairs = zip(loop.carried, loop.final, loop.initial, strict=True)
-        self.holed.update(v for *both, x in pairs if not self.has(x) or x in self.holed for v in both)
+        self.holed.update(
+            v for *both, x in pairs if not self.has(x) or x in self.holed for v in both
+        )
         params = (*loop.body.params, *self.introduce(loop.carried))
-        body = self.through(loop.body, params, lambda: (*loop.body.results, *self.pick(loop.updated, flags)))
-        return node.replace(args=args, blocks=(body,), results=(*node.results, *self.introduce(loop.final, flags)))
+        body = self.through(
+            loop.body, params, lambda: (*loop.body.results, *self.pick(loop.updated, flags))
+        )
+        return node.replace(
+            args=args, blocks=(body,), results=(*node.results, *self.introduce(loop.final, flags))
+        )
 
     def map_node(self, node: Node) -> Node:
         m = Map.of(node)
         items, sums, rows = self.flags(m.items), self.flags(m.accumulators), self.flags(m.stacked)
-        args = m.size, (*m.mapped, *self.pick(m.mapped, items)), (*m.initial, *self.pick(m.initial, sums))
-        params = (m.counter, *m.items, *self.introduce(m.items), *m.accumulators, *self.introduce(m.accumulators))
-        body = self.through(m.body, params, lambda: (*m.rows, *self.pick(m.rows, rows), *m.updated, *self.pick(m.updated, sums)))
+        args = (
+            m.size,
+            (*m.mapped, *self.pick(m.mapped, items)),
+            (*m.initial, *self.pick(m.initial, sums)),
+        )
+        params = (
+            m.counter,
+            *m.items,
+            *self.introduce(m.items),
+            *m.accumulators,
+            *self.introduce(m.accumulators),
+        )
+        body = self.through(
+            m.body,
+            params,
+            lambda: (*m.rows, *self.pick(m.rows, rows), *m.updated, *self.pick(m.updated, sums)),
+        )
         results = (*m.stacked, *self.introduce(m.stacked), *m.sums, *self.introduce(m.sums, sums))
         return node.replace(args=args, blocks=(body,), results=results)
 
@@ -117,14 +147,22 @@ class _Forward(Builder):
         if node.blocks:
             body = node.blocks[0]
             calls = [node, *(n for n in body.walk() if label and n.kwargs.get("label") is label)]
-            outs = [any(flags) for flags in zip(*(self.flags(n.results) for n in calls), strict=True)]
+            outs = [
+                any(flags) for flags in zip(*(self.flags(n.results) for n in calls), strict=True)
+            ]
             self.functions[label] = self.flags(body.params), outs
         ins, outs = self.functions[label]
         args, blocks = (*node.args, *self.pick(node.args, ins)), []
         for b in node.blocks:
             params = (*b.params, *self.introduce(b.params))
-            blocks.append(self.through(b, params, lambda b=b: (*b.results, *self.pick(b.results, outs))))
-        return node.replace(args=args, blocks=tuple(blocks), results=(*node.results, *self.introduce(node.results, outs)))
+            blocks.append(
+                self.through(b, params, lambda b=b: (*b.results, *self.pick(b.results, outs)))
+            )
+        return node.replace(
+            args=args,
+            blocks=tuple(blocks),
+            results=(*node.results, *self.introduce(node.results, outs)),
+        )
 
     def custom(self, node: Node) -> None:
         given = self.splice(node.blocks[1], *node.args, *self.full(list(node.args)))
@@ -137,19 +175,40 @@ class _Forward(Builder):
         op = node.op
         moving = [k for k, arg in enumerate(node.args) if self.has(arg)]
         holed = not self.holed.isdisjoint(node.operands)
-        mixes = op in (SETITEM, ADD_AT, STACK, CONCATENATE, WHERE) or bool(op.discards and op.elementwise)
-        if holed or (mixes and (op.elementwise or not all(self.has(v) for v in variables([node.args[k] for k in op.linear])) or not variables(node.args[op.linear[-1]]))):
+        mixes = op in (SETITEM, ADD_AT, STACK, CONCATENATE, WHERE) or bool(
+            op.discards and op.elementwise
+        )
+        if holed or (
+            mixes
+            and (
+                op.elementwise
+                or not all(self.has(v) for v in variables([node.args[k] for k in op.linear]))
+                or not variables(node.args[op.linear[-1]])
+            )
+        ):
             self.holed.update(node.results)
         if op.linear:
             args = [self.full(arg) if k in op.linear else arg for k, arg in enumerate(node.args)]
-            args = [linear.derivative_type(a) if isinstance(a, linear.Array | linear.ListOf) else a for a in args]
-            self.node(op, args, self.introduce(node.results, [True] * len(node.results)), dict(node.kwargs))
+            args = [
+                linear.derivative_type(a) if isinstance(a, linear.Array | linear.ListOf) else a
+                for a in args
+            ]
+            self.node(
+                op,
+                args,
+                self.introduce(node.results, [True] * len(node.results)),
+                dict(node.kwargs),
+            )
             return
         if op.partials is not None:
             slopes = linear.Slopes(self, node)
-            terms = [slopes.scale(self.full(node.args[k]), k, node.args[k] in self.holed) for k in moving]
+            terms = [
+                slopes.scale(self.full(node.args[k]), k, node.args[k] in self.holed) for k in moving
+            ]
         else:
-            terms = [linear.apply_rule(self, op.jvp, k, self.full(node.args[k]), node) for k in moving]
+            terms = [
+                linear.apply_rule(self, op.jvp, k, self.full(node.args[k]), node) for k in moving
+            ]
         for j, v in enumerate(node.results):
             parts = [t if len(node.results) == 1 else t[j] for t in terms]
             parts = [part for part in parts if part is not None]
@@ -163,7 +222,12 @@ class _Forward(Builder):
     def may_be_smaller(self, node: Node, moving: list[int], terms: int) -> bool:
         """Whether the constant operands of an elementwise node may have stretched its result."""
         counted = moving if terms == len(moving) else []
-        if all(k in counted or type(a) is not Var or getattr(a.type, "rank", 0) == 0 for k, a in enumerate(node.args)):
+        if all(
+            k in counted or type(a) is not Var or getattr(a.type, "rank", 0) == 0
+            for k, a in enumerate(node.args)
+        ):
             return False
         shape = self.facts.shape(node.result)
-        return array_type(node.result).rank is None or all(self.facts.shape(node.args[k]) != shape for k in counted)
+        return array_type(node.result).rank is None or all(
+            self.facts.shape(node.args[k]) != shape for k in counted
+        )

@@ -10,7 +10,17 @@ import numpy as np
 from transpile.frontend.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Operand, Type, Var, array_type, type_of
 from transpile.ir.op import ForEach
-from transpile.ops.elementwise import CAST, DIVIDE, DTYPE, MULTIPLY, NEGATIVE, OVER, REAL, TIMES, WHERE
+from transpile.ops.elementwise import (
+    CAST,
+    DIVIDE,
+    DTYPE,
+    MULTIPLY,
+    NEGATIVE,
+    OVER,
+    REAL,
+    TIMES,
+    WHERE,
+)
 from transpile.ops.lists import ZEROS_LIKE_LIST
 from transpile.ops.shapes import BROADCAST_TO, DIM, SHAPE, UNBROADCAST
 
@@ -82,13 +92,23 @@ class Slopes:
         b, slope = self.b, self.values[position]
         if type(slope) is Var and slope in self.quotients:
             above, below = self.quotients[slope]
-            return b.emit(OVER if guarded and type(below) is Var else DIVIDE, self._times(g, above, guarded), below)
+            return b.emit(
+                OVER if guarded and type(below) is Var else DIVIDE,
+                self._times(g, above, guarded),
+                below,
+            )
         return None if type(slope) is not Var and slope == 0 else self._times(g, slope, guarded)
 
     def _times(self, g: Operand, slope: Operand, guarded: bool) -> Operand:
         b = self.b
         if type(slope) is not Var and np.isfinite(slope):
-            return g if slope == 1 else b.emit(NEGATIVE, g) if slope == -1 else b.emit(MULTIPLY, slope, g)
+            return (
+                g
+                if slope == 1
+                else b.emit(NEGATIVE, g)
+                if slope == -1
+                else b.emit(MULTIPLY, slope, g)
+            )
         if array_type(slope).kind == "b":
             return b.emit(WHERE, slope, g, 0)
         return b.emit(TIMES if guarded or self.selects else MULTIPLY, g, slope)

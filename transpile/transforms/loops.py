@@ -22,7 +22,9 @@ def replace_nodes(block: Block, rewrite: Callable[[Builder, Node], bool]) -> Blo
     return block.replace(nodes=tuple(b.nodes))
 
 
-def bind(b: Builder, names: tuple[Var, ...] | list[Var], values: tuple[Operand, ...] | list[Operand]) -> None:
+def bind(
+    b: Builder, names: tuple[Var, ...] | list[Var], values: tuple[Operand, ...] | list[Operand]
+) -> None:
     for v, value in zip(names, values, strict=True):
         b.node(COPY, [value], [v])
 
@@ -51,7 +53,10 @@ def map_as_loop(b: Builder, node: Node) -> bool:
             item.name, item.source = v.name, v.source
         count = len(m.rows)
         out = b.splice(m.body, i, *items, *carried[count:])
-        return [*(b.emit(APPEND, rows, row) for rows, row in zip(carried[:count], out)), *out[count:]]
+        return [
+            *(b.emit(APPEND, rows, row) for rows, row in zip(carried[:count], out)),
+            *out[count:],
+        ]
 
     lists = [b.emit(NEW_LIST, [], type_of(row)) for row in m.rows]
     for rows, v in zip(lists, m.stacked, strict=True):

@@ -51,7 +51,10 @@ def reverse(
     facts = facts or Facts()
     facts.visit(block)
     sweep = _Reverse(block, active, set() if sparse else find_whole(block, outputs), facts)
-    params = [derivative_of(x) if type(x) is Var else Var(linear.derivative_type(type_of(x))) for x in outputs]
+    params = [
+        derivative_of(x) if type(x) is Var else Var(linear.derivative_type(type_of(x)))
+        for x in outputs
+    ]
     cotangents = dict(onto or {})
     for x, g in zip(outputs, params, strict=True):
         sweep.accumulate(cotangents, x, g)
@@ -157,12 +160,17 @@ class _Reverse(Builder):
         return list(dict.fromkeys([*own, *shared]))
 
     def primitive(self, node: Node, cotangents: Cotangents) -> list[Node]:
-        op, given = node.op, [self.full(cotangents, v) if can_vary(v.type) else None for v in node.results]
+        op, given = (
+            node.op,
+            [self.full(cotangents, v) if can_vary(v.type) else None for v in node.results],
+        )
         g = given[0] if len(given) == 1 else tuple(given)
         moving = [k for k, a in enumerate(node.args) if not self.active.isdisjoint(variables(a))]
         if op in (GETITEM, LIST_GET):
             whole = node.args[0]
-            total = self.emit(ADD_AT if op is GETITEM else LIST_ADD, self.full(cotangents, whole), node.args[1], g)
+            total = self.emit(
+                ADD_AT if op is GETITEM else LIST_ADD, self.full(cotangents, whole), node.args[1], g
+            )
             self.accumulators.add(total)
             linear.name_after(total, whole)
             cotangents[whole] = total
@@ -193,17 +201,26 @@ class _Reverse(Builder):
     def transposed(self, node: Node, position: int, given: list[Operand]) -> Operand:
         """The cotangent from a `jvp` rule, which is linear in its tangent."""
         arg = node.args[position]
-        zeros = [self.node(COPY, [zeros_like(self, x)], [linear.derivative_type(type_of(x))])[0] for x in (arg if type(arg) is list else [arg])]
+        zeros = [
+            self.node(COPY, [zeros_like(self, x)], [linear.derivative_type(type_of(x))])[0]
+            for x in (arg if type(arg) is list else [arg])
+        ]
         b = Builder(self.origin)
-        out = linear.apply_rule(b, node.op.jvp, position, zeros if type(arg) is list else zeros[0], node)
+        out = linear.apply_rule(
+            b, node.op.jvp, position, zeros if type(arg) is list else zeros[0], node
+        )
         triples = zip(out if len(given) > 1 else [out], node.results, given, strict=True)
         pairs = [(fit(b, t, v), g) for t, v, g in triples if t is not None and g is not None]
         found = self.pull(Block((), tuple(b.nodes), ()), zeros, pairs)
         return list(found) if type(arg) is list else found[0]
 
-    def pull(self, block: Block, inputs: Sequence[Var], pairs: Any, **options: Any) -> Sequence[Operand]:
+    def pull(
+        self, block: Block, inputs: Sequence[Var], pairs: Any, **options: Any
+    ) -> Sequence[Operand]:
         """Run a block here, forward and then backward from some (output, cotangent) pairs."""
-        forward, backward = reverse(block, inputs, [x for x, _ in pairs], facts=self.facts, **options)
+        forward, backward = reverse(
+            block, inputs, [x for x, _ in pairs], facts=self.facts, **options
+        )
         for node in forward:
             self.add(node)
         return self.splice(backward, *(g for _, g in pairs))
@@ -222,11 +239,18 @@ class _Reverse(Builder):
         targets = self.captured(node)
         sweeps = []
         for block in node.blocks:
-            pairs = [(x, cotangents[v]) for x, v in zip(block.results, node.results) if v in cotangents]
+            pairs = [
+                (x, cotangents[v]) for x, v in zip(block.results, node.results) if v in cotangents
+            ]
             local = {v: cotangents[v] for v in targets if v in cotangents}
             sweeps.append(self.inner(block, local, pairs, targets))
         node, blocks = self.saver.close_branches(node, sweeps)
-        cotangents.update(zip(targets, self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks)))
+        cotangents.update(
+            zip(
+                targets,
+                self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks),
+            )
+        )
         return [node]
 
     def loop_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
@@ -259,7 +283,10 @@ class _Reverse(Builder):
         if node.blocks:
             body = node.blocks[0]
             calls = [node, *(n for n in body.walk() if n.kwargs.get("label") is label)]
-            outs = [not self.active.isdisjoint(vs) for vs in zip(*(n.results for n in calls), strict=True)]
+            outs = [
+                not self.active.isdisjoint(vs)
+                for vs in zip(*(n.results for n in calls), strict=True)
+            ]
             ins = [v in self.active for v in body.params]
             self.functions[label] = Label(f"{label.name}_backward"), ins, outs, self.captured(node)
         name, ins, outs, targets = self.functions[label]
@@ -275,7 +302,10 @@ class _Reverse(Builder):
             node, blocks = node.replace(blocks=(body,)), [backward.replace(params=tuple(params))]
             del self.functions[label]
         inputs = [x for x, flag in zip(node.args, ins, strict=True) if flag]
-        kinds = [*(linear.derivative_type(type_of(x)) for x in inputs), *map(derivative_of, targets)]
+        kinds = [
+            *(linear.derivative_type(type_of(x)) for x in inputs),
+            *map(derivative_of, targets),
+        ]
         found = self.node(node.op, args, kinds, {"label": name}, blocks)
         cotangents.update(zip(targets, found[len(inputs) :], strict=True))
         for x, g in zip(inputs, found, strict=False):
@@ -288,20 +318,34 @@ class _Reverse(Builder):
         sums = [k for k, v in enumerate(m.sums) if v in cotangents]
         initial = tuple(self.full(cotangents, v) for v in targets)
         mapped = (*m.mapped, *(cotangents[m.stacked[k]] for k in rows))
-        given = [Var(_row_type(cotangents[m.stacked[k]].type), source=("d_{}", m.stacked[k])) for k in rows]
+        given = [
+            Var(_row_type(cotangents[m.stacked[k]].type), source=("d_{}", m.stacked[k]))
+            for k in rows
+        ]
         accumulators = [derivative_of(v) for v in targets]
         # The running sums are never looked at, so anything of their shape will do.
-        stand_ins = {v: self.node(control.STOP_GRADIENT, [x], [v.type])[0] for v, x in zip(m.accumulators, m.initial)}
+        stand_ins = {
+            v: self.node(control.STOP_GRADIENT, [x], [v.type])[0]
+            for v, x in zip(m.accumulators, m.initial)
+        }
         body = clone(m.body.replace(params=(m.counter, *m.items)), stand_ins)
         for old, new in zip(m.items, body.params[1:], strict=True):
-            self.facts.assign(new, [stand_in_free(self.facts, s, m.body) for s in self.facts.shape(old) or ()])
+            self.facts.assign(
+                new, [stand_in_free(self.facts, s, m.body) for s in self.facts.shape(old) or ()]
+            )
         moving = [k for k, v in enumerate(m.items) if v in self.active]
-        pairs = [*((body.results[k], g) for k, g in zip(rows, given)), *((body.results[len(m.rows) + k], cotangents[m.sums[k]]) for k in sums)]
+        pairs = [
+            *((body.results[k], g) for k, g in zip(rows, given)),
+            *((body.results[len(m.rows) + k], cotangents[m.sums[k]]) for k in sums),
+        ]
         inputs = [*(body.params[1 + k] for k in moving), *targets]
         sparse = not self.whole.issuperset(m.stacked[k] for k in rows)
         onto = dict(zip(targets, accumulators, strict=True))
         params = (*body.params, *given, *accumulators)
-        block = self.block(params, lambda *_: self.pull(body.replace(params=()), inputs, pairs, onto=onto, sparse=sparse))
+        block = self.block(
+            params,
+            lambda *_: self.pull(body.replace(params=()), inputs, pairs, onto=onto, sparse=sparse),
+        )
         results = [*(derivative_of(m.mapped[k]) for k in moving), *map(derivative_of, targets)]
         found = self.node(control.MAP, (m.size, mapped, initial), results, blocks=[block])
         cotangents.update(zip(targets, found[len(moving) :], strict=True))
@@ -315,7 +359,9 @@ class _Reverse(Builder):
         block = node.blocks[0]
         sources = [*node.args, *block.free]
         again = [self.node(BARRIER, [x], [type_of(x)])[0] for x in sources]
-        body = clone(block.replace(params=()), dict(zip((*block.params, *block.free), again, strict=True)))
+        body = clone(
+            block.replace(params=()), dict(zip((*block.params, *block.free), again, strict=True))
+        )
         moving = [k for k, x in enumerate(sources) if self.is_active(x)]
         pairs = [(x, cotangents[v]) for x, v in zip(body.results, node.results) if v in cotangents]
         sparse = any(v in cotangents and v not in self.whole for v in node.results)
@@ -325,12 +371,17 @@ class _Reverse(Builder):
 
     def custom_jvp(self, node: Node, cotangents: Cotangents) -> list[Node]:
         b, count = Builder(node.origin), len(node.results)
-        zeros = [b.node(COPY, [zeros_like(b, x)], [linear.derivative_type(type_of(x))])[0] for x in node.args]
+        zeros = [
+            b.node(COPY, [zeros_like(b, x)], [linear.derivative_type(type_of(x))])[0]
+            for x in node.args
+        ]
         with b.into([]) as nodes:
             given = b.splice(node.blocks[1], *node.args, *zeros)
         pairs = [(t, cotangents[v]) for t, v in zip(given[count:], node.results) if v in cotangents]
         sparse = any(v in cotangents and v not in self.whole for v in node.results)
-        forward, backward = reverse(Block((), tuple(nodes), ()), zeros, [t for t, _ in pairs], sparse=sparse)
+        forward, backward = reverse(
+            Block((), tuple(nodes), ()), zeros, [t for t, _ in pairs], sparse=sparse
+        )
         b.nodes += forward
         return self.custom(b, node, given, backward, [g for _, g in pairs], cotangents)
 
@@ -340,7 +391,9 @@ class _Reverse(Builder):
         args = [*given[len(node.results) :], *(self.full(cotangents, v) for v in node.results)]
         return self.custom(b, node, given, node.blocks[2], args, cotangents)
 
-    def custom(self, b: Builder, node: Node, given: Any, backward: Block, args: Any, cotangents: Cotangents) -> list[Node]:
+    def custom(
+        self, b: Builder, node: Node, given: Any, backward: Block, args: Any, cotangents: Cotangents
+    ) -> list[Node]:
         for v, value in zip(node.results, given, strict=False):
             b.node(COPY, [value], [v])
         self.saver.learn(b.nodes)

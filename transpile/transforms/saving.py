@@ -69,7 +69,9 @@ class Saver:
             return node
         asked, key = self.queries[subject], (node.op, *node.args[1:])
         if key not in asked:
-            asked[key] = node.replace(results=(node.result.twin(),), origin=node.origin._replace(backward=False))
+            asked[key] = node.replace(
+                results=(node.result.twin(),), origin=node.origin._replace(backward=False)
+            )
             self.definers[asked[key].result] = asked[key]
         return node.replace(op=COPY, args=(asked[key].result,))
 
@@ -103,14 +105,24 @@ class Saver:
         at_hand, pushes = set(needed), []
 
         def can_have(v: Var, depth: int) -> bool:
-            return v not in local or v in known or v in at_hand or self._is_cheap(v, depth, can_have)
+            return (
+                v not in local or v in known or v in at_hand or self._is_cheap(v, depth, can_have)
+            )
 
         def obtain(v: Var) -> None:
             if v in mapping or v not in local:
                 return
             node = self.definers.get(v)
-            size = (self.facts.shape(node.args[0]) or {})[node.args[1]] if node and node.op is DIM and self.facts.shape(node.args[0]) else None
-            if size is not None and not is_undefined(size) and all(u in known for u in variables_of(size) & local):
+            size = (
+                (self.facts.shape(node.args[0]) or {})[node.args[1]]
+                if node and node.op is DIM and self.facts.shape(node.args[0])
+                else None
+            )
+            if (
+                size is not None
+                and not is_undefined(size)
+                and all(u in known for u in variables_of(size) & local)
+            ):
                 count = len(b.nodes)
                 computed = Block((), (), (materialize(b, size),))
                 computed = rename(computed.replace(nodes=tuple(b.nodes[count:])), known)
@@ -118,14 +130,25 @@ class Saver:
             elif exported is None and node is not None and self._is_cheap(v, 0, can_have):
                 for operand in node.operands:
                     obtain(operand)
-                again = node.substitute(mapping).replace(results=(v.twin(),), origin=b.origin._replace(errstate=node.origin.errstate))
+                again = node.substitute(mapping).replace(
+                    results=(v.twin(),), origin=b.origin._replace(errstate=node.origin.errstate)
+                )
                 b.add(again)
                 mapping[v] = again.result
             elif exported is not None:
                 mapping[v] = exported[v] = v.twin()
             else:
                 tape = Tape(v)
-                pushes.append(Node(PUSH, (v,), {"tape": tape}, (), (), (node or forward[0] if forward else b).origin._replace(backward=False)))
+                pushes.append(
+                    Node(
+                        PUSH,
+                        (v,),
+                        {"tape": tape},
+                        (),
+                        (),
+                        (node or forward[0] if forward else b).origin._replace(backward=False),
+                    )
+                )
                 mapping[v] = b.node(TAKE, (), [v.twin()], {"tape": tape})[0]
 
         with b.into([]) as first:
@@ -154,18 +177,27 @@ class Saver:
         op = node.op
         if op is control.UNDEFINED:
             return True
-        looks = op is LIST_GET or (op is GETITEM and is_basic(node.args[1])) or (op.view and op.put and op is not GETITEM)
+        looks = (
+            op is LIST_GET
+            or (op is GETITEM and is_basic(node.args[1]))
+            or (op.view and op.put and op is not GETITEM)
+        )
         if looks or op is DIM:
             if node.args[0] in self.changing:
                 return False
-        elif array_type(v).rank != 0 or not (op in CHEAP or op.ufunc in OPERATORS and op.ufunc.__name__ != "power"):
+        elif array_type(v).rank != 0 or not (
+            op in CHEAP or op.ufunc in OPERATORS and op.ufunc.__name__ != "power"
+        ):
             return False
         return all(can_have(operand, depth + 1) for operand in node.operands)
 
     def close_branches(self, node: Node, sweeps: Sequence[Any]) -> tuple[Node, list[Block]]:
         """Outside of loops, what a branch must save becomes one more of its results."""
         exports: list[Any] = [None if self.repeats else {} for _ in sweeps]
-        closed = [self.close(block, *sweep, {}, e) for block, sweep, e in zip(node.blocks, sweeps, exports)]
+        closed = [
+            self.close(block, *sweep, {}, e)
+            for block, sweep, e in zip(node.blocks, sweeps, exports)
+        ]
         extra = [(k, v, out) for k, table in enumerate(exports) for v, out in (table or {}).items()]
         blocks = []
         for k, (block, _) in enumerate(closed):
@@ -174,4 +206,6 @@ class Saver:
             blocks.append(Block((), (*block.nodes, *b.nodes), (*block.results, *more)))
         self.forward.update(out for _, _, out in extra)
         results = (*node.results, *(out for _, _, out in extra))
-        return node.replace(blocks=tuple(blocks), results=results), [backward for _, backward in closed]
+        return node.replace(blocks=tuple(blocks), results=results), [
+            backward for _, backward in closed
+        ]

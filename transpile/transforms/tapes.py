@@ -30,7 +30,9 @@ def start(b: Builder, tapes: Sequence[Tape]) -> dict[Tape, Var]:
     return {t: b.node(NEW_LIST, ([], t.saved.type), [t.variable()])[0] for t in tapes}
 
 
-def thread(b: Builder, nodes: Sequence[Node], state: dict[Tape, Var], functions: Any = None) -> None:
+def thread(
+    b: Builder, nodes: Sequence[Node], state: dict[Tape, Var], functions: Any = None
+) -> None:
     """Write the nodes with real lists. `state` holds the current version of each tape."""
     functions = {} if functions is None else functions
     for node in nodes:
@@ -44,7 +46,9 @@ def thread(b: Builder, nodes: Sequence[Node], state: dict[Tape, Var], functions:
             functions[node.kwargs["label"]] = tapes_in([node])
         calls = [n for n in Block((), (node,), ()).walk() if n.op is control.RECURSE]
         shared = [t for n in calls for t in functions.get(n.kwargs["label"], ())]
-        used = list(dict.fromkeys([*shared, *tapes_in([node])])) if control.is_structural(node) else []
+        used = (
+            list(dict.fromkeys([*shared, *tapes_in([node])])) if control.is_structural(node) else []
+        )
         if not used:
             b.add(node)
             continue
@@ -58,4 +62,8 @@ def thread(b: Builder, nodes: Sequence[Node], state: dict[Tape, Var], functions:
             blocks.append(Block(params, tuple(threaded), (*block.results, *inner.values())))
         args = (*node.args, *(state[t] for t in used if enters))
         state.update({t: t.variable() for t in used})
-        b.add(node.replace(args=args, blocks=tuple(blocks), results=(*node.results, *(state[t] for t in used))))
+        b.add(
+            node.replace(
+                args=args, blocks=tuple(blocks), results=(*node.results, *(state[t] for t in used))
+            )
+        )
