@@ -107,10 +107,14 @@ def _declare(v: Any, known: Facts, families: list_rules.Families) -> Input:
 
 def name_of(v: Var) -> str:
     """The name that a variable has, or asks for."""
-    if v.name or v.source is None:
-        return v.name
-    inner = name_of(v.source[1])
-    return inner and v.source[0].format(inner)
+    patterns, seen = [], {v}
+    while not v.name and v.source is not None and v.source[1] not in seen:
+        patterns.append(v.source[0])
+        seen.add(v := v.source[1])
+    name = v.name
+    for pattern in reversed(patterns):
+        name = name and pattern.format(name)
+    return name
 
 
 class Lowering(Writer):
