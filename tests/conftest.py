@@ -1,7 +1,17 @@
+import importlib
+import os
+import subprocess
+import sys
+import textwrap
 from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+os.environ.setdefault("TRANSPILE_VERIFY", "1")
+_numbers = count()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,3 +25,45 @@ def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
 @pytest.fixture
 def rng() -> np.random.Generator:
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    """Write source (text to dedent, or bytes) to a file in `tmp_path`, and import it."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    names = []
+
+    def write(source, name=None):
+        names.append(name := name or f"written_{next(_numbers)}")
+        data = source if isinstance(source, bytes) else textwrap.dedent(source).encode()
+        (tmp_path / f"{name}.py").write_bytes(data)
+        importlib.invalidate_caches()
+        if name in sys.modules:
+            return importlib.reload(sys.modules[name])
+        return importlib.import_module(name)
+
+    yield write
+    for name in names:
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Run Python in `tmp_path`, with a cache of its own there, and return the finished process."""
+
+    def run(*args, status=0, **variables):
+        found = [str(Path(p).resolve()) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
+        own = {"TRANSPILE_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": os.pathsep.join(found)}
+        done = subprocess.run(
+            [sys.executable, *map(str, args)],
+            cwd=tmp_path,
+            env=os.environ | own | variables,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run

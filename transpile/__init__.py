@@ -3,7 +3,7 @@
 from transpile import tree
 from transpile.api.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from transpile.api.derivatives import grad, hvp, jvp, value_and_grad, vjp
-from transpile.api.inspection import explain, source
+from transpile.api.inspection import explain, export, source
 from transpile.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from transpile.api.jit import jit
 from transpile.api.ragged import Ragged, ragged
@@ -27,6 +27,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "explain",
+    "export",
     "grad",
     "hessian",
     "hvp",

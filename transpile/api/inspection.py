@@ -1,43 +1,85 @@
-"""`source` and `explain`."""
+"""`source`, `explain` and `export`."""
 
 from __future__ import annotations
 
 import inspect
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transpile.api.listing import Report, Source
 from transpile.api.transformed import Transformed
-from transpile.cache import dispatch, store
-from transpile.errors import Problem, TranspileError, problems_of
+from transpile.cache import dispatch
+from transpile.errors import TranspileError, problems_of
+
+if TYPE_CHECKING:
+    from transpile.api.listing import Report, Source
 
 
-def entry_for(g: Any, args: Any, kwargs: Any, caller: str) -> store.Entry:
-    """The cache entry that serves such a call. Without arguments, the latest call's."""
+def _unbound(g: Any, caller: str) -> tuple[Transformed, tuple[Any, ...]]:
+    """The transformed function, and the object that it is bound to if it is a method."""
     if inspect.ismethod(g) and isinstance(g.__func__, Transformed):
-        g, args = g.__func__, (g.__self__, *args) if args or kwargs else ()
+        return g.__func__, (g.__self__,)
     if not isinstance(g, Transformed):
         raise TypeError(f"{caller} takes a transformed function, such as tp.grad(f), not {g!r:.80}")
-    if args or kwargs:
-        return dispatch.find(g, args, kwargs)[0].entry
-    return g._latest.entry if g._latest else _for_any_rank(g)
+    return g, ()
 
 
-def _for_any_rank(g: Transformed) -> store.Entry:
+def _with_defaults(g: Transformed, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The same call with every default passed, unless passing one changes its meaning."""
+    layer: Any = g
+    while isinstance(layer, Transformed):
+        if not layer._transform.differentiates and layer._transform.suffix != "jit":
+            return args, kwargs
+        layer = layer.__wrapped__
+    try:
+        bound = inspect.signature(g).bind(*args, **kwargs)
+    except (TypeError, ValueError):  # the call itself will say what is wrong
+        return args, kwargs
+    bound.apply_defaults()
+    return bound.args, bound.kwargs
+
+
+def _variant(
+    g: Transformed, owner: Any, args: Any, kwargs: Any, defaults: bool = False
+) -> dispatch.Variant:
+    """The code that serves such a call. Without arguments, the latest call's."""
+    if not args and not kwargs:
+        return g._latest or _for_any_rank(g, owner, defaults)
+    call = (*owner, *args), kwargs
+    return dispatch.find(g, *(_with_defaults(g, *call) if defaults else call))[0]
+
+
+def _stand_ins(g: Any, owner: Any) -> tuple[Any, Any]:
+    """An array for each parameter that has no default."""
+    layer = g
+    while isinstance(layer, Transformed) and layer._transform.suffix == "jit":
+        layer = layer.__wrapped__
+    if isinstance(layer, Transformed) and layer._transform.suffix == "jvp":
+        return tuple(_stand_ins(layer.__wrapped__, ())[0] for _ in ("primals", "tangents")), {}
+    params = list(inspect.signature(g).parameters.values())[len(owner) :]
+    params = [p for p in params if p.default is p.empty]
+    args = (*owner, *(np.ones((1, 1)) for p in params if p.kind <= p.POSITIONAL_OR_KEYWORD))
+    return args, {p.name: np.ones((1, 1)) for p in params if p.kind is p.KEYWORD_ONLY}
+
+
+def _for_any_rank(g: Transformed, owner: Any, defaults: bool) -> dispatch.Variant:
     from transpile.api.pipeline import generate
 
-    params = [p for p in inspect.signature(g).parameters.values() if p.default is p.empty]
-    args = tuple(np.ones((1, 1)) for p in params if p.kind <= p.POSITIONAL_OR_KEYWORD)
-    kwargs = {p.name: np.ones((1, 1)) for p in params if p.kind is p.KEYWORD_ONLY}
     advice = "Pass example arguments, as in tp.source(g, x), or call the function first."
     try:
+        args, kwargs = _stand_ins(g, owner)
+        args, kwargs = _with_defaults(g, args, kwargs) if defaults else (args, kwargs)
         program = generate(g, args, kwargs, any_rank=True)
     except TranspileError as error:
-        raise TranspileError(*(Problem(p.origin, p.reason, f"{p.remedy}\n{advice}") for p in problems_of(error))) from None
-    except (TypeError, ValueError) as error:
-        raise TranspileError(f"the code depends on the arguments: {error}\n{advice}") from None
-    return dispatch.save(program, "any rank")
+        problems = problems_of(error)
+        last = problems[-1]._replace(remedy=f"{problems[-1].remedy}\n{advice}".strip())
+        raise TranspileError(*problems[:-1], last) from None
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        reason = f"the code depends on the arguments: {error}"
+        raise TranspileError(f"{reason}\n{advice}") from None
+    entry = dispatch.save(program, "any rank")
+    return dispatch.Variant(entry, list(program.guards.values()), args, kwargs)
 
 
 def source(g: Any, /, *args: Any, **kwargs: Any) -> Source:
@@ -46,14 +88,36 @@ def source(g: Any, /, *args: Any, **kwargs: Any) -> Source:
     With no arguments, this is the code of the latest call or, before any, code for float64 arrays
     of any rank. The result is a `str` with a `.path`, and is highlighted in notebooks.
     """
-    entry = entry_for(g, args, kwargs, "source")
-    functions = [tuple(function) for function in entry.meta["functions"]]
-    return Source(entry.text, path=entry.path, origins=entry.meta["origins"], functions=functions)
+    from transpile.api.listing import Source
+
+    path, text, meta = _variant(*_unbound(g, "source"), args, kwargs).entry
+    return Source(text, path=path, origins=meta["origins"], functions=meta["functions"])
 
 
 def explain(g: Any, /, *args: Any, **kwargs: Any) -> Report:
     """Report by source line what is fused, uncompiled, run once per example, stored or copied."""
-    entry = entry_for(g, args, kwargs, "explain")
-    notes = entry.meta["notes"]
+    from transpile.api.listing import Report
+
+    g, owner = _unbound(g, "explain")
+    notes = _variant(g, owner, args, kwargs).entry.meta["notes"]
     quiet = "" if notes else ": plain array code, with nothing stored or copied in a loop"
     return Report(f"{g!r}{quiet}", notes)
+
+
+def export(g: Any, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> str:
+    """Write a module that runs `g` without this library, and return the name of its function.
+
+    The arguments choose the code, as for `source`. The function takes `g`'s arguments, and raises
+    `TypeError` for a rank or dtype that it was not written for. The numbers and arrays that `g`
+    reads from globals and closures are written into the module as they are now.
+
+    A file at `path` is replaced only if it is empty or an unedited export.
+    """
+    from transpile.standalone import module
+
+    g, owner = _unbound(g, "export")
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"export takes a path as its second argument, not a {type(path).__name__}")
+    variant = _variant(g, owner, args, kwargs, defaults=True)
+    module.save(os.fsdecode(path), module.standalone(g, owner, variant))
+    return variant.entry.meta["name"]

@@ -5,20 +5,20 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
-import importlib.metadata
 import os
 import sys
 import threading
 import types
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import transpile_runtime
 
-from transpile.cache import paths, store
+from transpile.cache import guards, paths, store
 
 MOST_FUNCTIONS = 1024
 MOST_VARIANTS = 64  # of one function, in memory
@@ -44,12 +44,18 @@ class Variant:
     """The code for one kind of call. `match(self, args, kwargs)` gives its arguments, or `None`."""
 
     def __init__(self, entry: store.Entry, observed: Sequence[Any], args: Any, kwargs: Any) -> None:
-        self.entry = entry
-        self.match = _matcher(entry.meta, observed, len(args), tuple(kwargs))
+        self.entry, self.observed = entry, observed
+        self.count, self.keywords = len(args), tuple(kwargs)
+
+    @functools.cached_property
+    def match(self) -> Callable[[Any, Any, Any], Any]:
+        return guards.matcher(self.entry.meta, self.observed, self.count, self.keywords)
 
     @functools.cached_property
     def function(self) -> Callable[..., Any]:
-        return getattr(store.load(self.entry), self.entry.meta["name"])
+        module = store.load(self.entry)
+        weakref.finalize(self, store.unload, module).atexit = False
+        return getattr(module, self.entry.meta["name"])
 
     def blame(self, error: BaseException) -> None:
         """Put the user's line into the traceback, under the generated line that stands for it."""
@@ -72,67 +78,6 @@ def _frame_at(file: str, line: int, function: str) -> Any:
         exec(compile(tree, file, "exec").replace(co_name=function), {"stand_in": LookupError})
     except LookupError as error:
         return error.__traceback__.tb_next  # type: ignore[union-attr]
-
-
-def _walk(meta: dict[str, Any]) -> list[tuple[int, str] | str]:
-    """Each step that is needed and each guard, as source, in an order that can be run."""
-    steps, guards = ast.literal_eval(meta["steps"]), ast.literal_eval(meta["guards"])
-    lines: list[Any] = []
-    done: set[int] = {-1}
-
-    def reach(number: int) -> None:
-        if number not in done:
-            parent, kind, key = steps[number]
-            reach(parent)
-            reach(key[1] if kind == "inherited" else -1)
-            done.add(number)
-            lines.append(f"v{number} = {paths.step_source(steps[number])}")
-
-    for k, guard in enumerate(guards):
-        reach(guard[0])
-        reach(guard[2] if guard[1] in ("same", "overlaps") else -1)
-        lines.append((k, guard[1], paths.guard_source(guard)))
-    for number in meta["parameters"]:
-        reach(number)
-    return lines
-
-
-def _matcher(meta: dict[str, Any], observed: Sequence[Any], count: int, keywords: Any) -> Any:
-    lines, scope = [], dict(paths.HELPERS, keywords=keywords)
-    for line in _walk(meta):
-        if isinstance(line, str):
-            lines.append(line)
-            continue
-        k, test, source = line  # type: ignore[misc]
-        scope[f"expected{k}"] = observed[k]
-        differs = "is not" if test in ("type", "identity", "code") else "!="
-        if test == "value":
-            subject = source.partition(", ")[2][:-1]
-            scope[f"class{k}"], scope[f"expected{k}"] = observed[k]
-            lines.append(f"if {subject} is not expected{k} and (type({subject}) is not class{k} or {subject} != expected{k}): return")
-        else:
-            lines.append(f"if ({source}) {differs} expected{k}: return")
-    shape = f"len(args) != {count} or {'tuple(kwargs) != keywords' if keywords else 'kwargs'}"
-    given = "".join(f"v{number}, " for number in meta["parameters"])
-    body = "".join(f"        {line}\n" for line in (f"if {shape}: return", *lines, f"return ({given})"))
-    exec(f"def match(self, args, kwargs):\n    try:\n{body}    except Exception:\n        return", scope)
-    return scope["match"]
-
-
-def _observe(meta: dict[str, Any], g: Any, args: Any, kwargs: Any) -> list[Any] | None:
-    """What a stored entry's guards see in this call, if it is what they saw when it was made."""
-    scope, observed = {**paths.HELPERS, "self": g, "args": args, "kwargs": kwargs}, []
-    try:
-        for line in _walk(meta):
-            if isinstance(line, str):
-                exec(line, scope)
-                continue
-            observed.append(eval(line[-1], scope))
-            if paths.describe(observed[-1]) != meta["observed"][line[0]]:
-                return None
-    except Exception:
-        return None
-    return observed
 
 
 def _identity(g: Any) -> tuple[Any, ...]:
@@ -158,32 +103,28 @@ def variants_of(g: Any) -> list[Variant]:
     return table
 
 
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as listing:
+        for item in listing:
+            if item.name.endswith(".py"):
+                status = item.stat()
+                yield item.path, status.st_size, status.st_mtime_ns
+            elif item.name != "__pycache__" and item.is_dir():
+                yield from _stamps(item.path)
+
+
 @functools.cache
 def _versions() -> str:
-    """Changes whenever this library's source does, or the version of something that it runs on."""
-    digest = hashlib.sha256(f"{sys.version} {sys.flags.optimize} {np.__version__}".encode())
-    for root in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(transpile_runtime.__file__)):
-        for folder, inner, files in os.walk(root):
-            inner[:] = sorted(name for name in inner if name != "__pycache__")
-            for name in sorted(name for name in files if name.endswith(".py")):
-                with open(os.path.join(folder, name), "rb") as file:
-                    digest.update(file.read())
-    return digest.hexdigest()
-
-
-@functools.cache
-def _numba_version() -> str:
-    try:
-        return importlib.metadata.version("numba")
-    except importlib.metadata.PackageNotFoundError:
-        return ""
+    """Changes whenever a file of this library does, or the version of Python or NumPy."""
+    roots = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(transpile_runtime.__file__)
+    stamps = sorted(stamp for root in roots for stamp in _stamps(root))
+    facts = sys.version, sys.flags.optimize, np.__version__, stamps
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _key(g: Any, args: Any, kwargs: Any) -> str:
-    identity = _identity(g)
-    kinds = [f"{type(x).__name__} {getattr(x, 'dtype', '')} {getattr(x, 'ndim', '')}" if isinstance(x, np.ndarray) else "" for x in args]
-    native = _numba_version() if "Jit()" in identity else ""
-    return paths.describe((_versions(), native, identity, tuple(kinds), tuple(kwargs)))
+    kinds = tuple((x.dtype.str, x.ndim) if isinstance(x, np.ndarray) else None for x in args)
+    return paths.describe((_versions(), _identity(g), kinds, tuple(kwargs)))
 
 
 def save(program: Program, key: str) -> store.Entry:
@@ -191,6 +132,7 @@ def save(program: Program, key: str) -> store.Entry:
         "name": program.name,
         "steps": repr(list(program.steps)),
         "guards": repr(list(program.guards)),
+        "walk": guards.walk(program.steps, list(program.guards), program.parameters),
         "observed": [paths.describe(value) for value in program.guards.values()],
         "parameters": list(program.parameters),
         "origins": list(program.origins),
@@ -212,7 +154,7 @@ def find(g: Any, args: Any, kwargs: Any) -> tuple[Variant, Any]:
                 return variant, inputs
         key = _key(g, args, kwargs)
         for entry in store.variants(key):
-            if (observed := _observe(entry.meta, g, args, kwargs)) is not None:
+            if (observed := guards.observe(entry.meta, g, args, kwargs)) is not None:
                 store.record_hit()
                 break
         else:

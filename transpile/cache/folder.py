@@ -104,13 +104,13 @@ def read(path: str) -> bytes | None:
         return None
 
 
-def write(path: str, data: bytes) -> None:
+def write(path: str, data: bytes, mode: int = 0o600) -> None:
     """Make `path` hold `data`, all at once."""
     if read(path) == data:
         return
     temporary = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
         os.replace(temporary, path)
     except BaseException:

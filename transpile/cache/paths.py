@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import re
 import sys
 from types import CodeType, ModuleType
 from typing import Any
@@ -147,10 +148,13 @@ def describe(observed: Any) -> str:
     if isinstance(observed, type):
         shape = getattr(observed, "_fields", None), tuple(getattr(observed, "__dataclass_fields__", ()))
         return f"{[f'{c.__module__}.{c.__qualname__}' for c in observed.__mro__]} {shape}"
+    if isinstance(observed, str | bytes):
+        return repr(observed)
     if callable(observed) and hasattr(observed, "__name__"):
-        owner = getattr(observed, "__module__", None) or "scipy.special" * (
-            getattr(sys.modules.get("scipy.special"), observed.__name__, None) is observed
-        )
-        return f"{type(observed).__name__} {owner}.{getattr(observed, '__qualname__', observed.__name__)}"
-    text = repr(observed)
-    return f"{type(observed).__qualname__} {getattr(observed, 'name', '')}" if " at 0x" in text else text
+        name = getattr(observed, "__qualname__", observed.__name__)
+        home, owner = getattr(observed, "__module__", None), getattr(observed, "__self__", None)
+        if getattr(sys.modules.get("scipy.special"), observed.__name__, None) is observed:
+            home = "scipy.special"
+        return f"{type(observed).__name__} {home}.{name} {describe(owner)}"
+    text, addresses = re.subn(r" at 0x\w+", "", repr(observed))
+    return f"{text} {getattr(observed, 'name', '')}" if addresses else text

@@ -130,7 +130,6 @@ class _Loader:
 
 def load(entry: Entry, namespace: dict[str, Any] | None = None) -> types.ModuleType:
     """Run `entry.text` as a new module, whose globals start as a copy of `namespace`."""
-    # Numba puts the module's name into machine code, and imports it when it reads that back.
     name = "transpile_" + _stem(entry.path).replace("-", "_")
     module = types.ModuleType(name)
     loader: Any = _Loader(entry.text)
@@ -149,6 +148,13 @@ def load(entry: Entry, namespace: dict[str, Any] | None = None) -> types.ModuleT
     sys.modules[name] = module
     exec(code, vars(module))
     return module
+
+
+def unload(module: types.ModuleType) -> None:
+    """Forget a module from `load`. Functions of it that are still held keep working."""
+    if sys.modules.get(module.__name__) is module:
+        sys.modules.pop(module.__name__, None)
+        linecache.cache.pop(module.__file__ or "", None)
 
 
 def _all_files(root: str) -> list[folder.File]:

@@ -1,0 +1,5 @@
+import sys
+
+from transpile.cli import main
+
+sys.exit(main())
