@@ -107,14 +107,11 @@ def _declare(v: Any, known: Facts, families: list_rules.Families) -> Input:
 
 def name_of(v: Var) -> str:
     """The name that a variable has, or asks for."""
-    patterns, seen = [], {v}
-    while not v.name and v.source is not None and v.source[1] not in seen:
-        patterns.append(v.source[0])
-        seen.add(v := v.source[1])
-    name = v.name
-    for pattern in reversed(patterns):
-        name = name and pattern.format(name)
-    return name
+    *derived, root = v.namesakes()
+    name = root.name or (UNNAMED + root.source[0] if root.source else "")
+    for each in reversed(derived):
+        name = name and each.source[0].format(name)  # type: ignore[index]
+    return name if root.name or not name else UNNAMED + name.replace(UNNAMED, "")
 
 
 class Lowering(Writer):
