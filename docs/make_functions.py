@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import scipy.stats
-from transpile.frontend import builtins, libraries, prelude
 
+from transpile.frontend import builtins, libraries, prelude
 from transpile.ops import registry
 
 NAMESPACES = (
@@ -44,7 +44,8 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. The other columns are not affected. |
 | `pinv`, `lstsq` | The derivative holds the rank fixed. |
 | `std`, `norm` | The slope is 0 where the result is 0. |
-| `squeeze` without `axis` | The rank depends on the sizes, so the code that follows is generated for each case. Pass `axis` for shorter code. |
+| `squeeze` without `axis`, `cov` | The rank of the result depends on which sizes are 1, and the code is specialised on that. |
+| `multivariate_normal`, `dirichlet` | A matrix that holds one point gives a vector of one density, where SciPy gives a number. |
 | `cross` | Vectors of 3 elements only. |
 | `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
 | `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |

@@ -23,26 +23,33 @@ from transpile_runtime.lanes_lists import (
     Lists,
     add_item,
     as_lists,
-    pop,
     item,
     list_rows,
     new_lists,
+    pop,
     push,
     set_item,
     summed_lists,
     zeroed_lists,
 )
-from transpile_runtime.objects import as_array, call_reading, closure, expect, instance, require_copy, unpack
+from transpile_runtime.objects import (
+    as_array,
+    call_reading,
+    closure,
+    expect,
+    instance,
+    require_copy,
+    unpack,
+)
 from transpile_runtime.products import (
     cofactors,
     convolve,
     einsum,
+    finite_max,
     fit,
     nearly_singular,
     product_of_others,
     recurrence,
-    sparse_product,
-    sparse_solve,
 )
 from transpile_runtime.ragged import Ragged
 from transpile_runtime.ragged_rows import (
@@ -77,3 +84,11 @@ from transpile_runtime.ragged_rows import (
     sum_rows,
     unstretch,
 )
+from transpile_runtime.sparse import (
+    as_matrix,
+    sparse_operation,
+    sparse_product,
+    sparse_solve,
+    sparse_transpose,
+)
+from transpile_runtime.spectra import multiplicities, resized

@@ -28,6 +28,12 @@ def fit(x: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(x.sum(axis=summed, keepdims=True), shape).copy()
 
 
+def finite_max(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The maximum, or 0 where that is not finite."""
+    peak = np.max(a, axis, keepdims=keepdims, initial=-np.inf)
+    return np.where(np.isfinite(peak), peak, 0)[()]
+
+
 def product_of_others(a: Any, axis: int | tuple[int, ...] | None = None) -> Any:
     """For each element, the product of the others along the axes."""
     a = np.asanyarray(a) if np.isscalar(a) else a
@@ -97,15 +103,3 @@ def cofactors(a: Any) -> Any:
     u, s, vh = np.linalg.svd(a)
     phase = np.linalg.det(u) * np.linalg.det(vh)
     return phase[..., None, None] * np.conj((u * product_of_others(s, -1)[..., None, :]) @ vh)
-
-
-def sparse_product(matrix: Any, x: Any, transposed: bool = False) -> Any:
-    """`matrix @ x`, or `matrix.T @ x`."""
-    return (matrix.T if transposed else matrix) @ x
-
-
-def sparse_solve(matrix: Any, b: Any, transposed: bool = False) -> Any:
-    """The solution of `matrix @ x == b`, or of `matrix.T @ x == b`."""
-    from scipy.sparse.linalg import splu
-
-    return splu(matrix.astype(b.dtype).tocsc()).solve(b, "T" if transposed else "N")

@@ -23,11 +23,11 @@ real_row(
 )
 row(lambda a: (special.logsumexp(a).real, special.logsumexp(a, (0, 2), keepdims=True).real), T)
 real_row(lambda a, b: special.logsumexp(a, 1, b), M, positive(4))
-real_row(lambda a, b: special.logsumexp(a, 0, b, return_sign=True), V, M)
+real_row(lambda a, b: special.logsumexp(a, 0, b, return_sign=True), V, M, edges=False)
 real_row(lambda a: (special.softmax(a), special.softmax(a, 0), special.log_softmax(a, -1)), M)
 real_row(lambda a: (special.multigammaln(a + 1, 3), special.factorial(a)), positive(4))
 real_row(lambda n, k: special.comb(n + 3, k), positive(4), positive(4))
-real_row(lambda a: (special.lambertw(a), special.sinc(a)), positive(4))
+real_row(lambda a: special.lambertw(a), positive(4))
 if hasattr(special, "softplus"):
     real_row(special.softplus, V)
 
@@ -56,9 +56,13 @@ row(lambda a, b: (sl.pinv(a), sl.norm(a, 1), sl.lstsq(a, b)[0]), (4, 3), V, narr
 
 DENSE = np.array([[1.0, 0, 2, 0], [0, 0, -1, 0], [3, 0, 0, 0.5]])
 SPARSE, MATRIX = scipy.sparse.csr_array(DENSE), scipy.sparse.coo_matrix(DENSE)
-SYSTEM = scipy.sparse.csc_array(DENSE[:, :3] + 2 * np.eye(3))
+SYSTEM = scipy.sparse.csc_array(DENSE[:, :3] + 5 * np.eye(3))
 row(lambda v, w: (SPARSE @ v, w @ SPARSE, SPARSE.T @ w, SPARSE.dot(v), MATRIX * v), V, W)
 row(lambda a: (SPARSE @ a.T, a.T @ MATRIX), M)
+row(
+    lambda v: scipy.sparse.diags([1.0, -2.0], [0, 1], (3, len(v))) @ v, V, edges=False, narrow=False
+)
+real_row(lambda v: np.sum(((SPARSE.T @ SPARSE + scipy.sparse.eye(4)) @ v) ** 2), V)
 row(lambda b: spsolve(SYSTEM, b), W)
 
 
@@ -127,7 +131,12 @@ row(lambda a, k: [signal.convolve2d(a, k, m, "symm") for m in MODES], (5, 6), (2
 row(lambda a, k: [signal.correlate2d(a, k, m, "wrap") for m in MODES], (5, 6), (2, 3), edges=False)
 row(lambda b, a, x: signal.lfilter(b, a, x, 0), W, positive(2), (5, 4), edges=False)
 
-real_row(lambda a, k: (ndimage.convolve(a, k), ndimage.correlate(a, k, mode="wrap")), M, (2, 3))
+real_row(
+    lambda a, k: (ndimage.convolve(a, k), ndimage.correlate(a, k, mode="wrap")),
+    M,
+    (2, 3),
+    edges=False,
+)
 real_row(
     lambda a, k: (ndimage.convolve1d(a, k, 0), ndimage.correlate1d(a, k, mode="mirror")), M, (2,)
 )

@@ -14,7 +14,7 @@ from transpile.ops.common import aligned, cast, conj, inexact, kind, vector_on, 
 from transpile.ops.elementwise import CAST, operand
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, static
-from transpile.ops.scans import head, tail
+from transpile.ops.scans import backwards, head, tail
 from transpile.ops.shapes import UNBROADCAST, along, axes_of, axis_of
 
 
@@ -184,9 +184,12 @@ def _convolution(name: str, function: Any) -> Op:
         return (*facts.broadcast(tuple(left), tuple(right)), length)
 
     def cotangent(g, a, v, mode):
+        flipped = backwards(v, v.ndim - 1)
         if mode == "valid" and a.shape[-1] >= v.shape[-1]:
-            return UNBROADCAST(op(g, v[..., ::-1], "full"), a.shape)
-        return UNBROADCAST(op(g, v[..., ::-1], "valid"), a.shape)
+            back = op(g, flipped, "full")
+        else:
+            back = op(g, flipped, "valid")
+        return back if g.ndim == 1 else UNBROADCAST(back, a.shape)
 
     op: Op = Op(
         name,

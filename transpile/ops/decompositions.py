@@ -110,7 +110,7 @@ def _eig_tangent(t, out, a):
     inner = SOLVE(v, t @ v)
     d_v = v @ over_gaps(inner, w)
     # LAPACK gives each vector the length 1, and makes its largest element real.
-    largest = np.argmax(abs(v), axis=-2, keepdims=True)
+    largest = np.argsort(abs(v), axis=-2)[..., -1:, :]
     relative = np.take_along_axis(d_v, largest, -2) / np.take_along_axis(v, largest, -2)
     turn = (relative - np.conj(relative)) / 2
     stretch = np.real(np.sum(np.conj(v) * d_v, axis=-2, keepdims=True))

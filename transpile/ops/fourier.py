@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, array_type, sizes
-from transpile.ops.common import conj, vector_on, with_size
+from transpile.ops.common import conj, constant, same_type, vector_on, with_size
 from transpile.ops.elementwise import CAST
 from transpile.ops.registry import compile_time, defines, static
 from transpile.ops.shapes import along, as_shape, axes_of, axis_of
@@ -44,47 +45,90 @@ def _transform(function: Callable[..., Any], length: Callable[..., Any], vjp: An
     return op
 
 
-def resized(a, n, axis):
-    """Cut, or padded with zeros, to this length."""
-    if n is None:
-        return a
+def _resized(a, n, axis=-1):
     out = np.zeros(with_size(a.shape, axis, n), a.dtype)
     shared = along(axis, slice(min(n, a.shape[axis])))
     out[shared] = a[shared]
     return out
 
 
-def _multiplicity(half, n, axis):
-    """How often each frequency of a half spectrum occurs in the whole one."""
-    k = np.arange(half.shape[axis])
+# resized(a, n, axis): cut, or padded with zeros. The axis counts from the end.
+RESIZED: Op = Op(
+    "rt.resized",
+    rt.resized,
+    same_type,
+    lambda facts, a, n, axis=-1: with_size(facts.shape(a), axis, facts.value(n)),
+    linear=(0,),
+    vjp=(lambda g, out, a, n, axis=None: RESIZED(g, a.shape[axis or -1], axis=axis),),
+    discards=(0,),
+    batch=lambda mapped, a, n, axis=None: RESIZED(a, n, axis=axis),
+    expand=_resized,
+    view=True,
+)
+
+
+def resized(a, n, axis):
+    return a if n is None else RESIZED(a, n, axis=_from_end(axis, a.ndim))
+
+
+def _half(n: Any) -> Any:
+    return sizes.floordiv(n + 2, 2)
+
+
+def _multiplicities(n, dtype=None):
+    k = np.arange(n // 2 + 1)
+    return CAST(np.where((k == 0) | (2 * k == n), 1, 2), np.dtype(dtype))
+
+
+MULTIPLICITIES = constant(
+    "rt.multiplicities",
+    rt.multiplicities,
+    infer=lambda n, dtype=None: Array(np.dtype(dtype), 1),
+    shape=lambda facts, n, dtype=None: (_half(facts.value(n)),),
+    expand=_multiplicities,
+)
+
+
+def _weights(half, n, axis):
+    single = half.dtype == np.complex64
     return vector_on(
-        CAST(np.where((k == 0) | (2 * k == n), 1, 2), half.real.dtype), axis, half.ndim
+        MULTIPLICITIES(n, dtype=np.dtype(np.float32) if single else None), axis or -1, half.ndim
     )
 
 
-def _rfft_cotangent(g, out, a, axis=None, norm=None):
-    n = a.shape[axis or -1]
-    return IRFFT(
-        np.conj(g) / _multiplicity(g, n, axis or -1), n, axis=axis, norm=_inverse_norm(norm)
-    )
+def _fitted(g, a, n, axis):
+    """The cotangent of `a`, from that of its cut or padded form."""
+    return RESIZED(g, a.shape[axis or -1], axis=axis) if n else g
+
+
+def _rfft_cotangent(g, out, a, *n, axis=None, norm=None):
+    size = n[0] if n else a.shape[axis or -1]
+    back = IRFFT(np.conj(g) / _weights(g, size, axis), size, axis=axis, norm=_inverse_norm(norm))
+    return _fitted(back, a, n, axis)
 
 
 def _irfft_cotangent(g, out, a, n, axis=None, norm=None):
     half = np.conj(RFFT(g, axis=axis, norm=_inverse_norm(norm)))
-    return resized(half * _multiplicity(half, n, axis or -1), a.shape[axis or -1], axis or -1)
+    return _fitted(half * _weights(half, n, axis), a, (n,), axis)
 
 
-# The matrices of these two are symmetric.
-FFT: Op = _transform(np.fft.fft, lambda m: m, lambda g, out, a, **options: FFT(g, **options))
-IFFT: Op = _transform(np.fft.ifft, lambda m: m, lambda g, out, a, **options: IFFT(g, **options))
-RFFT: Op = _transform(np.fft.rfft, lambda m: sizes.floordiv(m, 2) + 1, _rfft_cotangent)  # type: ignore[operator]
+def _complex_transform(function: Callable[..., Any]) -> Op:
+    def cotangent(g, out, a, *n, axis=None, norm=None):
+        return _fitted(op(g, axis=axis, norm=norm), a, n, axis)  # its matrix is symmetric
+
+    op = _transform(function, lambda *lengths: lengths[-1], cotangent)
+    return op
+
+
+FFT, IFFT = _complex_transform(np.fft.fft), _complex_transform(np.fft.ifft)
+RFFT: Op = _transform(np.fft.rfft, lambda *lengths: _half(lengths[-1]), _rfft_cotangent)
 IRFFT: Op = _transform(np.fft.irfft, lambda m, n: n, _irfft_cotangent)
 
 
 def _forward(op: Op) -> Callable[..., Any]:
     def transform(a, n=None, axis=-1, norm=None):
-        a, axis = np.asarray(a), static(axis)
-        return op(resized(a, n, axis), axis=_from_end(axis, a.ndim), norm=static(norm))
+        a, length = np.asarray(a), () if n is None else (n,)
+        return op(a, *length, axis=_from_end(axis, a.ndim), norm=static(norm))
 
     return transform
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, Var, array_type, sizes, type_of
 from transpile.ir.types import INT
 from transpile.ops.registry import is_static, on_operands
@@ -53,6 +53,14 @@ def may_repeat(index: Any) -> bool:
     return not all(_is_plain(part) or is_integer(part) or is_mask(part) for part in index)
 
 
+def inverse_index(index: Any) -> Any:
+    """For an index that only adds and reverses axes, the index that undoes it. Else `None`."""
+    keeping = (None, Ellipsis, slice(None), slice(None, None, -1))
+    if not all(_is_plain(part) and part in keeping for part in index):
+        return None
+    return tuple(0 if part is None else part for part in index)
+
+
 def _width(part: Any) -> int:
     """How many axes of the array this part of an index uses up."""
     if part is None or part is Ellipsis:
@@ -75,7 +83,9 @@ def spell_out(index: Any, rank: int) -> list[Any]:
 def layout(index: Any, rank: int) -> list[Axis]:
     """The axes of `a[index]`, by NumPy's rules."""
     if any(not _is_plain(part) and array_type(part).kind not in "bi" for part in index):
-        raise IndexError("only integers, slices, ellipsis, None and integer or boolean arrays index")
+        raise IndexError(
+            "only integers, slices, ellipsis, None and integer or boolean arrays index"
+        )
     axes: list[Axis] = []
     source, first, fancy = 0, None, 0
     for part in spell_out(index, rank):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.ir import Op
+from transpile.ir import Array, Op, array_type
 from transpile.ops.common import adjoint, aligned, batched, inexact, lift, same_type, squared
 from transpile.ops.registry import defines, is_static, static
 from transpile.ops.sampling import sampled
@@ -34,7 +34,14 @@ def on_matrices(
         known = {"m": m, "n": n, "k": m if m == n else None}
         return [(*stack, *(known.get(letter) for letter in result)) for result in results]
 
-    rules.setdefault("infer", sampled(function, len(results) if len(results) > 1 else None))
+    def infer(a: Any, *args: Any, **options: Any) -> Any:
+        given = array_type(a)
+        if given.dtype is None:
+            found = tuple(Array(None, given.rank and given.rank - 2 + len(r)) for r in results)
+            return found if len(found) > 1 else found[0]
+        return sampled(function, len(results) if len(results) > 1 else None)(a, *args, **options)
+
+    rules.setdefault("infer", infer)
     op = Op(name, function, shape=shape, **rules)
     op.batch = lambda mapped, a, *args, **options: op(a, *args, **options)
     return op
@@ -99,10 +106,21 @@ def solver_batch(solve, mapped, a, b):
     return x[..., 0] if vector else x
 
 
+def _solve_type(a: Any, b: Any) -> Array:
+    left, right = array_type(a), array_type(b)
+    if (
+        left.rank is None
+        or right.rank is None
+        or (left.dtype is not None and right.dtype is not None)
+    ):
+        return sampled(np.linalg.solve)(a, b)
+    return Array(None, left.rank - 1 if right.rank == 1 else max(left.rank, right.rank))
+
+
 SOLVE: Op = Op(
     "np.linalg.solve",
     np.linalg.solve,
-    sampled(np.linalg.solve),
+    _solve_type,
     solver_shape,
     jvp=(
         lambda t, out, a, b: -solve_like(SOLVE, a, times_like(t, out, b), b),

@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, array_type
-from transpile.ir.types import promote
+from transpile.ir.types import ANY_ARRAY, promote
 from transpile.ops.registry import defines, is_static
 from transpile.ops.shapes import UNBROADCAST
 
@@ -119,6 +119,18 @@ MATMUL_RIGHT = Op(
 @defines(np.matmul, np.linalg.matmul)
 def matmul(a: Any, b: Any, /, *, dtype: Any = None) -> Any:
     return MATMUL(np.asarray(a, dtype), np.asarray(b, dtype))
+
+
+# An operand of `@` that comes from unknown code, and may be a sparse matrix.
+AS_MATRIX = Op("rt.as_matrix", rt.as_matrix, lambda x: ANY_ARRAY, effect=True)
+
+
+def unknown_times(a: Any, b: Any) -> Any:
+    return MATMUL(AS_MATRIX(a), np.asarray(b))
+
+
+def times_unknown(a: Any, b: Any) -> Any:
+    return MATMUL(np.asarray(a), AS_MATRIX(b))
 
 
 @defines(np.dot)

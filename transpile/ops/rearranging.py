@@ -22,7 +22,7 @@ from transpile.ops.common import (
     with_size,
 )
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import compile_time, defines, is_static, static, unsupported
+from transpile.ops.registry import compile_time, defines, is_one, is_static, static, unsupported
 from transpile.ops.shapes import BROADCAST_SIZE, along, as_shape, axes_of, axis_of
 
 
@@ -71,7 +71,7 @@ def squeeze(a, axis=None):
     a = np.asarray(a)
     if axis is None:
         for k in range(a.ndim - 1, -1, -1):
-            if a.shape[k] == 1:
+            if is_one(a.shape[k]):
                 a = a[*along(k, 0), ...]
         return a
     axes = axes_of(axis, a.ndim)
@@ -290,7 +290,7 @@ def windows(x, window_shape, axis=None, *, subok=False, writeable=False):
 
 def _pairs(value, rank):
     """An option of `pad` as a pair (before, after) for each axis."""
-    if np.ndim(value) == 0:
+    if rank == 0 or np.ndim(value) == 0:
         return [(value, value)] * rank
     if not isinstance(value, tuple | list):
         table = np.broadcast_to(value, (rank, 2))

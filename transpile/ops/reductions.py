@@ -27,7 +27,9 @@ def reduction(function: Callable[..., Any], **rules: Any) -> Op:
     def shape(facts: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
         given = facts.shape(a)
         axes = axes_of(axis, len(given))
-        return tuple(1 if k in axes else n for k, n in enumerate(given) if keepdims or k not in axes)
+        return tuple(
+            1 if k in axes else n for k, n in enumerate(given) if keepdims or k not in axes
+        )
 
     def batch(mapped: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
         axes = tuple(k + 1 for k in axes_of(axis, a.ndim - 1))
@@ -91,7 +93,10 @@ ARGMAX, ARGMIN = _position(np.argmax), _position(np.argmin)
 
 
 def reduce(op: Op, a: Any, axis: Any, keepdims: Any) -> Any:
-    return op(np.asarray(a), axis=static(axis), keepdims=bool(static(keepdims)))
+    a, axis = np.asarray(a), static(axis)
+    if axis in (0, -1) and is_static(a.ndim) and a.ndim == 0:
+        axis = None
+    return op(a, axis=axis, keepdims=bool(static(keepdims)))
 
 
 @defines(np.sum)

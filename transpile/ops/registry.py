@@ -34,6 +34,7 @@ METHODS: dict[str, Callable[..., Any]] = {}
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 # Definitions of the methods of library objects, by (class, method name); `self` comes first.
 OBJECT_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
+OBJECT_ATTRIBUTES: dict[tuple[type, str], Callable[..., Any]] = {}
 
 # The modules of this package, by the library that they describe. Each is imported at first need.
 FAMILIES: dict[str, tuple[str, ...]] = {
@@ -144,6 +145,11 @@ def static(value: T) -> T:
 def is_static(value: Any) -> bool:
     """Whether the value is a constant of the program."""
     return True
+
+
+def is_one(size: int) -> bool:
+    """`size == 1`, for a rank that depends on it. It is static if an input's shape decides it."""
+    return size == 1
 
 
 def unsupported(reason: str, remedy: str = "") -> NoReturn:

@@ -9,9 +9,15 @@ import numpy as np
 import scipy.sparse
 
 import transpile_runtime as rt
-from transpile.ir import Op
+from transpile.ir import Array, Op, Opaque, type_of
 from transpile.ops.common import same_type
-from transpile.ops.registry import OBJECT_METHODS, unsupported
+from transpile.ops.registry import (
+    OBJECT_ATTRIBUTES,
+    OBJECT_METHODS,
+    is_static,
+    on_operands,
+    unsupported,
+)
 
 
 def sparse_op(name: str, function: Any) -> Op:
@@ -41,23 +47,43 @@ def sparse_op(name: str, function: Any) -> Op:
 PRODUCT = sparse_op("rt.sparse_product", rt.sparse_product)
 
 
+@on_operands
+def _is_dense(x: Any) -> bool:
+    return isinstance(type_of(x), Array) or type(x) in (list, tuple)
+
+
 def dense_operand(matrix, x):
-    x = np.asarray(x)
-    if x.ndim not in (1, 2):
+    """`x` in the dtype of the product. A matrix that is made in the function counts as float64."""
+    if not _is_dense(x) or np.ndim(x) not in (1, 2):
         unsupported("a sparse matrix is supported with a dense vector or matrix.", "Reshape it.")
-    return np.asarray(x, np.result_type(matrix.dtype, x))
+    x = np.asarray(x)
+    return np.asarray(x, np.result_type(matrix.dtype if is_static(matrix.dtype) else float, x))
 
 
-def _left(self, x):
-    return PRODUCT(self, dense_operand(self, x))
+# Arithmetic that is not a product with a dense array stays as written, and has no derivative.
+_OPERATION = Op("rt.sparse_operation", rt.sparse_operation, lambda *args: Opaque())
 
 
-def _right(self, x):
-    return PRODUCT(self, dense_operand(self, x).T, transposed=True).T
+def _product(symbol: str, left: bool) -> Any:
+    def product(self, x):
+        if not _is_dense(x) or np.ndim(x) == 0:
+            return _OPERATION(self, symbol, x) if left else _OPERATION(x, symbol, self)
+        if left:
+            return PRODUCT(self, dense_operand(self, x))
+        return PRODUCT(self, dense_operand(self, x).T, transposed=True).T
+
+    return product
+
+
+def _transposing(cls: type) -> Any:
+    op = Op("rt.sparse_transpose", rt.sparse_transpose, lambda matrix: Opaque(cls))
+    return lambda self: op(self)
 
 
 for _cls in (scipy.sparse.sparray, scipy.sparse.spmatrix):
-    OBJECT_METHODS[_cls, "__matmul__"] = OBJECT_METHODS[_cls, "dot"] = _left
-    OBJECT_METHODS[_cls, "__rmatmul__"] = _right
-OBJECT_METHODS[scipy.sparse.spmatrix, "__mul__"] = _left
-OBJECT_METHODS[scipy.sparse.spmatrix, "__rmul__"] = _right
+    OBJECT_ATTRIBUTES[_cls, "T"] = _transposing(_cls)
+    OBJECT_METHODS[_cls, "__matmul__"] = _product("@", True)
+    OBJECT_METHODS[_cls, "__rmatmul__"] = _product("@", False)
+    OBJECT_METHODS[_cls, "dot"] = _product("dot", True)
+OBJECT_METHODS[scipy.sparse.spmatrix, "__mul__"] = _product("*", True)
+OBJECT_METHODS[scipy.sparse.spmatrix, "__rmul__"] = _product("*", False)

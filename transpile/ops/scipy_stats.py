@@ -336,7 +336,7 @@ def _normal_log_density(x, mean, cov):
 
 def _multivariate_normal(self, x, mean=None, cov=1, allow_singular=False):
     only("allow_singular", allow_singular, False)
-    return np.squeeze(_normal_log_density(x, mean, cov))[()]
+    return _normal_log_density(x, mean, cov)
 
 
 def _dirichlet(self, x, alpha):
@@ -348,7 +348,7 @@ def _dirichlet(self, x, alpha):
     if np.any((x < 0) | (x > 1)) or np.any(abs(np.sum(x, axis=0) - 1) > 10e-10):
         raise ValueError("The input vector 'x' must lie within the normal simplex.")
     log_beta = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
-    return np.squeeze(np.sum(special.xlogy(alpha - 1, x.T), axis=-1).T - log_beta)[()]
+    return np.sum(special.xlogy(alpha - 1, x.T), axis=-1).T - log_beta
 
 
 class FrozenNormal:

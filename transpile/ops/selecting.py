@@ -88,7 +88,7 @@ def putmask(a, /, mask, values):
 @defines(np.place, aliasing=True)
 def place(arr, mask, vals):
     mask = np.asarray(mask, bool).reshape(arr.shape)
-    arr[mask] = np.resize(vals, np.count_nonzero(mask))
+    put(arr, np.flatnonzero(mask), vals)
 
 
 @defines(np.compress)

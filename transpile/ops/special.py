@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+import transpile_runtime as rt
 from transpile.ops.common import inexact
 from transpile.ops.elementwise import OVER, TIMES, elementwise, operand, ufunc_op
 from transpile.ops.reductions import reduce, reduction
 from transpile.ops.registry import CONSTANTS, OPS, defines, static, unsupported
+from transpile.ops.shapes import axes_of
 
 for _ufunc in vars(special).values():
     if isinstance(_ufunc, np.ufunc) and getattr(special, _ufunc.__name__, None) is _ufunc:
@@ -24,7 +26,6 @@ defines(special.polygamma)(lambda n, x: POLYGAMMA(operand(n), operand(x)))
 defines(special.zeta)(
     lambda x, q=None: ZETA(operand(x)) if q is None else ZETA(operand(x), operand(q))
 )
-defines(special.sinc)(lambda x: np.sinc(x))
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -192,13 +193,19 @@ def _ive_rule(g, out, v, z):
 
 OPS[special.ive].jvp = (None, _ive_rule)
 
-# A maximum that is only subtracted to keep exponentials in range, and so has no say in derivatives.
-PEAK = reduction(np.max, constant=True)
+
+def _finite_max(a, axis=None, keepdims=False):
+    peak = np.max(a, axis, keepdims=keepdims, initial=-np.inf)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+# It is only subtracted to keep exponentials in range, and so has no say in any derivative.
+PEAK = reduction(rt.finite_max, constant=True, expand=_finite_max)
+PEAK.name = "rt.finite_max"
 
 
 def _peak(x, axis):
-    peak = reduce(PEAK, np.real(x), axis, axis is not None)
-    return np.where(np.isfinite(peak), peak, 0)
+    return reduce(PEAK, np.real(x), axis, axis is not None)
 
 
 @defines(special.logsumexp)
@@ -213,8 +220,10 @@ def logsumexp(a, axis=None, b=None, keepdims=False, return_sign=False):
         peak = _peak(a, axis)
         terms = np.exp(a - peak)
     total = np.sum(terms, axis, keepdims=keepdims)
-    if axis is not None and not static(keepdims):
-        peak = np.sum(peak, axis)
+    if axis is not None and not static(keepdims) and terms.ndim:
+        peak = peak[
+            tuple([0 if k in axes_of(axis, peak.ndim) else slice(None) for k in range(peak.ndim)])
+        ]
     size = abs(total) if static(return_sign) else total
     out = np.where(size == 0, -np.inf, np.log(np.where(size == 0, 1, size)) + peak)[()]
     return (out, np.sign(total)) if static(return_sign) else out
@@ -223,7 +232,7 @@ def logsumexp(a, axis=None, b=None, keepdims=False, return_sign=False):
 @defines(special.softmax)
 def softmax(x, axis=None):
     x, axis = inexact(x), static(axis)
-    weights = np.exp(x - reduce(PEAK, x, axis, axis is not None))
+    weights = np.exp(x - _peak(x, axis))
     return weights / np.sum(weights, axis, keepdims=axis is not None)
 
 

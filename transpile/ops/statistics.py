@@ -20,7 +20,7 @@ from transpile.ops.common import (
 from transpile.ops.elementwise import CAST
 from transpile.ops.rearranging import at_least
 from transpile.ops.reductions import count
-from transpile.ops.registry import compile_time, defines, is_static, static, unsupported
+from transpile.ops.registry import compile_time, defines, is_one, is_static, static, unsupported
 from transpile.ops.scalar_math import ROOT
 from transpile.ops.shapes import axes_of
 from transpile.ops.ufunc_methods import add_at
@@ -102,7 +102,7 @@ def cov(m, y=None, rowvar=True, bias=False, ddof=None, fweights=None, aweights=N
         c = x @ conj(x * w).T / np.maximum(total - ddof * np.sum(w * reliability) / total, 0)
     if y is not None:
         return c
-    return c[0, 0] if given[0].ndim < 2 or len(c) == 1 else c
+    return c[0, 0] if given[0].ndim < 2 or is_one(len(x)) else c
 
 
 @defines(np.corrcoef)
