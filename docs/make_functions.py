@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from transpile.frontend import builtins, libraries, prelude
+from transpile.frontend import builtins, dtypes, libraries, prelude
 from transpile.ops import registry
 
 NAMESPACES = (
@@ -76,7 +76,7 @@ def _status_of_op(op: Any) -> Status:
 def status(function: Any) -> Status:
     if function in registry.REFUSED:
         return Status.REFUSED
-    if function in registry.CONSTANTS or function in builtins.FOLDED:
+    if function in registry.CONSTANTS or function in dtypes.FOLDED:
         return Status.CONSTANT
     if any(function in t for t in (registry.DEFINITIONS, builtins.INTRINSICS, prelude.FUNCTIONS)):
         return Status.DIFFERENTIABLE

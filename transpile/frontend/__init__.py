@@ -1,4 +1,4 @@
 """Reads Python and writes IR: an abstract interpreter that removes objects and mutation."""
 
-# The modules call each other. This one uses the rest while it is imported, so it goes first.
-import transpile.frontend.builtins  # noqa: F401
+# These fill the table of intrinsics. The first uses the rest of the package while it is imported.
+from transpile.frontend import builtins, dtypes, reflection  # noqa: F401

@@ -27,14 +27,17 @@ from transpile.frontend.values import (
     Record,
     Ref,
     Value,
+    View,
     is_array,
     is_cell,
     is_constant,
     is_opaque,
 )
-from transpile.ir import Opaque, Var
+from transpile.ir import Array, Opaque, Var
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
+from transpile.ops.indexing import GETITEM
+from transpile.ops.shapes import RESHAPE, SHAPE
 
 
 def content(m: Machine, cell: Cell) -> Any:
@@ -127,8 +130,8 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
     if is_array(value):
         return arrays.getitem(m, value, index)
     if type(value) is Lazy and value.kind == "flat":
-        flat = arrays.emit(m, arrays.RESHAPE, arrays.read(m, value.parts[0]), (-1,))
-        return arrays.wrap(m, arrays.emit(m, arrays.GETITEM, flat, arrays.as_index(m, index)))
+        flat = arrays.emit(m, RESHAPE, arrays.read(m, value.parts[0]), (-1,))
+        return arrays.wrap(m, arrays.emit(m, GETITEM, flat, arrays.as_index(m, index)))
     if is_cell(value, "dict"):
         return _lookup(m, value, key_of(m, index))
     if is_cell(value, "list") or type(value) in (tuple, Record):
@@ -141,7 +144,7 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
         return calls.fold(m, operator.getitem, [value, index])
     if is_cell(value, "object"):
         return objects.special(m, value, "getitem", index)
-    is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is arrays.SHAPE
+    is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is SHAPE
     kind = (Opaque(tuple) if type(index) is slice else INT) if is_shape else OBJECT
     return opaque.operate(m, operator.getitem, [value, index], kind)
 
@@ -206,8 +209,8 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
         arrays.setitem(m, target, index, value)
     elif type(target) is Lazy and target.kind == "flat":
         whole = target.parts[0]
-        kind = arrays.Array(whole.type.dtype, 1)
-        flat = Ref(whole.cell, (*whole.path, arrays.View(arrays.RESHAPE, ((-1,),))), kind)
+        kind = Array(whole.type.dtype, 1)
+        flat = Ref(whole.cell, (*whole.path, View(RESHAPE, ((-1,),))), kind)
         arrays.setitem(
             m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
         )

@@ -12,7 +12,16 @@ from typing import Any
 
 import gast
 
-from transpile.frontend import calls, control, expressions, objects, opaque, scopes, statements
+from transpile.frontend import (
+    assignments,
+    calls,
+    control,
+    expressions,
+    objects,
+    opaque,
+    scopes,
+    statements,
+)
 from transpile.frontend.machine import Machine, Thrown
 from transpile.frontend.values import Value
 from transpile.ir import Var
@@ -108,7 +117,7 @@ def _handle(m: Machine, s: Any, error: Value, k: int) -> None:
 
     def run() -> None:
         if handler.name:
-            statements.bind_name(m, handler.name.id, error)
+            assignments.bind_name(m, handler.name.id, error)
         outer, frame.handling = frame.handling, error
         try:
             statements.block(m, handler.body)

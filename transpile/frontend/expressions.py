@@ -9,15 +9,16 @@ from typing import Any
 import gast
 
 from transpile.frontend import (
+    assignments,
     calls,
     containers,
     control,
     iteration,
+    namespaces,
     objects,
     opaque,
     operators,
     scopes,
-    statements,
 )
 from transpile.frontend.machine import Frame, Machine
 from transpile.frontend.values import (
@@ -26,8 +27,10 @@ from transpile.frontend.values import (
     Cell,
     Choice,
     Closure,
+    External,
     Fields,
     Lazy,
+    Ref,
     Stream,
     Value,
     is_cell,
@@ -114,7 +117,7 @@ def find_cell(m: Machine, name: str) -> Cell | None:
 def _name(m: Machine, node: Any) -> Value:
     cell = find_cell(m, node.id)
     if cell is None:
-        return calls.look_up(m, node.id)
+        return namespaces.look_up(m, node.id)
     value = m.narrow(m.get(cell))
     if cell.step is not None:
         return m.inputs.live(cell.cls[0], cell.cls[1], cell.cls[2], value)
@@ -141,9 +144,7 @@ def _spread(
             values.append(evaluate(m, node))
             continue
         value = m.resolve(evaluate(m, node.value))
-        wanted = (
-            count(len(values) + len(nodes) - k - 1) if count and type(value) is calls.Ref else None
-        )
+        wanted = count(len(values) + len(nodes) - k - 1) if count and type(value) is Ref else None
         values += (
             containers.items(m, value) if wanted is None else containers.unpack(m, value, wanted)
         )
@@ -259,7 +260,7 @@ def _call(m: Machine, node: Any) -> Value:
             p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params
         )
         single = sum(type(arg) is gast.Starred for arg in node.args) == 1
-        known = type(function) is calls.External
+        known = type(function) is External
         return len(params) - others if exact and single and known else None
 
     args, kwargs = _spread(m, node.args, open_places), {}
@@ -323,7 +324,7 @@ def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
                 control.branch(m, truth, lambda: passes(j + 1), lambda: None)
 
         def step(value: Value) -> None:
-            statements.assign(m, clause.target, value)
+            assignments.assign(m, clause.target, value)
             passes(0)
             for name in () if captured else scopes.assigned(clause.target):
                 m.heap[frame.cells[name]] = DEAD
@@ -373,7 +374,7 @@ def _set(m: Machine, node: Any) -> Value:
 
 def _named(m: Machine, node: Any) -> Value:
     value = evaluate(m, node.value)
-    statements.assign(m, node.target, value)
+    assignments.assign(m, node.target, value)
     return value
 
 

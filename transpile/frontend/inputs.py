@@ -19,7 +19,7 @@ import transpile_runtime as rt
 from transpile import structure
 from transpile.cache import paths
 from transpile.errors import Problem, TranspileError
-from transpile.frontend import libraries, opaque
+from transpile.frontend import libraries, opaque, stores
 from transpile.frontend.values import (
     UNBOUND,
     UNLOADED,
@@ -358,7 +358,7 @@ class Inputs:
         if not self.flushing:
             self.flushing = True
             try:
-                opaque.write_back(self.m, final)
+                stores.write_back(self.m, final)
             finally:
                 self.flushing = False
 

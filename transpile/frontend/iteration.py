@@ -34,7 +34,7 @@ from transpile.frontend.values import (
     is_opaque,
 )
 from transpile.ir import Var
-from transpile.ir.types import BOOL, OBJECT
+from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
 
 Body = Callable[[Value], Any]
@@ -58,7 +58,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     value = m.resolve(value)
     if type(value) is Lazy and value.kind in ITERATORS:
         start = m.get(value.parts[0])
-        if not (type(start) is int or type(start) is Var and start.type == arrays.INT):
+        if not (type(start) is int or type(start) is Var and start.type == INT):
             _used_twice(m)
         m.set(value.parts[0], SPENT)
         whole = of_iterator(m, value)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import types
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import transpile_runtime as rt
-from transpile import structure
 from transpile.cache import paths
 from transpile.frontend import (
     arrays,
     builtins,
     calls,
     containers,
+    instances,
     libraries,
+    library_calls,
+    namespaces,
     opaque,
     operators,
     prelude,
@@ -43,8 +43,7 @@ from transpile.frontend.values import (
     is_constant,
     is_opaque,
 )
-from transpile.ir import Opaque, Var
-from transpile.ir.types import OBJECT
+from transpile.ir import Var
 from transpile.ops import python, registry
 
 MISSING = paths.MISSING
@@ -106,7 +105,7 @@ def _member(m: Machine, cls: Value, name: str, after: Value = None) -> tuple[Any
     ), lambda part=None: inputs.child(step, "attribute", part) if part else inputs.load(step, name)
 
 
-def _bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -> Value:
+def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -> Value:
     """A class's member, as its instance `owner` sees it. `owner` is `None` for the class itself."""
     real, load = _member(m, cls, name, after)
     if real is MISSING:
@@ -147,7 +146,8 @@ def library_method(m: Machine, owner: Value, name: str) -> Value:
     for base in cls.__mro__:
         if (base, name) in registry.OBJECT_METHODS:
             return Partial(
-                Intrinsic(calls.defined_method), (registry.OBJECT_METHODS[base, name], name, owner)
+                Intrinsic(library_calls.defined_method),
+                (registry.OBJECT_METHODS[base, name], name, owner),
             )
     return None
 
@@ -184,7 +184,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Lazy and owner.kind == "super":
         instance, after = owner.parts
         on_class = isinstance(real_of(instance), type)
-        return _bind(
+        return bind(
             m,
             None if on_class else instance,
             instance if on_class else class_of(m, instance),
@@ -204,7 +204,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
             f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here."
         )
     if isinstance(owner, np.ufunc) and name in registry.UFUNC_METHODS:
-        return Partial(Intrinsic(calls.ufunc_method), (owner, name))
+        return Partial(Intrinsic(library_calls.ufunc_method), (owner, name))
     if m.inputs is not None and not libraries.is_library(type(owner)):  # a member of an enum
         return m.inputs.child(m.inputs.constants[id(owner)], "attribute", name)
     real = getattr(owner, name, MISSING)
@@ -245,7 +245,7 @@ def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
         if owner.step is not None:
             return m.inputs.live(owner.step, "attribute", name, value)
         return value
-    found = _bind(m, owner, owner.cls, name)
+    found = bind(m, owner, owner.cls, name)
     if found is MISSING and has_member(m, owner.cls, "__getattr__"):
         return special(m, owner, "getattr", name)
     return found
@@ -261,9 +261,9 @@ def _of_record(m: Machine, owner: Record, name: str) -> Value:
         return Intrinsic(lambda m: containers.new_dict(m, dict(zip(names, owner.items))))
     if name == "_replace":
         return Intrinsic(
-            lambda m, **new: _record(m, owner.cls, [], dict(zip(names, owner.items)) | new)
+            lambda m, **new: instances.record(m, owner.cls, [], dict(zip(names, owner.items)) | new)
         )
-    return _bind(m, owner, owner.cls, name)
+    return bind(m, owner, owner.cls, name)
 
 
 def _of_container(m: Machine, owner: Value, name: str) -> Value:
@@ -285,10 +285,10 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
     real, inputs = owner.real, m.inputs
     if isinstance(real, types.ModuleType):
         namespace = inputs.shared(inputs.step(owner.step, "attribute", "__dict__"))
-        value = calls.read_global(m, namespace, name)
+        value = namespaces.read_global(m, namespace, name)
         return MISSING if value is UNBOUND else value
     if isinstance(real, type) and not name.startswith("__") or name == "__init__":
-        return _bind(m, None, owner, name)
+        return bind(m, None, owner, name)
     if not inputs.observe(owner.step, "has attribute", name):
         return MISSING
     if callable(getattr(type(real), name, None)):
@@ -326,7 +326,7 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
         containers.setitem(m, get(m, owner, name), slice(None) if name == "flat" else ..., value)
     elif type(owner) is External and isinstance(owner.real, types.ModuleType):
         namespace = m.inputs.shared(m.inputs.step(owner.step, "attribute", "__dict__"))
-        calls.write_global(m, namespace, name, value)
+        namespaces.write_global(m, namespace, name, value)
     elif is_opaque(owner) or type(owner) is External and not callable(owner.real):
         operands = [opaque.reify(m, owner), name, opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, setattr, operands, None)
@@ -340,7 +340,7 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
 def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     """Call the method `__name__` of an object's class."""
     is_instance = is_cell(owner, "object") or type(owner) is Record
-    method = _bind(m, owner, owner.cls, f"__{name}__") if is_instance else MISSING
+    method = bind(m, owner, owner.cls, f"__{name}__") if is_instance else MISSING
     if method is MISSING:
         m.throw(TypeError(f"{opaque.describe(m, owner)} does not support `__{name}__`"))
     return calls.call(m, method, args)
@@ -364,83 +364,3 @@ def overloaded(m: Machine, name: str, a: Value, b: Value) -> Value:
             if (result := special(m, owner, method, other)) is not NotImplemented:
                 return result
     return NotImplemented
-
-
-def _record(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Record:
-    real = real_of(cls)
-    given = dict(zip(real._fields, args, strict=False))
-    if len(args) > len(real._fields) or not kwargs.keys() <= set(real._fields[len(args) :]):
-        m.throw(TypeError(f"{real.__name__}() got unexpected arguments"))
-    given |= kwargs
-    for name in real._fields:
-        if name not in given and name not in real._field_defaults:
-            m.throw(TypeError(f"{real.__name__}() is missing the argument {name!r}"))
-        if name not in given:
-            given[name] = containers.getitem(m, get(m, cls, "_field_defaults"), name)
-    return Record(cls, tuple(given[name] for name in real._fields))
-
-
-def can_instantiate(real: Any) -> bool:
-    if structure.is_namedtuple(real):
-        return "__new__" not in vars(real) or "_fields" in vars(real)
-    return libraries.is_plain_class(real) and type(real).__call__ is type.__call__
-
-
-def instantiate(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
-    real = real_of(cls)
-    if structure.is_namedtuple(real):
-        return _record(m, cls, args, kwargs)
-    made = m.cell("object", Fields.of(kwargs if real is types.SimpleNamespace else {}), cls)
-    if real is not types.SimpleNamespace:
-        calls.call(m, _bind(m, made, cls, "__init__"), args, kwargs)
-    return opaque.escaped(m, made)
-
-
-def is_generated(function: Any) -> bool:
-    """Whether this is a method that `dataclasses` wrote, which has no source."""
-    code = getattr(function, "__code__", None)
-    return (
-        code is not None and code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
-    )
-
-
-def generated_method(
-    m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value
-) -> Value:
-    name, cls = function.real.__name__, real_of(owner.cls)
-    if name != "__init__":
-        names = [f.name for f in dataclasses.fields(cls) if f.compare]
-        if name != "__eq__":
-            return opaque.keep(m, function, [owner, *args], kwargs)
-        if getattr(args[0], "cls", None) is not owner.cls:
-            return NotImplemented
-        rows = [tuple(get(m, side, n) for n in names) for side in (owner, args[0])]
-        return operators.compare(m, "eq", *rows)
-    holder = next(c for c in cls.__mro__ if vars(c).get("__init__") is function.real)
-    signature = calls.signature(m, function).replace
-    given = calls.fold(m, signature().bind, [owner, *args], kwargs, raw=True).arguments
-    table = m.inputs.step(owner.cls.step, "member", "__dataclass_fields__")
-    extra = []
-    for name, field in holder.__dataclass_fields__.items():
-        if name not in given and field._field_type is not dataclasses._FIELD_CLASSVAR:  # type: ignore[attr-defined]
-            step = m.inputs.step(table, "item", name)
-            if field.default_factory is not dataclasses.MISSING:
-                given[name] = calls.call(
-                    m, m.inputs.child(step, "attribute", "default_factory"), []
-                )
-            elif field.default is not dataclasses.MISSING:
-                given[name] = m.inputs.child(step, "attribute", "default", name)
-        if name in given and field._field_type is dataclasses._FIELD_INITVAR:  # type: ignore[attr-defined]
-            extra.append(given[name])
-        elif name in given:
-            store(m, owner, name, given[name])
-    if has_member(m, owner.cls, "__post_init__"):
-        special(m, owner, "post_init", *extra)
-    return None
-
-
-def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Var:
-    operands = [opaque.reify(m, arg) for arg in args]
-    keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
-    kind = Opaque(real_of(cls)) if type(cls) is not External else OBJECT
-    return opaque.call(m, python.CONSTANT_CALL, cls, operands, kind, keywords)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
-import random
 import types
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,46 +12,36 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.cache import paths
-from transpile.errors import Problem
 from transpile.frontend import (
     arrays,
     columns,
     containers,
-    control,
     iteration,
     libraries,
     source,
-    trees,
 )
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     UNBOUND,
     Cell,
-    Choice,
     Closure,
     Columns,
-    Escaped,
     External,
-    Fields,
     Lazy,
     Partial,
     Record,
     Ref,
     Stream,
     Value,
-    decompose,
     is_array,
     is_constant,
     is_number,
 )
-from transpile.ir import Array, Op, Opaque, Operand, Type, Var, variables
-from transpile.ir.types import ANY_ARRAY, OBJECT, type_of_constant
-from transpile.ops import python, registry
-from transpile.ops.sampling import is_known, sample
+from transpile.ir import Array, Op, Opaque, Operand, Var
+from transpile.ir.types import OBJECT
+from transpile.ops import python
 
 LITERALS = (type(None), type(...), str, bytes, np.dtype, np.str_, python.Named)
-# Their dtype depends on the values of their arguments.
-VALUE_TYPED = frozenset("roots eig eigvals real_if_close poly sqrtm logm min_scalar_type".split())
 
 
 def describe(m: Machine, value: Value) -> str:
@@ -250,187 +238,6 @@ def operate(m: Machine, function: Any, args: Sequence[Value], kind: Any = OBJECT
     return call(m, op, function, operands, kind)
 
 
-def _runs_user_code(value: Value) -> bool:
-    if type(value) is External:
-        return isinstance(value.real, types.FunctionType | type | types.ModuleType)
-    if type(value) is Closure or type(value) is Cell and value.kind == "object":
-        return True
-    if type(value) is Choice:
-        return _runs_user_code((value.first, value.second))
-    parts = decompose(value)
-    return parts is not None and any(map(_runs_user_code, parts[1]))
-
-
-def _no_derivative(m: Machine, function: Value) -> tuple[Problem, ...]:
-    reason = (
-        registry.REFUSED.get(function) if is_constant(function) and callable(function) else None
-    )
-    name = describe(m, function)
-    return (
-        Problem(
-            m.origin,
-            f"{name} has no derivative{f' ({reason.rstrip(chr(46))})' if reason else ''}.",
-            "Give it one with tp.custom_jvp, or write tp.stop_gradient on its argument if that "
-            "should count as a constant.",
-        ),
-    )
-
-
-def keep(
-    m: Machine,
-    function: Value,
-    args: Sequence[Value],
-    kwargs: dict[str, Value],
-    refusal: tuple[Problem, ...] | None = None,
-) -> Value:
-    """A call that stays as it is written. It is refused later if a derivative must pass through."""
-    refusal = refusal or _no_derivative(m, function)
-    owner, name = (
-        function.parts if type(function) is Lazy and function.kind == "method" else (None, "")
-    )
-    real = function if owner is None else _unbound(m, owner, name)
-    library = is_constant(real) and real is not None
-    user_code = _runs_user_code((function, *args, *kwargs.values()))
-    seen: dict[Any, Operand] = {}
-    callee, operands = reify(m, function, seen), [reify(m, arg, seen) for arg in args]
-    keywords = {key: reify(m, value, seen) for key, value in kwargs.items()}
-
-    def emit(op: Op, kind: Any) -> Any:
-        return call(m, op, callee, operands, kind, keywords, refusal)
-
-    if library and libraries.is_sink(real):
-        return emit(python.SINK, None if real is print else OBJECT)
-    if (
-        library
-        and not user_code
-        and libraries.is_random(real)
-        and not (getattr(real, "__name__", "") == "shuffle" or "out" in kwargs)
-    ):
-        remedy = "Draw with fixed parameters, then scale and shift: mu + sigma * rng.normal()."
-        refusal = (Problem(m.origin, "a random draw has no derivative.", remedy),)
-        return _typed(m, emit, python.EFFECT, _scratch(real), operands, keywords, {})
-    if library and not user_code and libraries.is_pure(real, kwargs):
-        op = python.CONSTANT_CALL if real in registry.CONSTANTS else python.CALL
-        given = operands if owner is None or not is_array(owner) else [reify(m, owner), *operands]
-        return _typed(m, emit, op, real, given, keywords, seen)
-    if library and getattr(real, "__objclass__", None) in (list, dict, set):
-        operands[:] = [stored(m, arg) for arg in args]
-        return emit(python.UNKNOWN, OBJECT)
-    if user_code:
-        m.retry("unknown code")
-    return _unknown(m, callee, operands, keywords, seen, refusal)
-
-
-def _unbound(m: Machine, owner: Value, name: str) -> Any:
-    """The library function behind a method, if the owner's class is known."""
-    if is_array(owner):
-        return getattr(np.ndarray, name, None)
-    cls = (
-        type(owner.real)
-        if type(owner) is External
-        else getattr(getattr(owner, "type", None), "cls", None)
-    )
-    if cls is None or not libraries.is_library(cls):
-        return None
-    if cls in (np.random.Generator, np.random.RandomState, random.Random):
-        return getattr(
-            np.random.default_rng(0) if cls is np.random.Generator else cls(0), name, None
-        )
-    return getattr("" if cls is str else cls, name, None)
-
-
-def _scratch(function: Any) -> Any:
-    """The same draw from a generator that is not the user's."""
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, np.random.RandomState | random.Random):
-        return getattr(type(owner)(0), function.__name__)
-    return function if function.__name__ not in ("seed", "set_state") else lambda *args: None
-
-
-def _typed(m: Machine, emit: Any, op: Op, real: Any, args: Any, kwargs: Any, seen: Any) -> Value:
-    """A call of a library function, with the types that it gives on stand-ins."""
-    parts = (args, kwargs)
-    if real is np.random.default_rng:
-        return emit(python.EFFECT, Opaque(np.random.Generator))
-    try:
-        if not all(is_known(v.type) for v in variables(parts)):
-            raise TypeError
-        out = sample(real, *_resolve_names(parts))
-    except Exception:
-        textual = real in (str, repr, format) or isinstance(getattr(real, "__self__", None), str)
-        if real is str or textual and real.__name__ in ("repr", "format", "join"):
-            return emit(op, Opaque(str))
-        return _held(m, emit(python.EFFECT if op is not python.CONSTANT_CALL else op, OBJECT), seen)
-    several = isinstance(out, tuple) and all(isinstance(type_of_constant(x), Array) for x in out)
-    kinds: list[Type] = [type_of_constant(x) for x in (out if several else [out])]
-    if not all(isinstance(kind, Array) for kind in kinds):
-        made = emit(op if isinstance(out, str | bytes) else python.EFFECT, kinds[0])
-        return _held(m, made, {} if isinstance(out, str | bytes) else seen)
-    name, module = getattr(real, "__name__", ""), str(getattr(real, "__module__", ""))
-    if name in VALUE_TYPED or "scimath" in module or name == "squeeze":
-        kinds = [ANY_ARRAY if name == "squeeze" else Array(None, k.rank) for k in kinds]  # type: ignore[union-attr]
-    results = emit(op, tuple(kinds)) if several else (emit(op, kinds[0]),)
-    if op is python.CALL and libraries.package_of(real) == "scipy":
-        results = [
-            call(
-                m,
-                op,
-                rt.expect,
-                [v, v.type.dtype, v.type.rank],
-                v.type,
-                refusal=m.nodes[-1].refusal,
-            )
-            if is_known(v.type)
-            else v
-            for v in results
-        ]
-    values = tuple(arrays.wrap(m, v) for v in results)
-    for value, x in zip(values, out if several else [out], strict=True):
-        if type(value) is Ref and op is python.CALL and getattr(x, "base", None) is not None:
-            for key in seen:  # it may be a view
-                m.heap.link_all(value.cell, getattr(key, "cell", key), None)
-    if not several:
-        return values[0]
-    return Record(type(out), values) if hasattr(out, "_fields") else values
-
-
-def _resolve_names(operand: Any) -> Any:
-    if type(operand) is python.Named:
-        module = libraries.import_module(operand.module, None)
-        return operator.attrgetter(operand.path)(module) if operand.path else module
-    if type(operand) in (tuple, list):
-        return type(operand)(map(_resolve_names, operand))
-    return {k: _resolve_names(v) for k, v in operand.items()} if type(operand) is dict else operand
-
-
-def _held(m: Machine, result: Var, seen: dict[Any, Operand]) -> Var:
-    """A library's object, which may keep the arrays that it was made from."""
-    for key, operand in seen.items():
-        cell = getattr(key, "cell", key)
-        if cell.kind == "array" and cell in m.written and all(v.fixed for v in variables(operand)):
-            m.retry(("escape", cell.site))
-    return result
-
-
-def _unknown(m: Machine, callee: Any, args: Any, kwargs: Any, seen: Any, refusal: Any) -> Var:
-    """Unknown code may write to what it is given, and keep it.
-
-    What no derivative reaches is handed over for good. The rest is lent as a checked copy.
-    """
-    lent = False
-    for key, operand in seen.items():
-        cell = getattr(key, "cell", key)
-        if all(v.fixed for v in variables(operand)) and cell.kind != "variable":
-            m.retry(("escape", cell.site))
-        lent = lent or cell.step is None or cell.kind != "object"
-    if m.inputs is not None:
-        m.inputs.flush()
-    if not lent:
-        return call(m, python.UNKNOWN, callee, args, OBJECT, kwargs, refusal)
-    given = m.node(python.LITERAL, [(callee, tuple(args), kwargs)], [OBJECT])[0]
-    return call(m, python.UNKNOWN, rt.call_reading, [given], OBJECT, refusal=refusal)
-
-
 def escaped(m: Machine, cell: Cell) -> Value:
     """A new list, dict or object; as a real one, if unknown code turned out to be given it."""
     if not m.strategies or not m.strategies["escape", cell.site]:
@@ -442,60 +249,3 @@ def escaped(m: Machine, cell: Cell) -> Value:
             m.retry(("escape", getattr(key, "cell", key).site))
     kind = Opaque({"list": list, "dict": dict}.get(cell.kind) if cell.cls is None else None)
     return operand if type(operand) is Var else m.node(python.LITERAL, [operand], [kind])[0]
-
-
-def write_back(m: Machine, final: bool) -> None:
-    """Store what the program has done to the caller's arrays, attributes, items and variables."""
-    inputs, stores = m.inputs, []
-    for cell in list(inputs.dirty):
-        before, content = inputs.fill(cell), m.get(cell)
-        if content is before or content is inputs.cells[cell] or type(content) is Escaped:
-            continue
-        if cell.kind == "array":
-            if final and cell not in trees.arrays_in(m, tuple(m.protected)):
-                stores.append((operator.setitem, [before, ..., content]))
-        elif cell.kind == "variable":
-            parent, kind, key = cell.cls
-            function = operator.setitem if kind == "item" else setattr
-            stores.append((function, [inputs.variable(parent), key, _outside(m, content)]))
-        else:
-            stores += _changed_fields(m, cell, before, content)
-    if len(stores) > 1:  # a value may be a view of an array that an earlier store overwrites
-        for _, operands in stores:
-            if type(operands[-1]) is Var and getattr(operands[-1].type, "rank", 0):
-                operands[-1] = m.node(python.LITERAL, [operands[-1]], [OBJECT])[0]
-    for function, operands in stores:
-        call(m, python.STORE, function, operands, None)
-
-
-def _changed_fields(m: Machine, cell: Cell, before: Fields, content: Fields) -> list[Any]:
-    owner, old, new = m.inputs.variable(cell.step), before.items(), content.items()
-    put, remove = (
-        (operator.setitem, operator.delitem)
-        if cell.kind == "dict"
-        else (object.__setattr__, delattr)
-    )
-    return [
-        *((remove, [owner, key]) for key in old if key not in new),
-        *(
-            (put, [owner, key, _outside(m, v)])
-            for key, v in new.items()
-            if v is not old.get(key, UNBOUND)
-        ),
-    ]
-
-
-def _outside(m: Machine, value: Value) -> Operand:
-    value = m.narrow(value)
-    if type(value) is Choice:
-        return control.branch(
-            m,
-            value.flag,
-            *(
-                lambda part=part: m.node(python.LITERAL, [_outside(m, part)], [OBJECT])[0]
-                for part in (value.first, value.second)
-            ),
-        )
-    if type(value) is Ref and not value.path and value.cell.step is not None:
-        return m.inputs.variable(value.cell.step)
-    return stored(m, value)

@@ -23,6 +23,7 @@ from transpile.frontend.values import (
     is_constant,
     is_number,
     is_opaque,
+    is_unknown,
 )
 from transpile.ir import Opaque, Var
 from transpile.ir.types import BOOL, OBJECT
@@ -39,10 +40,6 @@ def _is_sequence(value: Value) -> bool:
     return type(value) in (tuple, Record) or is_cell(value, "list")
 
 
-def _is_unknown(value: Value) -> bool:
-    return is_opaque(value) or type(value) is External
-
-
 def _varies(m: Machine, value: Value) -> bool:
     content = m.get(value.cell) if type(value) is Ref else value
     return is_array(value) and type(content) is Var and not content.fixed
@@ -56,7 +53,7 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         return found
     if is_constant(a) and is_constant(b):
         return calls.fold(m, getattr(operator, name), [a, b])
-    if _is_unknown(a) or _is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
+    if is_unknown(a) or is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
         texts = any(type(v) is str or getattr(v, "type", None) == Opaque(str) for v in (a, b))
         if texts or not (_varies(m, a) or _varies(m, b)):
             kind = OBJECT if not texts else BOOL if name in REFLECTED else Opaque(str)
@@ -120,7 +117,7 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         return a
     if is_cell(a, "object") and objects.has_member(m, a.cls, f"__i{plain}__"):
         return objects.special(m, a, f"i{plain}", b)
-    if _is_unknown(a) and getattr(a, "type", None) != Opaque(str):
+    if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
         operands = [opaque.reify(m, a), opaque.reify(m, b)]
         return opaque.call(m, python.UNKNOWN, getattr(operator, f"i{plain}"), operands, OBJECT)
     return binary(m, name, a, b)
@@ -133,7 +130,7 @@ def unary(m: Machine, name: str, a: Value) -> Value:
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
         return arrays.apply(m, OPS[UFUNCS[name]], a)
-    if _is_unknown(a):
+    if is_unknown(a):
         return opaque.operate(m, getattr(operator, name), [a])
     if is_constant(a):
         return calls.fold(m, getattr(operator, name), [a])
@@ -151,7 +148,7 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
         return calls.call(m, prelude.compare_sequences, [getattr(operator, name), a, b])
     if (found := objects.overloaded(m, name, a, b)) is not NotImplemented:
         return found
-    if name in ("eq", "ne") and not _is_unknown(a) and not _is_unknown(b):
+    if name in ("eq", "ne") and not is_unknown(a) and not is_unknown(b):
         if is_cell(a, "dict") and is_cell(b, "dict"):
             equal = calls.call(m, prelude.equal_dicts, [a, b])
             return equal if name == "eq" else control.negate(m, equal)
@@ -224,7 +221,7 @@ def truth(m: Machine, value: Value) -> Any:
         if kind.rank is None:
             return opaque.call(m, python.CONSTANT_CALL, bool, [operand], BOOL)
         return m.emit(TO_PYTHON, calls.call(m, prelude.only_element, [value]), bool)
-    if _is_unknown(value):
+    if is_unknown(value):
         if type(value) is External and callable(value.real):
             return True
         return opaque.operate(m, bool, [value], BOOL)

@@ -8,6 +8,7 @@ from typing import Any
 import gast
 
 from transpile.frontend import (
+    assignments,
     calls,
     containers,
     control,
@@ -51,7 +52,7 @@ def _matches(m: Machine, pattern: Any, value: Value) -> Value:
 
     def capture(name: str | None, captured: Value) -> bool:
         if name:
-            statements.bind_name(m, name, captured)
+            assignments.bind_name(m, name, captured)
         return True
 
     if kind is gast.MatchValue:

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import gast
 
 from transpile.frontend import (
-    arrays,
+    assignments,
     calls,
-    columns,
-    containers,
     control,
     exceptions,
     expressions,
     iteration,
     libraries,
+    loops,
+    namespaces,
     objects,
-    operators,
     patterns,
     scopes,
-    static,
 )
-from transpile.frontend.machine import Machine, Refusal, Thrown
-from transpile.frontend.values import DEAD, UNBOUND, Cell, Columns, Lazy, Ref, Value
+from transpile.frontend.machine import Machine, Thrown
+from transpile.frontend.values import DEAD, Lazy, Value
 from transpile.ir import Var
 
 DEEPEST = 10  # branches that hold the rest of their block; past this, flags keep the code flat
@@ -102,120 +101,14 @@ def _text(m: Machine, s: Any) -> str:
 
 
 def run(m: Machine, statement: Any) -> None:
-    handler = HANDLERS.get(type(statement), _unsupported)
+    handler = _handlers().get(type(statement), unsupported)
     _with_place(m, statement, lambda: handler(m, statement))
 
 
-def _unsupported(m: Machine, s: Any) -> None:
+def unsupported(m: Machine, s: Any) -> None:
     if type(s) is gast.ClassDef:
         m.refuse("a class cannot be defined inside the function.", "Define it outside.")
     m.refuse(f"this kind of statement ({type(s).__name__}) is not supported.", "Move it outside.")
-
-
-def give_name(m: Machine, value: Value, name: str) -> None:
-    """Let generated code call a value what the source calls it."""
-    if type(value) is Cell:
-        value.name = value.name or name
-        content = m.heap[value]
-        found = columns.leaves(content.pattern) if type(content) is Columns else []
-    elif type(value) is Ref:
-        if not value.path:
-            value.cell.name = value.cell.name or name
-        found = [m.heap[value.cell] if not value.path else None]
-        if value.path and type(m.heap[value.cell]) is Var and not m.in_library:
-            found = [arrays.read(m, value)]
-    else:
-        found = [value]
-    for var in found:
-        if type(var) is Var and not var.name:
-            if not m.in_library:
-                var.name = name
-            elif var.source is None:
-                var.source = name, var
-
-
-def assign(m: Machine, target: Any, value: Value) -> None:
-    kind = type(target)
-    if kind is gast.Name:
-        if not m.in_library or type(value) is not Ref or type(m.heap[value.cell]) is Var:
-            cell_name = value.cell.name if type(value) is Ref else None
-            give_name(m, value, target.id)
-            if m.in_library and cell_name is not None:
-                value.cell.name = cell_name
-        bind_name(m, target.id, value)
-    elif kind is gast.Attribute:
-        owner = expressions.evaluate(m, target.value)
-        give_name(m, value, target.attr) if not m.in_library else None
-        objects.put(m, owner, expressions.mangled(m, target.attr), value)
-    elif kind is gast.Subscript:
-        owner, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
-        containers.setitem(m, owner, index, value)
-    else:
-        for part, item in zip(target.elts, _unpacked(m, target.elts, value), strict=True):
-            assign(m, getattr(part, "value", None) if type(part) is gast.Starred else part, item)
-
-
-def bind_name(m: Machine, name: str, value: Value) -> None:
-    cell = expressions.find_cell(m, name)
-    if cell is None:
-        calls.write_global(m, m.frame.module, name, value)
-    else:
-        calls.write_variable(m, cell, value)
-
-
-def _unpacked(m: Machine, targets: list[Any], value: Value) -> list[Value]:
-    star = next((k for k, t in enumerate(targets) if type(t) is gast.Starred), None)
-    if star is None:
-        return containers.unpack(m, value, len(targets))
-    after = len(targets) - star - 1
-    whole = columns.map_items(m, value, lambda item: item)
-    calls.call(m, calls.prelude.check_at_least, [containers.length(m, whole), star + after])
-    indices = [*range(star), slice(star, -after or None), *range(-after, 0)]
-    return [containers.getitem(m, whole, index) for index in indices]
-
-
-def _assign(m: Machine, s: Any) -> None:
-    if s.value is not None:
-        value = expressions.evaluate(m, s.value)
-        for target in s.targets if type(s) is gast.Assign else [s.target]:
-            expressions.apply(m, s, assign, target, value)
-
-
-def _augmented(m: Machine, s: Any) -> None:
-    target, name = s.target, expressions.BINARY[type(s.op)]
-    if type(target) is gast.Name:
-        old = expressions.evaluate(m, target)
-    else:
-        owner = m.resolve(expressions.evaluate(m, target.value))
-        is_item = type(target) is gast.Subscript
-        key = (
-            expressions.evaluate(m, target.slice)
-            if is_item
-            else expressions.mangled(m, target.attr)
-        )
-        old = containers.getitem(m, owner, key) if is_item else objects.get(m, owner, key)
-    operand = expressions.evaluate(m, s.value)
-    new = expressions.apply(m, s, operators.in_place, name, old, operand)
-    if type(target) is gast.Name:
-        assign(m, target, new)
-    elif (
-        new is old
-        and type(old) is Ref
-        and (type(owner) is not Ref or old.cell is owner.cell)
-        and type(owner) is not Lazy
-        and _stays_put(m, owner, old)
-    ):
-        pass
-    elif is_item:
-        expressions.apply(m, s, containers.setitem, owner, key, new)
-    else:
-        give_name(m, new, key) if not m.in_library else None
-        objects.put(m, owner, key, new)
-
-
-def _stays_put(m: Machine, owner: Value, array: Ref) -> bool:
-    """Whether storing an array back where it came from, after `+=`, would change nothing."""
-    return type(owner) is Ref or (type(owner) is Cell and owner.kind != "object")
 
 
 def _if(m: Machine, s: Any, rest: Sequence[Any] = ()) -> None:
@@ -231,34 +124,24 @@ def _if(m: Machine, s: Any, rest: Sequence[Any] = ()) -> None:
         if m.heap[frame.skip] is False and last in frame.definition.live_after:
             forget(m, [s, *rest], frame.definition.live_after[last])
         elif m.heap[frame.skip] is not True and last in frame.definition.live_after:
-            forget(m, [s, *rest], frame.definition.live_after[last] | _live_on_exit(m))
+            forget(m, [s, *rest], frame.definition.live_after[last] | live_on_exit(m))
 
     expressions.point_at(m, s)
     control.branch(m, truth, lambda: side(s.body), lambda: side(s.orelse))
 
 
-def _live_on_exit(m: Machine) -> frozenset[str]:
+def live_on_exit(m: Machine) -> frozenset[str]:
     if not m.frame.loops:
         return frozenset()
     loop, table = m.frame.loops[-1][0], m.frame.definition
     return table.live_at_head[loop] | table.live_after[loop]
 
 
-def _leave(m: Machine, live: frozenset[str]) -> None:
+def leave(m: Machine, live: frozenset[str]) -> None:
     frame = m.frame
     m.heap[frame.skip] = True
     for name in frame.definition.locals - frame.definition.captured - live:
         m.heap[frame.cells[name]] = DEAD
-
-
-def _break(m: Machine, s: Any) -> None:
-    loop, stop = m.frame.loops[-1]
-    m.heap[stop] = True
-    _leave(m, m.frame.definition.live_after[loop])
-
-
-def _continue(m: Machine, s: Any) -> None:
-    _leave(m, m.frame.definition.live_at_head[m.frame.loops[-1][0]])
 
 
 def _return(m: Machine, s: Any) -> None:
@@ -270,104 +153,7 @@ def _return_value(m: Machine, value: Value) -> None:
     m.heap[frame.result] = value
     for flag in (frame.returned, *(stop for _, stop in frame.loops)):
         m.heap[flag] = True
-    _leave(m, frozenset())
-
-
-def _loop(m: Machine, s: Any, drive: Callable[[Callable[[], None], Cell], None]) -> None:
-    """The part of `for` and `while` that is the same: flags, dead variables and `else`."""
-    frame, stop = m.frame, m.variable(False, "stop")
-    table, loops = frame.definition, m.frame.loops
-
-    def iteration() -> None:
-        m.heap[frame.returned], m.heap[frame.result] = False, DEAD
-        outer, frame.loops = frame.loops, [*loops, (s, stop)]
-        for _, flag in loops:
-            m.heap[flag] = False
-        try:
-            block(m, s.body)
-        finally:
-            frame.loops = outer
-        m.heap[frame.skip] = False
-        broken = table.live_after[s] if m.heap[stop] is not False else frozenset()
-        forget(m, [s], table.live_at_head[s] | broken)
-
-    forget(m, [s], table.live_at_head[s] | scopes.loaded(getattr(s, "iter", [])))
-    drive(iteration, stop)
-    m.heap[frame.skip] = m.heap[frame.returned]
-    if s.orelse:
-        m.place = s.orelse[0]
-
-        def otherwise() -> None:
-            m.heap[frame.skip] = False
-            block(m, s.orelse)
-
-        control.branch(
-            m,
-            m.heap[stop],
-            lambda: forget(m, s.orelse, table.live_after[s] | _live_on_exit(m)),
-            otherwise,
-        )
-
-
-def _for(m: Machine, s: Any) -> None:
-    iterable = expressions.evaluate(m, s.iter)
-
-    def drive(iteration_: Callable[[], None], stop: Cell) -> None:
-        def step(item: Value) -> None:
-            m.origin = origin
-            assign(m, s.target, item)
-            iteration_()
-
-        expressions.point_at(m, s)
-        origin = m.origin
-        iteration.each(m, iterable, step, stop)
-
-    control.splitting(m, lambda: _loop(m, s, drive))
-
-
-def _while(m: Machine, s: Any) -> None:
-    origin = m.origin
-
-    def drive(iteration_: Callable[[], None], stop: Cell) -> None:
-        def test() -> Value:
-            m.origin = origin
-            truth = expressions.test(m, s.test)
-            expressions.point_at(m, s)
-            return truth
-
-        def step(counter: Var | None = None) -> Value:
-            m.heap[stop] = False
-            iteration_()
-            m.place = s.test
-            return control.branch(m, m.heap[stop], lambda: False, test)
-
-        go = test()
-        site = "loop", m.site
-        if m.strategies and m.strategies[site]:
-            go = control.branch(m, go, step, lambda: False)
-            expressions.point_at(m, s)
-        rollback = m.checkpoint()
-        try:
-            if go is not False and not (m.strategies and m.strategies[site] > 1 and go is True):
-                control.loop(m, go, (0, None, 1), step)
-                return
-            problem = None
-        except Refusal as refusal:
-            rollback()
-            problem = refusal
-        for _ in range(iteration.MOST_UNROLLED):
-            try:
-                if not static.evaluate(m, go):
-                    return
-            except static.NotStatic:
-                break
-            go = step()
-        if problem:
-            raise problem
-        expressions.point_at(m, s)
-        control.loop(m, go, (0, None, 1), step)
-
-    _loop(m, s, drive)
+    leave(m, frozenset())
 
 
 def _expression(m: Machine, s: Any) -> None:
@@ -390,23 +176,12 @@ def _define(m: Machine, s: Any) -> None:
     function: Value = expressions.function(m, s)
     for decorator in reversed(decorators):
         function = calls.call(m, decorator, [function])
-    bind_name(m, s.name, function)
-
-
-def _delete(m: Machine, s: Any) -> None:
-    for target in s.targets:
-        if type(target) is gast.Name:
-            bind_name(m, target.id, UNBOUND)
-        elif type(target) is gast.Subscript:
-            owner = expressions.evaluate(m, target.value)
-            containers.delitem(m, owner, expressions.evaluate(m, target.slice))
-        else:
-            _unsupported(m, s)
+    assignments.bind_name(m, s.name, function)
 
 
 def _import(m: Machine, s: Any) -> None:
     package = (
-        calls.read_global(m, m.frame.module, "__package__") if getattr(s, "level", 0) else None
+        namespaces.read_global(m, m.frame.module, "__package__") if getattr(s, "level", 0) else None
     )
 
     def module(name: str) -> Value:
@@ -419,13 +194,13 @@ def _import(m: Machine, s: Any) -> None:
         if type(s) is gast.Import:
             value = module(alias.name)
             name = alias.asname or alias.name.partition(".")[0]
-            bind_name(m, name, value if alias.asname else module(name))
+            assignments.bind_name(m, name, value if alias.asname else module(name))
             continue
         base = "." * s.level + (s.module or "")
         value = objects.find(m, module(base), alias.name)
         if value is objects.MISSING:
             value = module(f"{base}.{alias.name}" if s.module else base + alias.name)
-        bind_name(m, alias.asname or alias.name, value)
+        assignments.bind_name(m, alias.asname or alias.name, value)
 
 
 def _with(m: Machine, s: Any) -> None:
@@ -463,25 +238,27 @@ def _assert(m: Machine, s: Any) -> None:
         control.branch(m, expressions.test(m, s.test), lambda: None, fail)
 
 
-HANDLERS: dict[type, Callable[[Machine, Any], None]] = {
-    gast.Assign: _assign,
-    gast.AnnAssign: _assign,
-    gast.AugAssign: _augmented,
-    gast.Expr: _expression,
-    gast.If: _if,
-    gast.For: _for,
-    gast.While: _while,
-    gast.Break: _break,
-    gast.Continue: _continue,
-    gast.Return: _return,
-    gast.FunctionDef: _define,
-    gast.Delete: _delete,
-    gast.Import: _import,
-    gast.ImportFrom: _import,
-    gast.With: _with,
-    gast.Raise: _raise,
-    gast.Assert: _assert,
-    gast.Try: lambda m, s: exceptions.run_try(m, s),
-    gast.Match: lambda m, s: patterns.run_match(m, s),
-    **dict.fromkeys([gast.Pass, gast.Global, gast.Nonlocal], lambda m, s: None),
-}
+@cache
+def _handlers() -> dict[type, Callable[[Machine, Any], None]]:
+    return {
+        gast.Assign: assignments.run_assign,
+        gast.AnnAssign: assignments.run_assign,
+        gast.AugAssign: assignments.run_augmented,
+        gast.Expr: _expression,
+        gast.If: _if,
+        gast.For: loops.run_for,
+        gast.While: loops.run_while,
+        gast.Break: loops.run_break,
+        gast.Continue: loops.run_continue,
+        gast.Return: _return,
+        gast.FunctionDef: _define,
+        gast.Delete: assignments.run_delete,
+        gast.Import: _import,
+        gast.ImportFrom: _import,
+        gast.With: _with,
+        gast.Raise: _raise,
+        gast.Assert: _assert,
+        gast.Try: exceptions.run_try,
+        gast.Match: patterns.run_match,
+        **dict.fromkeys([gast.Pass, gast.Global, gast.Nonlocal], lambda m, s: None),
+    }

@@ -23,7 +23,7 @@ from transpile.ir.facts import Facts
 from transpile.ir.nodes import map_variables
 from transpile.ir.sizes import atom_of
 from transpile.ops.lists import LIST_GET
-from transpile.ops.shapes import DIM
+from transpile.ops.shapes import BROADCAST_TO, DIM
 from transpile.ops.sizes import materialize
 
 
@@ -132,7 +132,7 @@ def adopt(m: Machine, real: Any) -> Value:
         return frozenset(real)
     if type(real) is np.ndarray:
         if real.size == 0:
-            return arrays.apply(m, arrays.BROADCAST_TO, real.dtype.type(0), real.shape)
+            return arrays.apply(m, BROADCAST_TO, real.dtype.type(0), real.shape)
         made = arrays.asarray(m, adopt(m, real.tolist()), real.dtype)
         return made if type(made) is Ref else real[()]
     return real

@@ -16,6 +16,7 @@ import numpy as np
 from transpile.ir import Array, Op, Var
 
 Value = Any
+Keywords = dict[str, Value]
 _serials = itertools.count()
 
 
@@ -258,6 +259,11 @@ def is_array(value: Value) -> bool:
 
 def is_opaque(value: Value) -> bool:
     return type(value) is Var and not isinstance(value.type, Array)
+
+
+def is_unknown(value: Value) -> bool:
+    """An object that only Python calls can do anything with."""
+    return is_opaque(value) or type(value) is External
 
 
 def is_cell(value: Value, kind: str) -> bool:

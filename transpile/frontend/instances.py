@@ -1,0 +1,110 @@
+"""Making instances: of plain classes, dataclasses, named tuples and exceptions."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from transpile import structure
+from transpile.frontend import (
+    calls,
+    containers,
+    kept,
+    libraries,
+    objects,
+    opaque,
+    operators,
+)
+from transpile.frontend.machine import Machine
+from transpile.frontend.values import (
+    Cell,
+    External,
+    Fields,
+    Record,
+    Value,
+)
+from transpile.ir import Opaque, Var
+from transpile.ir.types import OBJECT
+from transpile.ops import python
+
+
+def record(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Record:
+    real = objects.real_of(cls)
+    given = dict(zip(real._fields, args, strict=False))
+    if len(args) > len(real._fields) or not kwargs.keys() <= set(real._fields[len(args) :]):
+        m.throw(TypeError(f"{real.__name__}() got unexpected arguments"))
+    given |= kwargs
+    for name in real._fields:
+        if name not in given and name not in real._field_defaults:
+            m.throw(TypeError(f"{real.__name__}() is missing the argument {name!r}"))
+        if name not in given:
+            given[name] = containers.getitem(m, objects.get(m, cls, "_field_defaults"), name)
+    return Record(cls, tuple(given[name] for name in real._fields))
+
+
+def can_instantiate(real: Any) -> bool:
+    if structure.is_namedtuple(real):
+        return "__new__" not in vars(real) or "_fields" in vars(real)
+    return libraries.is_plain_class(real) and type(real).__call__ is type.__call__
+
+
+def instantiate(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    real = objects.real_of(cls)
+    if structure.is_namedtuple(real):
+        return record(m, cls, args, kwargs)
+    made = m.cell("object", Fields.of(kwargs if real is types.SimpleNamespace else {}), cls)
+    if real is not types.SimpleNamespace:
+        calls.call(m, objects.bind(m, made, cls, "__init__"), args, kwargs)
+    return opaque.escaped(m, made)
+
+
+def is_generated(function: Any) -> bool:
+    """Whether this is a method that `dataclasses` wrote, which has no source."""
+    code = getattr(function, "__code__", None)
+    return (
+        code is not None and code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+    )
+
+
+def generated_method(
+    m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value
+) -> Value:
+    name, cls = function.real.__name__, objects.real_of(owner.cls)
+    if name != "__init__":
+        names = [f.name for f in dataclasses.fields(cls) if f.compare]
+        if name != "__eq__":
+            return kept.keep(m, function, [owner, *args], kwargs)
+        if getattr(args[0], "cls", None) is not owner.cls:
+            return NotImplemented
+        rows = [tuple(objects.get(m, side, n) for n in names) for side in (owner, args[0])]
+        return operators.compare(m, "eq", *rows)
+    holder = next(c for c in cls.__mro__ if vars(c).get("__init__") is function.real)
+    signature = calls.signature(m, function).replace
+    given = calls.fold(m, signature().bind, [owner, *args], kwargs, raw=True).arguments
+    table = m.inputs.step(owner.cls.step, "member", "__dataclass_fields__")
+    extra = []
+    for name, field in holder.__dataclass_fields__.items():
+        if name not in given and field._field_type is not dataclasses._FIELD_CLASSVAR:  # type: ignore[attr-defined]
+            step = m.inputs.step(table, "item", name)
+            if field.default_factory is not dataclasses.MISSING:
+                given[name] = calls.call(
+                    m, m.inputs.child(step, "attribute", "default_factory"), []
+                )
+            elif field.default is not dataclasses.MISSING:
+                given[name] = m.inputs.child(step, "attribute", "default", name)
+        if name in given and field._field_type is dataclasses._FIELD_INITVAR:  # type: ignore[attr-defined]
+            extra.append(given[name])
+        elif name in given:
+            objects.store(m, owner, name, given[name])
+    if objects.has_member(m, owner.cls, "__post_init__"):
+        objects.special(m, owner, "post_init", *extra)
+    return None
+
+
+def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Var:
+    operands = [opaque.reify(m, arg) for arg in args]
+    keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
+    kind = Opaque(objects.real_of(cls)) if type(cls) is not External else OBJECT
+    return opaque.call(m, python.CONSTANT_CALL, cls, operands, kind, keywords)

@@ -1,0 +1,16 @@
+"""The table of the functions that the frontend carries out itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from transpile.frontend.prelude import entry
+from transpile.frontend.values import Value
+
+# Each is called as `run(machine, *args, **kwargs)`, on values.
+INTRINSICS: dict[Any, Callable[..., Value]] = {}
+
+
+def intrinsic(*functions: Any) -> Callable[[Any], Any]:
+    return entry(INTRINSICS, *functions)

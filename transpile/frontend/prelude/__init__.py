@@ -1,0 +1,29 @@
+"""Python's builtins and standard library, written in the Python that the frontend understands.
+
+These are only ever read, like a user's functions. None of them is called.
+"""
+
+from transpile.frontend.prelude.builtins import constant_order, copied, rounded, unify
+from transpile.frontend.prelude.iterators import vectorized
+from transpile.frontend.prelude.methods import array_attribute, cycled, harmless, refill
+from transpile.frontend.prelude.syntax import (
+    array_contains,
+    by_index,
+    check_at_least,
+    check_count,
+    check_lengths,
+    compare_sequences,
+    contains,
+    equal_dicts,
+    first_item,
+    list_add,
+    list_repeat,
+    list_slice,
+    negation,
+    numbered,
+    only_element,
+    pop_inside,
+    range_item,
+    range_length,
+)
+from transpile.frontend.prelude.tables import ARRAY, DICT, FUNCTIONS, LIST, NOTHING, RAGGED, entry

@@ -1,0 +1,197 @@
+"""The builtins, and functions of `math`, `operator`, `functools` and `copy`."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
+from transpile.ops.elementwise import MAX, MIN
+from transpile.ops.registry import is_static, static
+
+
+@entry(FUNCTIONS, sum)
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    total = start
+    for item in items:
+        total = total + item
+    return total
+
+
+@entry(FUNCTIONS, math.fsum)
+def _fsum(items: Any, /) -> float:
+    return float(sum(items))
+
+
+@entry(FUNCTIONS, math.prod)
+def _prod(items: Any, /, *, start: Any = 1) -> Any:
+    product = start
+    for item in items:
+        product = product * item
+    return product
+
+
+@entry(FUNCTIONS, math.dist)
+def _dist(p: Any, q: Any, /) -> float:
+    return float(np.linalg.norm(np.asarray(p) - np.asarray(q)))
+
+
+@entry(FUNCTIONS, math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return bool(a == b or (near and math.isfinite(a) and math.isfinite(b)))
+
+
+@entry(FUNCTIONS, any)
+def _any(items: Any, /) -> bool:
+    for item in items:
+        if item:
+            return True
+    return False
+
+
+@entry(FUNCTIONS, all)
+def _all(items: Any, /) -> bool:
+    for item in items:
+        if not item:
+            return False
+    return True
+
+
+def _is_real(x: Any) -> bool:
+    return isinstance(x, int | float | np.integer | np.floating)
+
+
+def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
+    def better(best: Any, item: Any) -> Any:
+        if _is_real(best) and _is_real(item):
+            return pairwise(*unify(best, item))
+        return item if beats(item, best) else best
+
+    def extreme(*args: Any, key: Any = None, default: Any = NOTHING) -> Any:
+        items = args[0] if len(args) == 1 else args
+        if key is None and isinstance(items, np.ndarray | list) and len(items) > 0:
+            best = items[0]
+            for i in range(1, len(items)):
+                best = better(best, items[i])
+            return best
+        best = score = NOTHING
+        for item in items:
+            if key is None:
+                best = item if best is NOTHING else better(best, item)
+            else:
+                value = key(item)
+                if score is NOTHING or beats(value, score):
+                    best, score = item, value
+        if best is NOTHING:
+            if default is NOTHING:
+                raise ValueError("min() or max() of an empty sequence")
+            return default
+        return best
+
+    return extreme
+
+
+def unify(a: Any, b: Any) -> tuple[Any, Any]:
+    """Two numbers, in the type that covers both. The frontend does this itself."""
+    return a, b
+
+
+FUNCTIONS[max], FUNCTIONS[min] = _extreme(MAX, operator.gt), _extreme(MIN, operator.lt)
+
+
+@entry(FUNCTIONS, sorted)
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(items)
+    keys = items if key is None else [key(item) for item in items]
+    if is_static(len(keys)) and is_static(tuple(keys)):
+        return [items[i] for i in constant_order(tuple(keys), static(reverse))]
+    table = np.array(keys[::-1] if reverse else keys)
+    order = np.argsort(table, kind="stable") if table.ndim == 1 else np.lexsort(table.T[::-1])
+    if reverse:
+        order = len(order) - 1 - order[::-1]
+    return [items[order[i]] for i in range(len(items))]
+
+
+def constant_order(keys: Any, reverse: bool) -> tuple[int, ...]:
+    return tuple(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse))
+
+
+@entry(FUNCTIONS, map)
+def _map(function: Any, first: Any, *others: Any) -> Iterator[Any]:
+    if others:
+        for items in zip(first, *others):
+            yield function(*items)
+    else:
+        for item in first:
+            yield function(item)
+
+
+@entry(FUNCTIONS, filter)
+def _filter(test: Any, items: Any) -> Iterator[Any]:
+    for item in items:
+        if item if test is None else test(item):
+            yield item
+
+
+@entry(FUNCTIONS, divmod)
+def _divmod(a: Any, b: Any) -> Any:
+    return a // b, a % b
+
+
+@entry(FUNCTIONS, round)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    return int(np.rint(number)) if ndigits is None else rounded(number, ndigits)
+
+
+def rounded(number: Any, digits: int) -> Any:
+    """Python's own `round`, which has no slope. The frontend keeps the call."""
+    return round(number, digits)
+
+
+@entry(FUNCTIONS, functools.reduce)
+def _reduce(function: Any, items: Any, initial: Any = NOTHING) -> Any:
+    if initial is NOTHING and isinstance(items, np.ndarray | list):
+        if len(items) == 0:
+            raise TypeError("reduce() of empty iterable with no initial value")
+        return _reduce(function, items[1:], items[0])
+    total = initial
+    for item in items:
+        total = item if total is NOTHING else function(total, item)
+    if total is NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+@entry(FUNCTIONS, operator.itemgetter)
+def _itemgetter(*keys: Any) -> Any:
+    return lambda x: x[keys[0]] if len(keys) == 1 else tuple(x[key] for key in keys)
+
+
+@entry(FUNCTIONS, operator.attrgetter)
+def _attrgetter(*names: str) -> Any:
+    def get(x: Any, path: str) -> Any:
+        return functools.reduce(getattr, tuple(path.split(".")), x)
+
+    return lambda x: get(x, names[0]) if len(names) == 1 else tuple(get(x, n) for n in names)
+
+
+@entry(FUNCTIONS, copy.deepcopy)
+def _deepcopy(x: Any) -> Any:
+    return copied(x, True)
+
+
+@entry(FUNCTIONS, copy.copy)
+def _copy(x: Any) -> Any:
+    return copied(x, False)
+
+
+def copied(x: Any, deep: bool) -> Any:
+    """The frontend does this itself."""
+    return copy.deepcopy(x) if deep else copy.copy(x)

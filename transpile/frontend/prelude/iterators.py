@@ -1,0 +1,165 @@
+"""`itertools`, and NumPy's iterators."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
+from transpile.ops.registry import static
+
+
+@entry(FUNCTIONS, itertools.chain)
+def _chain(*iterables: Any) -> Iterator[Any]:
+    return _flattened(iterables)
+
+
+@entry(FUNCTIONS, itertools.chain.from_iterable)
+def _flattened(iterables: Any) -> Iterator[Any]:
+    for items in iterables:
+        yield from items
+
+
+def _reusable(items: Any) -> Any:
+    return items if isinstance(items, range | tuple | list | np.ndarray | str) else list(items)
+
+
+@entry(FUNCTIONS, itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    return _combine(tuple(_reusable(items) for items in iterables) * static(repeat), ())
+
+
+def _combine(pools: Any, chosen: Any) -> Iterator[Any]:
+    if len(pools) == 0:
+        yield chosen
+    else:
+        for item in pools[0]:
+            yield from _combine(pools[1:], (*chosen, item))
+
+
+def _choose(pool: Any, r: int, start: int, gap: int, chosen: Any) -> Iterator[Any]:
+    if r == 0:
+        yield chosen
+    else:
+        for i in range(start, len(pool)):
+            yield from _choose(pool, r - 1, i + gap, gap, (*chosen, pool[i]))
+
+
+@entry(FUNCTIONS, itertools.combinations)
+def _combinations(iterable: Any, r: int) -> Iterator[Any]:
+    return _choose(_reusable(iterable), static(r), 0, 1, ())
+
+
+@entry(FUNCTIONS, itertools.combinations_with_replacement)
+def _with_replacement(iterable: Any, r: int) -> Iterator[Any]:
+    return _choose(_reusable(iterable), static(r), 0, 0, ())
+
+
+@entry(FUNCTIONS, itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
+    pool = _reusable(iterable)
+    for places in itertools.product(range(len(pool)), repeat=len(pool) if r is None else r):
+        if all(i != j for i, j in itertools.combinations(places, 2)):
+            yield tuple(pool[i] for i in places)
+
+
+@entry(FUNCTIONS, itertools.pairwise)
+def _pairwise(iterable: Any) -> Iterator[Any]:
+    pool = _reusable(iterable)
+    return zip(pool, pool[1:])
+
+
+@entry(FUNCTIONS, itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = initial
+    if initial is not None:
+        yield total
+    for item in iterable:
+        total = item if total is None else total + item if func is None else func(total, item)
+        yield total
+
+
+@entry(FUNCTIONS, itertools.starmap)
+def _starmap(function: Any, rows: Any) -> Iterator[Any]:
+    for row in rows:
+        yield function(*row)
+
+
+@entry(FUNCTIONS, itertools.islice)
+def _islice(items: Any, start: Any, stop: Any = NOTHING, step: Any = None) -> Iterator[Any]:
+    if stop is NOTHING:
+        start, stop = 0, start
+    start, step = start or 0, step or 1
+    if stop is None or stop > 0:
+        for i, item in enumerate(items):
+            if i >= start and (i - start) % step == 0:
+                yield item
+            if stop is not None and i + 1 >= stop:
+                break
+
+
+@entry(FUNCTIONS, itertools.takewhile)
+def _takewhile(test: Any, items: Any) -> Iterator[Any]:
+    for item in items:
+        if not test(item):
+            break
+        yield item
+
+
+@entry(FUNCTIONS, itertools.dropwhile)
+def _dropwhile(test: Any, items: Any) -> Iterator[Any]:
+    dropping = True
+    for item in items:
+        dropping = dropping and bool(test(item))
+        if not dropping:
+            yield item
+
+
+@entry(FUNCTIONS, itertools.filterfalse)
+def _filterfalse(test: Any, items: Any) -> Iterator[Any]:
+    return (item for item in items if not (item if test is None else test(item)))
+
+
+@entry(FUNCTIONS, itertools.compress)
+def _compress(data: Any, selectors: Any) -> Iterator[Any]:
+    return (item for item, keep in zip(data, selectors) if keep)
+
+
+@entry(FUNCTIONS, itertools.zip_longest)
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+    pools = [_reusable(items) for items in iterables]
+    for i in range(max(len(pool) for pool in pools)):
+        yield tuple(pool[i] if i < len(pool) else fillvalue for pool in pools)
+
+
+@entry(FUNCTIONS, itertools.tee)
+def _tee(iterable: Any, n: int = 2) -> Any:
+    pool = _reusable(iterable)
+    return tuple(iter(pool) for _ in range(static(n)))
+
+
+@entry(FUNCTIONS, np.ndindex)
+def _ndindex(*shape: Any) -> Iterator[Any]:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return itertools.product(*[range(n) for n in sizes])
+
+
+@entry(FUNCTIONS, np.ndenumerate)
+def _ndenumerate(arr: Any) -> Iterator[Any]:
+    a = np.asarray(arr)
+    return ((index, a[index]) for index in np.ndindex(a.shape))
+
+
+@entry(FUNCTIONS, np.vectorize)
+def _vectorize(pyfunc: Any) -> Any:
+    return functools.partial(vectorized, pyfunc)
+
+
+def vectorized(function: Any, *args: Any) -> Any:
+    spread = np.broadcast_arrays(*args)
+    values = [function(*row) for row in zip(*[a.ravel() for a in spread])]
+    return np.array(values).reshape(spread[0].shape)

@@ -1,0 +1,133 @@
+"""What the syntax does by itself: checks, ranges, slices and comparisons of sequences."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend.prelude.tables import NOTHING
+from transpile.ops.registry import is_static
+
+# Checks that Python makes by itself
+
+
+def check_count(length: int, count: int) -> None:
+    if length != count:
+        raise ValueError(f"expected {count} values to unpack, got {length}")
+
+
+def check_at_least(length: int, count: int) -> None:
+    if length < count:
+        raise ValueError(f"not enough values to unpack (expected at least {count}, got {length})")
+
+
+def check_lengths(first: int, *others: int) -> None:
+    for other in others:
+        if other != first:
+            raise ValueError("zip() arguments have different lengths")
+
+
+def only_element(a: Any) -> Any:
+    if a.size != 1:
+        raise ValueError("only an array of size 1 can be used as a number or a truth value")
+    return a[(0,) * a.ndim] if is_static(a.ndim) else a.reshape(-1)[0]
+
+
+def negation(x: Any) -> bool:
+    return not x
+
+
+# Ranges and sequences
+
+
+def range_length(start: int, stop: int, step: int) -> int:
+    if step > 0:
+        return max(
+            stop - start if is_static(step) and step == 1 else (stop - start + step - 1) // step, 0
+        )
+    return max((start - stop - step - 1) // -step, 0)
+
+
+def _bounds(n: int, start: Any, stop: Any, step: Any) -> tuple[int, int, int]:
+    step = 1 if step is None else step
+    low, high = (0, n) if step > 0 else (-1, n - 1)
+    first, last = (low, high) if step > 0 else (high, low)
+    if start is not None:
+        first = max(start + n, low) if start < 0 else min(start, high)
+    if stop is not None:
+        last = max(stop + n, low) if stop < 0 else min(stop, high)
+    return first, last, step
+
+
+def range_item(start: int, stop: int, step: int, index: Any) -> Any:
+    n = range_length(start, stop, step)
+    if isinstance(index, slice):
+        first, last, stride = _bounds(n, index.start, index.stop, index.step)
+        return range(start + first * step, start + last * step, step * stride)
+    if not -n <= index < n:
+        raise IndexError("range object index out of range")
+    return start + step * (index + n if index < 0 else index)
+
+
+def list_slice(items: Any, start: Any, stop: Any, step: Any) -> list[Any]:
+    return [items[i] for i in range(*_bounds(len(items), start, stop, step))]
+
+
+def list_add(first: Any, second: Any) -> list[Any]:
+    return [*first, *second]
+
+
+def list_repeat(items: Any, count: int) -> list[Any]:
+    return [item for _ in range(count) for item in items]
+
+
+def pop_inside(items: Any, index: int) -> Any:
+    item = items[index]
+    for i in range(index % len(items), len(items) - 1):
+        items[i] = items[i + 1]
+    items.pop()
+    return item
+
+
+def contains(container: Any, wanted: Any) -> bool:
+    return any(item is wanted or item == wanted for item in container)
+
+
+def array_contains(a: Any, wanted: Any) -> bool:
+    return bool(np.any(a == wanted))
+
+
+def compare_sequences(compare: Any, a: Any, b: Any) -> bool:
+    if compare in (operator.eq, operator.ne):
+        equal = len(a) == len(b) and all(x == y for x, y in zip(a, b))
+        return equal if compare is operator.eq else not equal
+    for x, y in zip(a, b):
+        if x != y:
+            return compare(x, y)
+    return compare(len(a), len(b))
+
+
+def equal_dicts(a: Any, b: Any) -> bool:
+    return len(a) == len(b) and all(key in b and a[key] == b[key] for key in a)
+
+
+def by_index(sequence: Any) -> Iterator[Any]:
+    for i in range(len(sequence)):
+        yield sequence[i]
+
+
+def numbered(items: Any, count: int) -> Iterator[Any]:
+    for item in items:
+        yield count, item
+        count += 1
+
+
+def first_item(items: Any, default: Any) -> Any:
+    for item in items:
+        return item
+    if default is NOTHING:
+        raise StopIteration
+    return default

@@ -1,0 +1,21 @@
+"""Which definition stands for which function or method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+NOTHING = NotImplemented  # stands for an argument that is left out
+FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+LIST: dict[str, Callable[..., Any]] = {}
+DICT: dict[str, Callable[..., Any]] = {}
+ARRAY: dict[str, Callable[..., Any]] = {}
+RAGGED: dict[str, Callable[..., Any]] = {}
+
+
+def entry(table: dict[Any, Any], *keys: Any) -> Callable[[Any], Any]:
+    def register(definition: Any) -> Any:
+        table.update(dict.fromkeys(keys, definition))
+        return definition
+
+    return register

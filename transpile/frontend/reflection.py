@@ -1,0 +1,160 @@
+"""The builtins that look at the class and the attributes of a value, or copy it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend import (
+    calls,
+    columns,
+    containers,
+    dtypes,
+    objects,
+    opaque,
+    prelude,
+    static,
+)
+from transpile.frontend.intrinsics import INTRINSICS, intrinsic
+from transpile.frontend.machine import Machine
+from transpile.frontend.prelude import NOTHING
+from transpile.frontend.values import (
+    Cell,
+    Closure,
+    Fields,
+    Intrinsic,
+    Lazy,
+    Partial,
+    Record,
+    Ref,
+    Value,
+    is_array,
+    is_cell,
+    is_opaque,
+    is_unknown,
+)
+from transpile.ir import Var
+from transpile.ir.types import BOOL, OBJECT
+from transpile.ops import python
+
+
+@intrinsic(prelude.copied)
+def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
+    seen, x = {} if seen is None else seen, m.resolve(x)
+
+    def inner(part: Value) -> Value:
+        return _copied(m, part, deep, seen) if deep else part
+
+    if is_unknown(x) and not callable(objects.real_of(x)):
+        m.refuse("this object cannot be copied here.", "Copy it outside the function.")
+    if type(x) is tuple or type(x) is Record:
+        items = tuple(map(inner, containers.items(m, x)))
+        return items if type(x) is tuple else Record(x.cls, items)
+    key = x.cell if type(x) is Ref and not x.path else x
+    if type(x) is Ref and key not in seen:
+        seen[key] = dtypes.copy(m, x)
+    elif is_cell(x, "list") and key not in seen:
+        seen[key] = columns.map_items(m, x, inner)
+    elif type(x) is Cell and key not in seen:
+        held = containers.content(m, x)
+        seen[key] = m.cell(x.kind, Fields(held.keys, tuple(map(inner, held.values))), x.cls)
+    return seen[key] if type(x) in (Ref, Cell) else x
+
+
+@intrinsic(type)
+def _type(m: Machine, x: Value) -> Value:
+    return objects.class_of(m, x) or opaque.call(
+        m, python.CONSTANT_CALL, type, [opaque.reify(m, x)], OBJECT
+    )
+
+
+def _real_classes(m: Machine, classes: Value) -> Any:
+    if type(classes) is tuple:
+        return tuple(_real_classes(m, cls) for cls in classes)
+    if type(classes) is Var:
+        raise static.NotStatic
+    return objects.real_of(classes)
+
+
+@intrinsic(isinstance)
+def _isinstance(m: Machine, x: Value, classes: Value) -> Value:
+    cls = objects.class_of(m, x)
+    with contextlib.suppress(static.NotStatic):
+        real = _real_classes(m, classes)
+        if cls is not None:
+            return calls.fold(m, issubclass, [objects.real_of(cls), real])
+        if is_array(x) and not any(
+            issubclass(c, real) for c in (np.ndarray, np.float64, np.int64, float, int)
+        ):
+            return False
+    return opaque.call(m, python.CONSTANT_CALL, isinstance, opaque.reify(m, (x, classes)), BOOL)
+
+
+@intrinsic(issubclass)
+def _issubclass(m: Machine, cls: Value, classes: Value) -> Value:
+    with contextlib.suppress(static.NotStatic):
+        return calls.fold(m, issubclass, _real_classes(m, (cls, classes)))
+    return opaque.call(m, python.CONSTANT_CALL, issubclass, opaque.reify(m, (cls, classes)), BOOL)
+
+
+@intrinsic(callable)
+def _callable(m: Machine, x: Value) -> Value:
+    if is_opaque(x):
+        return opaque.call(m, python.CONSTANT_CALL, callable, [x], BOOL)
+    if is_cell(x, "object"):
+        return objects.has_member(m, x.cls, "__call__")
+    return (
+        type(x) in (Closure, Partial, Intrinsic)
+        or hasattr(x, "call")
+        or callable(objects.real_of(x))
+        or (type(x) is Lazy and x.kind == "method")
+    )
+
+
+@intrinsic(getattr)
+def _getattr(m: Machine, x: Value, name: Value, default: Value = NOTHING) -> Value:
+    if default is NOTHING:
+        return objects.get(m, x, static.static(m, name))
+    if is_opaque(x):
+        return opaque.operate(m, getattr, [x, name, default])
+    found = objects.find(m, x, static.static(m, name))
+    return default if found is objects.MISSING else found
+
+
+@intrinsic(hasattr)
+def _hasattr(m: Machine, x: Value, name: Value) -> Value:
+    name = static.static(m, name)
+    if is_opaque(x):
+        return opaque.operate(m, hasattr, [x, name], BOOL)
+    if (
+        is_array(x) or type(x) is tuple or type(x) is Cell and x.kind != "object"
+    ) and objects.class_of(m, x):
+        return hasattr(objects.class_of(m, x), name)
+    return objects.find(m, x, name) is not objects.MISSING
+
+
+@intrinsic(dataclasses.replace)
+def _replace(m: Machine, x: Value, /, **changes: Value) -> Value:
+    names = [
+        f.name
+        for f in calls.fold(m, dataclasses.fields, [objects.real_of(x.cls)], raw=True)
+        if f.init
+    ]
+    return calls.call(m, x.cls, [], {name: objects.get(m, x, name) for name in names} | changes)
+
+
+def _field_values(m: Machine, x: Value) -> dict[str, Value]:
+    fields = calls.fold(m, dataclasses.fields, [objects.real_of(objects.class_of(m, x))], raw=True)
+    values = {f.name: _copied(m, objects.get(m, x, f.name), True) for f in fields}
+    if any(is_cell(v, "object") for v in values.values()):
+        m.refuse("nested dataclasses cannot be converted here.", "Read the fields by name.")
+    return values
+
+
+INTRINSICS |= {
+    dataclasses.asdict: lambda m, x: containers.new_dict(m, _field_values(m, x)),
+    dataclasses.astuple: lambda m, x: tuple(_field_values(m, x).values()),
+}
