@@ -71,6 +71,7 @@ def test_it_runs_where_only_numpy_can_be_imported(tmp_path, run_python):
     assert_allclose(halved, [0, 2 / 4, 4 / 16, 1 / 2])
 
 
+@pytest.mark.slow
 def test_native_code_needs_only_numba(tmp_path, run_python):
     pytest.importorskip("numba")
     name = tp.export(tp.jit(smooth), tmp_path / "fast.py", X)
@@ -227,10 +228,10 @@ def test_the_latest_call_must_still_hold(exported):
 
 
 def test_names_that_the_module_also_uses(exported):
-    def f(check, check_array, unbroadcast, portable, type):
-        return np.sum(check * check_array * unbroadcast * portable * type)
+    def f(check, check_array, unbroadcast, portable, type, float):
+        return np.sum(check * check_array * unbroadcast * portable * type * float)
 
-    args = X, np.ones((2, 3)), 2.0, 3.0, 0.5
+    args = X, np.ones((2, 3)), 2.0, 3.0, 0.5, 1.0
     assert_allclose(exported(tp.grad(f), *args)(*args), [6, 6, 6])
 
 

@@ -131,6 +131,11 @@ def test_a_doctest():
     assert tuple(doctest.DocTestRunner().run(test)) == (0, 5)
 
 
+def test_the_command_line(run_python):
+    code = "import transpile as tp\ndef f(x):\n    return x**3\nprint(tp.grad(f)(2.0))"
+    assert run_python("-B", "-c", code, "an argument").stdout == "12.0\n"
+
+
 def test_no_source():
     with pytest.raises(tp.TranspileError, match="not available.*\n(.*\n)*.*file or a notebook"):
         tp.grad(eval("lambda x: x * x"))(1.0)

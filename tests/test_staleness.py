@@ -101,7 +101,7 @@ def test_globals(slope, write_module):
 
 
 def test_cells(slope):
-    k, h = 2.0, np.add.reduce
+    k, h = 2.0, np.sum
 
     def f(x):
         return h(k * x * x)
@@ -110,7 +110,7 @@ def test_cells(slope):
         nonlocal k, h
         k, h = new_k, new_h
 
-    edits = [(3.0, h), (3, np.multiply.reduce), (3, lambda x: x[0]), (3, lambda x: x[1])]
+    edits = [(3.0, h), (3, np.prod), (3, lambda x: x[0]), (3, lambda x: x[1])]
     changes(slope, f, *(functools.partial(rebind, *edit) for edit in edits))
 
 

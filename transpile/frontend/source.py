@@ -5,8 +5,10 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -44,16 +46,34 @@ class File:
 _file = lru_cache(maxsize=128)(File)
 
 
+def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
+    """Whatever may be the text that the code was compiled from, the likeliest first."""
+    name = code.co_filename
+    yield "".join(linecache.getlines(name, namespace))
+    if len(linecache.cache.get(name, ())) > 1 and linecache.cache[name][1]:
+        del linecache.cache[name]  # it may be older than the function
+        yield "".join(linecache.getlines(name, namespace))
+    loader: Any = namespace.get("__loader__")
+    if not name.startswith("<"):  # linecache splits a loader's text at form feeds too
+        with contextlib.suppress(AttributeError, ImportError, KeyError, OSError, ValueError):
+            yield loader.get_source(namespace["__name__"]) or ""
+    elif hasattr(linecache, "_getlines_from_code"):  # the prompt, since Python 3.13
+        yield "".join(linecache._getlines_from_code(code))
+    if name == "<string>" and sys.argv[:1] == ["-c"]:
+        yield sys.orig_argv[-len(sys.argv)]
+    elif name.startswith("<timed") and (ipython := sys.modules.get("IPython")):
+        for cell in reversed(ipython.get_ipython().history_manager.input_hist_raw):
+            if cell.lstrip().startswith("%%time"):
+                yield ipython.get_ipython().transform_cell(cell.lstrip().partition("\n")[2])
+
+
 def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File, Any]:
     """The file and the gast node of a function. The user's is checked against its bytecode."""
     name, found_text = code.co_filename, False
-    for again in (False, True):
-        if again and len(linecache.cache.get(name, ())) > 1 and linecache.cache[name][1]:
-            del linecache.cache[name]  # it may be older than the function
-        lines = linecache.getlines(name, namespace)
-        found_text = found_text or bool(lines)
+    for text in filter(None, _texts(code, namespace)):
+        found_text = not name.startswith("<")
         try:
-            file = _file(name, "".join(lines).removeprefix("\ufeff"))
+            file = _file(name, text.removeprefix("\ufeff"))
         except (SyntaxError, ValueError):
             continue
         for top, node in _candidates(file, code):

@@ -37,6 +37,7 @@ class Wrapper:
         self.hidden: list[int] = meta["parameters"]
         self.speller = Speller(bundle)
         self.constants: list[str] = []
+        self.aliases: dict[str, str] = {}
         self.roots: dict[int, str] = {}  # steps that have a name in the exported module
         self.scope = {**paths.HELPERS, "self": g, "args": owner}
         self.parameters = list(self._parameters())
@@ -93,8 +94,15 @@ class Wrapper:
             if isinstance(node, ast.Name) and node.id in paths.HELPERS:
                 node.id = self.bundle.copy(paths.__name__, node.id)
             elif isinstance(node, ast.Name):
-                node.id = known.get(node.id, node.id)
+                node.id = known.get(node.id) or self._global(node.id)
         return ast.unparse(tree)
+
+    def _global(self, name: str) -> str:
+        """A global's name, or another for it if a parameter hides that one."""
+        if name not in self.aliases and any(p.name == name for p in self.parameters):
+            self.aliases[name] = self.bundle.fresh(f"{name}_")
+            self.constants.append(f"{self.aliases[name]} = {name}\n")
+        return self.aliases.get(name, name)
 
     def _name(self, step: int) -> str:
         parent, kind, key = self.steps[step]
@@ -123,7 +131,8 @@ class Wrapper:
         with self._writing(f"`{name}`"):
             text = self.speller.spell(value)
         if re.fullmatch(r"[\w.]+", text) and not isinstance(value, int | float):
-            return text
+            first, dot, rest = text.partition(".")
+            return self._global(first) + dot + rest
         name = self.bundle.fresh(name.upper())
         self.constants.append(f"{name} = {text}\n")
         return name
@@ -139,12 +148,12 @@ class Wrapper:
         for step in frozen:
             if (module := self._module_of(step)) is not None:
                 with self._writing("the globals of its module"):
-                    self.roots[step] = f"vars({self.speller.module(module)})"
+                    self.roots[step] = f"{self._global('vars')}({self.speller.module(module)})"
             elif callable(self._real(step)):
                 self.roots[step] = self._constant(self._name(step), self._real(step))
         for step in range(len(self.steps)):  # imported code may change its module's globals
             if self._live(step) is None and self._module_of(step) in self.speller.modules:
-                self.roots[step] = f"vars({self.speller.module(self._module_of(step) or '')})"
+                self.roots[step] = f"{self._global('vars')}({self.speller.module(self._module_of(step) or '')})"
         for step in frozen:
             if self._live(step) is None:
                 self.roots[step] = self._constant(self._name(step), self._real(step))
@@ -195,16 +204,16 @@ class Wrapper:
             if step in self.roots:
                 yield f"{name} = {self.bundle.support('as_ragged')}({name!r}, {name})"
                 return
-            own = self.bundle.support("Ragged")
-            yield f"{check}({f'isinstance({name}, {own})'!r}, isinstance({name}, {own}), 'True')"
+            test = f"{self._global('isinstance')}({name}, {self.bundle.support('Ragged')})"
+            yield f"{check}({test!r}, {test}, 'True')"
             return
         source = name if test == "value" else self._fill(paths.guard_source(guard), live)
         subject = f"{SUBJECTS[test]} {name}" if test in SUBJECTS else source
         yield f"{check}({subject!r}, {source}, {portable(expected[1] if test == 'value' else expected)!r})"
         if test == "type" and step in self.roots and expected in (float, int, complex):
-            yield f"{name} = {expected.__name__}({name})"
+            yield f"{name} = {self._global(expected.__name__)}({name})"
         elif test == "type" and step in self.roots and expected in (np.float64, np.int64, np.complex128):
-            yield f"{name} = {self.bundle.imported('numpy')}.{expected.__name__}({name})"
+            yield f"{name} = {self._global(self.bundle.imported('numpy'))}.{expected.__name__}({name})"
 
     def _default(self, parameter: inspect.Parameter) -> inspect.Parameter:
         value = parameter.default
