@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from transpile.ir import ListOf, Node, Operand, Var, array_type, type_of
-from transpile.ops.elementwise import ADD, MULTIPLY, NEGATIVE, SUBTRACT
+from transpile.ops.elementwise import ADD, CAST, MULTIPLY, NEGATIVE, SUBTRACT
 from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import ADD_LISTS, LIST_ADD
 from transpile.ops.products import MATMUL
@@ -26,7 +26,7 @@ def started(b: Batcher, initial: Operand, v: Var, inner: Node | None = None) -> 
     """An accumulator. That of an inner map has a row for each example of the outer one."""
     if inner is None:
         kind: Any = v.type
-        initial = initial if type(initial) is Var else b.cast(initial, kind.dtype)
+        initial = initial if type(initial) is Var else b.emit(CAST, initial, kind.dtype)
         return Batched(initial, Form.SUM, None, kind)
     value: Batched = b.compact(b.like(b.get(initial), v)) if v in b.plan.mapped else b.get(initial)
     if form_of(value) not in (Form.SUM, Form.DENSE, Form.LISTS):
