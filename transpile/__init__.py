@@ -1,6 +1,6 @@
 """Readable derivative and batched source code for plain NumPy functions."""
 
-from transpile import tree
+from transpile import nn, tree
 from transpile.api.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from transpile.api.derivatives import grad, hvp, jvp, value_and_grad, vjp
 from transpile.api.inspection import explain, export, source
@@ -13,6 +13,7 @@ from transpile.cache.store import cache_info, clear_cache
 from transpile.errors import ShapeError, TranspileError
 from transpile.library.checking import check_grads
 from transpile.library.masking import mask
+from transpile.library.odeint import odeint
 from transpile.library.scanning import scan
 from transpile.library.specs import parse_spec
 
@@ -37,6 +38,8 @@ __all__ = [
     "jit",
     "jvp",
     "mask",
+    "nn",
+    "odeint",
     "parse_spec",
     "ragged",
     "scan",

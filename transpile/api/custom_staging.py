@@ -10,12 +10,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.api.custom import checked_positions
 from transpile.api.differentiation import matching
-from transpile.api.staging import as_data, is_data, like, varies
-from transpile.frontend import arrays, calls, columns, containers, control, objects, opaque, static, trees
+from transpile.api.staging import as_data, like, varies
+from transpile.frontend import (
+    arrays,
+    calls,
+    columns,
+    containers,
+    control,
+    objects,
+    opaque,
+    static,
+    trees,
+)
 from transpile.frontend.machine import Machine, Thrown
 from transpile.frontend.merge import Side
 from transpile.frontend.values import (
@@ -25,6 +35,7 @@ from transpile.frontend.values import (
     Compound,
     External,
     Fields,
+    Intrinsic,
     Partial,
     Record,
     Ref,
@@ -35,11 +46,12 @@ from transpile.frontend.values import (
     is_constant,
     is_opaque,
 )
-from transpile.ir import Array, Block, Operand, Var, array_type, type_of
+from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, type_of
 from transpile.ir.control import CHECKPOINT, CUSTOM_JVP, CUSTOM_VJP, STOP_GRADIENT
-from transpile.ir.nodes import rename
-from transpile.ir.types import OBJECT
+from transpile.ir.nodes import clone
 from transpile.ops import python
+from transpile.ops.lists import LIST_GET, NEW_LIST
+from transpile.ops.shapes import DIM
 from transpile.optimize import simplify
 from transpile.transforms import linear
 
@@ -122,6 +134,73 @@ def _checkpoint(m: Machine, call: Callable[[], Value]) -> Value:
     block, results, finish = control.export(m, side, start)
     m.node(CHECKPOINT, (), results, blocks=[block])
     return finish()
+
+
+def _apart(m: Machine, run: Callable[[], Value], who: str, sources: dict[Cell, Cell]) -> Side:
+    """A path that may run any number of times, so that the heap cannot follow what it changes.
+
+    `sources` has the caller's array behind each stand-in.
+    """
+    start = m.moment()
+    side = control.explore(m, run)
+    for cell in side.changes:
+        if cell.born >= start and cell not in sources:
+            continue
+        if cell.kind == "variable" and cell.step is not None:
+            m.retry(("live", m.inputs.route(cell.step), cell.cls[2]))
+        elif cell.kind in ("list", "dict", "object") or cell.step is not None:
+            m.retry(("escape", cell.site))
+        name = sources.get(cell, cell).name
+        m.refuse(
+            f"{who} writes to {f'`{name}`' if name else 'a value'}, which belongs to its caller.",
+            "Work on a copy, and return what is new.",
+            final=True,
+        )
+    return side
+
+
+@dataclass(frozen=True, eq=False)
+class Opened(Compound):
+    """A function as a block. What it closes over is passed to it, with lists item by item."""
+
+    STATIC = 2
+    block: Block
+    lengths: tuple[int | None, ...]
+
+    def call(self, m: Machine, args: Sequence[Value], kwargs: Keywords) -> Value:
+        items = (arrays.read(m, x) for x in args[0])
+        captured = [
+            columns.convert(m, next(items), v.type)
+            if length is None
+            else m.emit(NEW_LIST, [columns.convert(m, next(items), v.type.item) for _ in range(length)], v.type.item)
+            for v, length in zip(self.block.params, self.lengths, strict=False)
+        ]
+        params = self.block.params[len(captured) :]
+        given = [columns.convert(m, arrays.read(m, x), v.type) for x, v in zip(args[1:], params, strict=True)]
+        return arrays.wrap(m, m.splice(self.block, *captured, *given)[0], arrays.DENSE)
+
+
+def open_closure(m: Machine, function: Value, args: tuple[Value, ...]) -> Value:
+    if "derivative" not in m.transforms:
+        return Intrinsic(lambda m, captured, *given: calls.call(m, function, given)), ()
+    params = tuple(Var(arrays.type_of(x)) for x in args)
+
+    def run() -> Value:
+        return arrays.read(m, calls.call(m, function, [arrays.wrap(m, v, arrays.DENSE) for v in params]))
+
+    side = _apart(m, run, "a function that the backward pass calls again", {})
+    if not side.reached:
+        m.splice(Block(params, tuple(side.nodes), ()), *(arrays.read(m, x) for x in args))
+        raise Thrown(m.origin)
+    block = simplify(Block(params, tuple(side.nodes), (side.value,)))
+    free = [v for v in block.free if varies(v) and not v.fixed]
+    lengths = [static.static(m, m.emit(DIM, v, 0)) if isinstance(v.type, ListOf) else None for v in free]
+    captured = [
+        arrays.wrap(m, x)
+        for v, length in zip(free, lengths, strict=True)
+        for x in ([v] if length is None else [m.emit(LIST_GET, v, k) for k in range(length)])
+    ]
+    return Opened(clone(block.replace(params=(*free, *params)), {}), tuple(lengths)), tuple(captured)
 
 
 class _Layout:
@@ -251,25 +330,8 @@ class _Call:
         return [x.twin() if type(x) is Var else Var(type_of(x)) for x in self.operands]
 
     def trace(self, run: Callable[[], Value], levels: int = 1) -> Side:
-        """Only one of the function and its rule will run, so neither may change what is outside."""
-        m = self.m
-        with _fewer_levels(m, levels):
-            side = control.explore(m, run)
-        for cell in side.changes:
-            if cell.born >= self.start and not (cell in self.sources and cell in m.written):
-                continue
-            if cell.kind == "variable" and cell.step is not None:
-                m.retry(("live", m.inputs.route(cell.step), cell.cls[2]))
-            elif cell.kind in ("list", "dict", "object") or cell.step is not None:
-                m.retry(("escape", cell.site))
-            name = self.sources.get(cell, cell).name
-            m.refuse(
-                f"{self.name} has a custom rule, and it or the rule writes to "
-                f"{f'`{name}`' if name else 'a value'}, which belongs to its caller.",
-                "Work on a copy, and return what is new.",
-                final=True,
-            )
-        return side
+        with _fewer_levels(self.m, levels):
+            return _apart(self.m, run, f"{self.name} or its custom rule", self.sources)
 
     def resume(self, side: Side, run: Callable[[Value], Value]) -> Side:
         """The side, and then `run` on its value."""
