@@ -20,6 +20,8 @@ T = TypeVar("T")
 class built_in:
     """A function that transformed code replaces by its namesake in `custom_staging`."""
 
+    __built_in__ = True
+
     def __init__(self, plain: Function) -> None:
         self.plain = plain
 
