@@ -77,6 +77,8 @@ def last_writes(shape: tuple[int, ...], index: Any) -> Any:
 
 def matmul_left(g: Any, a: Any, b: Any) -> Any:
     """The cotangent of `a` in `a @ b`, for any ranks."""
+    if b.ndim == 2:
+        return g @ b.T
     if b.ndim == 1:
         return np.expand_dims(g, -1) * b
     g = np.expand_dims(g, -2) if a.ndim == 1 else g
@@ -85,6 +87,8 @@ def matmul_left(g: Any, a: Any, b: Any) -> Any:
 
 def matmul_right(g: Any, a: Any, b: Any) -> Any:
     """The cotangent of `b` in `a @ b`, for any ranks."""
+    if a.ndim == 2:
+        return a.T @ g
     if b.ndim == 1:
         return unbroadcast(np.expand_dims(g, -1) * a, b.shape)
     if a.ndim == 1:

@@ -44,6 +44,7 @@ TESTS = {
     "dtype": "{0}.dtype",
     "rank": "{0}.ndim",
     "size": "{0}.shape[{key!r}]",
+    "size one": "{0}.shape[{key!r}] == 1",
     "layout": "layout({0})",
     "code": "{0}.__code__",
     "length": "len({0})",
@@ -89,7 +90,9 @@ def leaf_kind(x: Any) -> Any:
     if cls is np.ndarray:
         return (x.dtype, x.ndim) if x.dtype.kind in "biufcV" and x.ndim else None
     if cls is tuple or cls is dict or cls is list:
-        parts = [item_kind(x)] if cls is list else [*map(leaf_kind, x.values() if cls is dict else x)]
+        parts = (
+            [item_kind(x)] if cls is list else [*map(leaf_kind, x.values() if cls is dict else x)]
+        )
         keys = tuple(x) if cls is dict else ()
         return None if not parts or any(p is None for p in parts) else (cls, keys, *parts)
     return cls if cls in (float, int, complex, bool) or isinstance(x, np.number) else None
@@ -102,7 +105,9 @@ def item_kind(items: Any) -> Any:
     classes = set(map(type, items))
     if len(classes) != 1:
         return None
-    kinds = {leaf_kind(x) for x in (items if classes & {np.ndarray, tuple, dict, list} else items[:1])}
+    kinds = {
+        leaf_kind(x) for x in (items if classes & {np.ndarray, tuple, dict, list} else items[:1])
+    }
     return kinds.pop() if len(kinds) == 1 else None
 
 
@@ -146,7 +151,10 @@ def describe(observed: Any) -> str:
     if isinstance(observed, ModuleType):
         return f"module {observed.__name__}"
     if isinstance(observed, type):
-        shape = getattr(observed, "_fields", None), tuple(getattr(observed, "__dataclass_fields__", ()))
+        shape = (
+            getattr(observed, "_fields", None),
+            tuple(getattr(observed, "__dataclass_fields__", ())),
+        )
         return f"{[f'{c.__module__}.{c.__qualname__}' for c in observed.__mro__]} {shape}"
     if isinstance(observed, str | bytes):
         return repr(observed)

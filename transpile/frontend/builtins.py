@@ -104,6 +104,7 @@ INTRINSICS |= {
     contextlib.nullcontext: lambda m: Lazy("errstate", ()),
     np.errstate: lambda m, **modes: Lazy("errstate", tuple(static.static(m, tuple(modes.items())))),
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),
+    registry.is_one: static.is_one,
     registry.is_static: lambda m, x: is_constant(m.resolve(x)),
     registry.unsupported: lambda m, reason, remedy="": m.refuse(reason, remedy or "Do without it."),
     prelude.refill: lambda m, xs, new: containers.resize(m, xs, m.get(new)),

@@ -144,6 +144,8 @@ def library_method(m: Machine, owner: Value, name: str) -> Value:
         return None
     libraries.load_rules(cls)
     for base in cls.__mro__:
+        if (base, name) in registry.OBJECT_ATTRIBUTES:
+            return calls.call(m, registry.OBJECT_ATTRIBUTES[base, name], [owner])
         if (base, name) in registry.OBJECT_METHODS:
             return Partial(
                 Intrinsic(library_calls.defined_method),

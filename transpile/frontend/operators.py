@@ -29,6 +29,7 @@ from transpile.ir import Opaque, Var
 from transpile.ir.types import BOOL, OBJECT
 from transpile.ops import python
 from transpile.ops.elementwise import OPERATORS, TO_PYTHON
+from transpile.ops.products import times_unknown, unknown_times
 from transpile.ops.registry import OPS
 
 # By the name that each has in the module `operator`.
@@ -58,6 +59,10 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         if texts or not (_varies(m, a) or _varies(m, b)):
             kind = OBJECT if not texts else BOOL if name in REFLECTED else Opaque(str)
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
+        if name == "matmul":
+            return calls.call(
+                m, *((unknown_times, [a, b]) if _is_unknown(a) else (times_unknown, [a, b]))
+            )
     elif name == "add" and _is_sequence(a) and _is_sequence(b):
         if (type(a) is Cell) != (type(b) is Cell):
             m.throw(TypeError("can only concatenate a list to a list, or a tuple to a tuple"))

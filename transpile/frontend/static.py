@@ -21,8 +21,9 @@ from transpile.frontend.values import (
 from transpile.ir import ListOf, Node, Var
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import map_variables
-from transpile.ir.sizes import atom_of
+from transpile.ir.sizes import atom_of, members
 from transpile.ops.lists import LIST_GET
+from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO, DIM
 from transpile.ops.sizes import materialize
 
@@ -89,6 +90,28 @@ def _size(m: Machine, node: Node) -> int:
         return m.inputs.observe(step, "length")
     if step is not None:
         return m.inputs.observe(step, "size", axis)
+    size = _symbolic(m, node)
+    atom = atom_of(size, "dim")
+    if size is None or (atom and atom.args[0] is whole):
+        raise NotStatic
+    return evaluate(m, materialize(m, size))
+
+
+def is_one(m: Machine, size: Value) -> Value:
+    """`size == 1`, decided now if the sizes of the inputs tell."""
+    node = m.definers.get(size) if type(size) is Var and m.inputs else None
+    found = _symbolic(m, node) if node is not None and node.op is DIM else None
+    if isinstance(found, int):
+        return found == 1
+    atoms = [] if found is None else [atom_of(part, "dim") for part in members(found)]
+    steps = [atom and m.inputs.step_of.get(atom.args[0]) for atom in atoms]
+    if not atoms or None in steps or any(isinstance(a.args[0].type, ListOf) for a in atoms):
+        return arrays.apply(m, OPS[np.equal], size, 1)
+    return all(m.inputs.observe(step, "size one", a.args[1]) for step, a in zip(steps, atoms))
+
+
+def _symbolic(m: Machine, node: Node) -> Any:
+    whole, axis = node.args
     facts = Facts()
     bindings = {binding.result: binding for binding in m.bindings}
 
@@ -100,11 +123,7 @@ def _size(m: Machine, node: Node) -> int:
 
     for earlier in [n for nodes in (*m.open, m.nodes) for n in nodes]:
         learn(earlier)
-    size = (facts.shape(whole) or {axis: None})[axis]
-    atom = atom_of(size, "dim")
-    if size is None or (atom and atom.args[0] is whole):
-        raise NotStatic
-    return evaluate(m, materialize(m, size))
+    return (facts.shape(whole) or {axis: None})[axis]
 
 
 def length(m: Machine, content: Columns) -> int:

@@ -18,7 +18,7 @@ from transpile.ir.nodes import clone, type_of
 from transpile.ir.types import INT, can_vary
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import ADD, DTYPE, MULTIPLY
-from transpile.ops.indexing import ADD_AT, GETITEM
+from transpile.ops.indexing import ADD_AT, GETITEM, inverse_index
 from transpile.ops.lists import ADD_LISTS, LIST_ADD, LIST_GET
 from transpile.ops.shapes import BARRIER, COPY, DIM, SHAPE, UNBROADCAST
 from transpile.optimize.algebra import sum_to
@@ -166,6 +166,9 @@ class _Reverse(Builder):
         )
         g = given[0] if len(given) == 1 else tuple(given)
         moving = [k for k, a in enumerate(node.args) if not self.active.isdisjoint(variables(a))]
+        if op is GETITEM and (back := inverse_index(node.args[1])) is not None:
+            self.accumulate(cotangents, node.args[0], self.emit(GETITEM, g, back))
+            return [node]
         if op in (GETITEM, LIST_GET):
             whole = node.args[0]
             total = self.emit(
