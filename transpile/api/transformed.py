@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import importlib
 import inspect
+import operator
+import pickle
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -58,6 +62,8 @@ class Transformed:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         variant = self._latest
         if variant is None or (inputs := variant.match(self, args, kwargs)) is None:
+            if "dask.array" in sys.modules and _is_lazy(self, args, kwargs):
+                return importlib.import_module("transpile.api.blocks").run(self, args, kwargs)
             variant, inputs = dispatch.find(self, args, kwargs)
             self._latest = variant
         try:
@@ -79,16 +85,41 @@ class Transformed:
         return f"{self._transform.suffix}({name})"
 
     def __reduce__(self) -> Any:
-        with contextlib.suppress(AttributeError, KeyError):  # used as a decorator, it took the name
-            if functools.reduce(getattr, self.__qualname__.split("."), sys.modules[self.__module__]) is self:  # type: ignore[comparison-overlap]
-                return self.__qualname__
+        inner = self.__wrapped__
+        while isinstance(inner, Transformed):
+            inner = inner.__wrapped__
+        # A worker may have neither the function's file nor its source.
+        travels = isinstance(inner, types.FunctionType) and "cloudpickle" in sys.modules
+        if travels:
+            with contextlib.suppress(TypeError, pickle.PicklingError):
+                return importlib.import_module("transpile.api.shipping").by_value(self)
+        if self._has_taken_the_name():
+            return self.__qualname__
         return type(self), (self._transform, self.__wrapped__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Transformed:
+        inner = copy.deepcopy(self.__wrapped__, memo)
+        return self if inner is self.__wrapped__ else type(self)(self._transform, inner)
+
+    def _has_taken_the_name(self) -> bool:
+        """Whether it is found where the plain function was defined, as after a decorator."""
+        try:
+            return operator.attrgetter(self.__qualname__)(sys.modules[self.__module__]) is self
+        except (AttributeError, KeyError):
+            return False
 
     def __stage__(self, inputs: Any, step: int) -> Value:
         from transpile.api.staging import Staged
 
         inputs.observe(inputs.step(step, "attribute", "_transform"), "value")
         return Staged(self._transform, inputs.child(step, "attribute", "__wrapped__"))
+
+
+def _is_lazy(g: Transformed, args: Any, kwargs: Any) -> bool:
+    """Whether the call has Dask arrays, for which there is never a variant."""
+    if any(variant.match(g, args, kwargs) is not None for variant in tuple(g._variants)):
+        return False
+    return bool(importlib.import_module("transpile.api.blocks").applies(g, args, kwargs))
 
 
 def decorator(public: Any) -> Any:

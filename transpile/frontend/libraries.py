@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from transpile.frontend.devices import is_device_array
 from transpile.ops import registry
 from transpile.ops.python import Named
 
@@ -73,7 +74,7 @@ def is_known(real: Any) -> bool:
 
 
 def is_array(real: Any) -> bool:
-    return type(real) in (np.ndarray, np.memmap)
+    return type(real) in (np.ndarray, np.memmap) or is_device_array(real)
 
 
 def is_plain_object(real: Any) -> bool:

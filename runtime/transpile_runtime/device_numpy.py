@@ -1,0 +1,243 @@
+"""NumPy's functions on CuPy arrays, which generated code calls as `xp`.
+
+CuPy's own functions mostly refuse numbers where they expect an array, and 0-d arrays where they
+expect a count. These convert both, and supply the few functions that CuPy lacks.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import importlib
+import inspect
+import math
+import types
+from typing import Any
+
+import cupy as cp
+import numpy as np
+
+# The parameters of CuPy's functions, by what they take. A first one that is no count is an array.
+COUNTS = frozenset(
+    "axis axes axis1 axis2 decimals k kth M minlength N n newshape num offset pad_width reps shape "
+    "shift start step stop window_shape".split()
+)
+ARRAYS = frozenset("b v xp fp weights a2".split())
+SEQUENCES = frozenset(["tup", "arrays"])
+_TOLERANT = frozenset("iscomplexobj isrealobj isscalar ndim result_type shape can_cast".split())
+_ATOMIC = frozenset(map(np.dtype, "float16 float32 float64 int32 uint32 uint64".split()))
+
+
+def counterpart(dotted: str) -> Any:
+    """CuPy's version of `numpy.a.b` or `scipy.a.b`, or `None`."""
+    top, *rest = dotted.split(".")
+    found: Any = cp
+    if top == "scipy":
+        try:
+            found = importlib.import_module(".".join(["cupyx.scipy", *rest[:1]]))
+        except ImportError:
+            return None
+        rest = rest[1:]
+    for part in rest:
+        found = getattr(found, part, None)
+    return found
+
+
+def parameters(function: Any, count: int) -> list[str]:
+    """The names of a function's first parameters."""
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return [""] * count
+    names = [p.name for p in found if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = "*" if builtins.any(p.kind is p.VAR_POSITIONAL for p in found) else ""
+    return [*names, *[rest] * count][:count]
+
+
+def _has_device_arrays(x: Any) -> bool:
+    nested = isinstance(x, list | tuple)
+    return builtins.any(map(_has_device_arrays, x)) if nested else isinstance(x, cp.ndarray)
+
+
+def _count(x: Any) -> Any:
+    if isinstance(x, list | tuple):
+        return type(x)(map(_count, x))
+    return x.tolist() if isinstance(x, cp.ndarray | np.generic) else x
+
+
+def _converted(name: str, x: Any, first: bool) -> Any:
+    if name in COUNTS:
+        return _count(x)
+    if name in SEQUENCES:
+        return [asarray(item) for item in x]
+    lift = first or name in ARRAYS or name == "*"
+    numeric = isinstance(x, list | tuple | range | int | float | complex | np.generic)
+    return asarray(x) if isinstance(x, np.ndarray) or (lift and numeric) else x
+
+
+def _lenient(function: Any) -> Any:
+    names = functools.cache(functools.partial(parameters, function))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        pairs = enumerate(zip(names(len(args)), args))
+        return function(
+            *(_converted(name, x, k == 0) for k, (name, x) in pairs),
+            **{name: _converted(name, x, False) for name, x in kwargs.items()},
+        )
+
+    return call
+
+
+class _Ufunc:
+    def __init__(self, name: str, ufunc: Any) -> None:
+        self.name, self.ufunc = name, ufunc
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arrays = (asarray(x) if isinstance(x, list | tuple | np.ndarray) else x for x in args)
+        return self.ufunc(*arrays, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return _lenient(getattr(self.ufunc, name))
+
+    def reduce(self, a: Any, axis: Any = 0, **kwargs: Any) -> Any:
+        methods = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+        methods |= {"logical_or": "any", "logical_and": "all"}
+        if self.name not in methods:
+            return self.ufunc.reduce(asarray(a), axis, **kwargs)
+        return getattr(asarray(a), methods[self.name])(axis=axis, **kwargs)
+
+    def reduceat(self, a: Any, starts: Any, axis: int = 0) -> Any:
+        """For rising starts.
+
+        CuPy has this only for `add`, as differences of a running sum, by which one large or NaN
+        element spoils the segments after it. Here each pass doubles the reach of every element.
+        """
+        done = cp.moveaxis(a, axis, 0).astype(self.reduce(cp.ones(1, a.dtype)).dtype)
+        places = cp.arange(len(done))
+        segment = cp.searchsorted(starts, places, side="right")
+        longest = int((places - starts[segment - 1]).max()) + 1 if len(starts) else 0
+        reach = 1
+        while reach < longest:
+            same = (segment[reach:] == segment[:-reach]).reshape(-1, *[1] * (done.ndim - 1))
+            done[:-reach] = cp.where(same, self.ufunc(done[:-reach], done[reach:]), done[:-reach])
+            reach *= 2
+        return cp.moveaxis(done[starts], 0, axis)
+
+    def at(self, a: Any, index: Any, values: Any) -> None:
+        """CuPy has this for the dtypes that the device can update atomically."""
+        values = asarray(values)
+        if a.dtype in _ATOMIC or self.name != "add":
+            self.ufunc.at(a, index, values)
+        elif a.dtype.kind == "c":
+            total = cp.zeros((2, *a.shape), a.real.dtype)
+            self.ufunc.at(total[0], index, values.real)
+            self.ufunc.at(total[1], index, values.imag)
+            a += total[0] + 1j * total[1]
+        else:
+            whole = a.dtype.kind in "biu"
+            total = cp.zeros(a.shape, np.uint64 if whole else np.float32)
+            self.ufunc.at(total, index, values.astype(np.int64).astype(np.uint64) if whole else values)
+            a += total.astype(a.dtype)
+
+
+class _Namespace:
+    def __init__(self, dotted: str) -> None:
+        self._dotted = dotted
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = _adapted(f"{self._dotted}.{name}")
+        return found
+
+
+def _adapted(dotted: str) -> Any:
+    name = dotted.rpartition(".")[2]
+    found = SUPPLIED.get(dotted) or counterpart(dotted)
+    if found is None:
+        raise AttributeError(f"CuPy has no {dotted}")
+    if isinstance(found, types.ModuleType):
+        return _Namespace(dotted)
+    if isinstance(found, cp.ufunc):
+        return _Ufunc(name, found)
+    as_it_is = dotted in SUPPLIED or name in _TOLERANT or found is getattr(np, name, None)
+    return found if as_it_is or isinstance(found, type) or not callable(found) else _lenient(found)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    globals()[name] = _Namespace(name) if name == "scipy" else _adapted(f"numpy.{name}")
+    return globals()[name]
+
+
+def array(x: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    """Numbers and device arrays may be mixed in nested lists."""
+    if isinstance(x, list | tuple) and _has_device_arrays(x):
+        x = cp.stack([asarray(item) for item in x])
+    return cp.array(x, dtype, **kwargs)
+
+
+def asarray(x: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    return array(x, dtype) if isinstance(x, list | tuple) else cp.asarray(x, dtype, **kwargs)
+
+
+class _Objects(np.ndarray):
+    """An array of Python objects. It is on the host, and is indexed from the device."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return super().__getitem__(index.get() if isinstance(index, cp.ndarray) else index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index.get() if isinstance(index, cp.ndarray) else index, value)
+
+
+def _maker(name: str) -> Any:
+    def make(shape: Any, dtype: Any = float, **kwargs: Any) -> Any:
+        if np.dtype(dtype).hasobject:
+            return getattr(np, name)(_count(shape), dtype).view(_Objects)
+        return getattr(cp, name)(_count(shape), dtype, **kwargs)
+
+    return make
+
+
+def _fromiter(items: Any, dtype: Any, count: int = -1) -> Any:
+    if np.dtype(dtype).hasobject:
+        return np.fromiter(items, dtype, count).view(_Objects)
+    return array(list(items)[: None if count < 0 else count], dtype)
+
+
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    """Before version 14, CuPy takes no counts from the device."""
+    a, repeats = asarray(a), repeats if isinstance(repeats, int) else asarray(repeats)
+    if isinstance(repeats, int) or repeats.size == 1:
+        return cp.repeat(a, repeats if isinstance(repeats, int) else int(repeats.sum()), axis)
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    if repeats.shape != (a.shape[axis],) or (repeats < 0).any():
+        raise ValueError("repeat needs one count that is not negative for each element")
+    ends = cp.cumsum(repeats)
+    return a.take(cp.searchsorted(ends, cp.arange(int(repeats.sum())), side="right"), axis)
+
+
+def _split(a: Any, sections: Any, axis: int = 0) -> Any:
+    return cp.split(a, _count(sections), axis)
+
+
+def _polygamma(n: Any, x: Any) -> Any:
+    return counterpart("scipy.special.polygamma")(asarray(n), asarray(x))
+
+
+SUPPLIED: dict[str, Any] = {
+    "numpy.array": array,
+    "numpy.asarray": asarray,
+    "numpy.asanyarray": asarray,
+    "numpy.empty": _maker("empty"),
+    "numpy.zeros": _maker("zeros"),
+    "numpy.errstate": lambda **modes: contextlib.nullcontext(),  # a device raises no such errors
+    "numpy.fromiter": _fromiter,
+    "numpy.linalg.svdvals": lambda a: cp.linalg.svd(a, compute_uv=False),
+    "numpy.memmap": np.memmap,
+    "numpy.repeat": _repeat,
+    "numpy.size": lambda a, axis=None: math.prod(cp.shape(a)) if axis is None else a.shape[axis],
+    "numpy.split": _split,
+    "scipy.special.polygamma": _polygamma,
+}

@@ -1,0 +1,86 @@
+"""A generated module that computes with CuPy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from transpile.backend.gpu import placement
+from transpile.backend.module import Module
+from transpile.backend.spelling import attribute, name
+from transpile.ir import Block, Var, control
+from transpile.ops.python import Named
+from transpile.optimize import simplify
+from transpile.transforms.batch import lower_maps
+from transpile.transforms.loops import map_as_loop, replace_nodes
+from transpile_runtime import device_numpy as xp
+
+IMPORTS = {
+    "cp": "import cupy as cp",
+    "np": "import numpy as np",
+    "rt": "from transpile_runtime import device as rt",
+    "xp": "from transpile_runtime import device_numpy as xp",
+    "special": "from cupyx.scipy import special",
+    "gpu": "from transpile_runtime import device_kernels as gpu",
+}
+
+
+class DeviceModule(Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.taken |= {*IMPORTS, "cupyx"}
+
+    def prepare(self, block: Block, on_host: Collection[Var], fused: bool) -> Block:
+        """The program with its NumPy inputs copied over and, for `jit`, with kernels."""
+        block = placement.upload(block, on_host)
+        if fused:
+            from transpile.backend.gpu.compiler import compile_kernels
+
+            block = compile_kernels(block, self)
+        return block
+
+    def without_maps(self, block: Block) -> Block:
+        if not any(node.op is control.MAP for node in block.walk()):
+            return block
+        return simplify(replace_nodes(lower_maps(block, self.note), map_as_loop))
+
+    def add_function(self, title: str, block: Block, doc: str = "", first: bool = False) -> None:
+        super().add_function(title, placement.place(self.without_maps(block)), doc, first)
+
+    def add_text(self, source: str, origins: Sequence[Any] | None = None) -> None:
+        self.parts.append((source, list(origins or [None] * source.count("\n"))))
+
+    def reference(self, named: Named) -> Any:
+        top, _, inner = named.module.partition(".")
+        path = f"{inner}.{named.path}".strip(".")
+        if top == placement.HOST:
+            if inner.startswith("numpy"):
+                return super().reference(Named(inner, named.path))
+            self.require(f"import {inner}")
+            return self._dotted(path)
+        if top == "transpile_runtime":
+            return self._dotted(f"rt.{named.path}")
+        if top == placement.ADAPTED:
+            return self._dotted(f"xp.{path.removeprefix('numpy.')}")
+        if top not in ("numpy", "scipy"):
+            return super().reference(named)
+        if top == "numpy" and path == "array":
+            return self._dotted("xp.array")
+        found = xp.counterpart(f"{top}.{path}".rstrip("."))
+        if found is None or found is getattr(np, path, None):
+            return self.reference(Named(f"{placement.HOST}.{named.module}", named.path))
+        if top == "numpy" or path.startswith("special"):
+            return self._dotted(f"cp.{path}" if top == "numpy" else path)
+        self.require(f"import cupyx.scipy.{path.partition('.')[0]}")
+        return self._dotted(f"cupyx.scipy.{path}")
+
+    def _dotted(self, text: str) -> Any:
+        first, *rest = filter(None, text.split("."))
+        if first in IMPORTS:
+            self.require(IMPORTS[first])
+        expression = name(first)
+        for part in rest:
+            expression = attribute(expression, part)
+        return expression

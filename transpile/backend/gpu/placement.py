@@ -1,0 +1,269 @@
+"""Where each value lives, and the rewrites after which NumPy's meaning holds in CuPy.
+
+Arrays are on the device, and Python numbers on the host. A NumPy scalar may be either a number on
+the host or a 0-d array on the device. Those differ: the array is no index, and may be a view.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from transpile.errors import Problem, refuse_all
+from transpile.ir import Array, Block, ListOf, Node, Op, Operand, Var, array_type, control, variables
+from transpile.ir.nodes import map_variables, rename
+from transpile.ir.types import INT, OBJECT
+from transpile.ops import lists, python, shapes
+from transpile.ops.elementwise import CAST, OPERATORS, TO_PYTHON, WHERE
+from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, may_repeat
+from transpile.ops.python import Named
+from transpile_runtime import device_numpy as xp
+
+# Put before the module of a `Named`: NumPy's or SciPy's own function, and the one in `xp`.
+HOST, ADAPTED = "host", "adapted"
+LIBRARIES = {"np": "numpy", "special": "scipy.special", "scipy": "scipy"}
+# The operands that Python itself needs as integers.
+INTEGERS: dict[Op, slice] = {
+    control.LOOP: slice(1, 4),
+    **dict.fromkeys([lists.LIST_GET, lists.LIST_SET, lists.LIST_ADD], slice(1, 2)),
+    **dict.fromkeys([shapes.BROADCAST_TO, shapes.RESHAPE, shapes.UNBROADCAST], slice(1, 2)),
+    **dict.fromkeys([shapes.SLICE_LENGTH, shapes.BROADCAST_SIZE, POSITION], slice(None)),
+}
+RT_CAST = dataclasses.replace(CAST)  # without the form that would call a NumPy scalar type
+RT_WRITE = Op("rt.write", updates=True)
+RT_ADD_AT = Op("rt.add_at", updates=True)
+
+
+def _adapted(dotted: str) -> Named:
+    return Named(ADAPTED, dotted)
+
+
+def upload(block: Block, on_host: Collection[Var]) -> Block:
+    """The block, working on device copies of some of its inputs."""
+    used = {v for node in block.walk() for v in node.operands} | set(variables(block.results))
+    used.update(v for n in block.walk() for inner in n.blocks for v in variables(inner.results))
+    copies = {v: v.twin() for v in on_host if v in used and isinstance(v.type, Array | ListOf)}
+    count = next((k for k, n in enumerate(block.nodes) if n.op is not python.PART), len(block.nodes))
+    moves = [
+        Node(python.CALL, (Named("transpile_runtime", "to_device"), v), {}, (copy,))
+        for v, copy in copies.items()
+    ]
+    rest = rename(Block((), block.nodes[count:], block.results), copies)
+    return Block(block.params, (*block.nodes[:count], *moves, *rest.nodes), rest.results)
+
+
+def place(block: Block) -> Block:
+    placer = _Placer(block)
+    block = placer.block(block, returns=True)
+    refuse_all(placer.problems)
+    return block
+
+
+def _is_scalar(x: Operand) -> bool:
+    """Whether it is a NumPy scalar to the compiler."""
+    kind = array_type(x)
+    return kind.rank == 0 and not kind.weak
+
+
+def _perhaps_on_device(block: Block) -> set[Var]:
+    found = set()
+    edges: list[tuple[Any, Var]] = []
+    functions: dict[object, Block] = {}
+    for node in block.walk():
+        if control.is_structural(node):
+            edges += control.flows(node, functions)
+        else:
+            edges += [(node.operands, v) for v in node.results]
+        given = node.op is python.PART or node.op.name.startswith("rt.")
+        found.update(node.results if given else ())
+        found.update(node.blocks[0].params if node.op is control.CLOSURE else ())
+        found.update(v for v in (*node.operands, *node.results) if array_type(v).rank != 0)
+    found = {v for v in (*found, *block.params) if not array_type(v).weak}
+    readers: dict[Var, list[Var]] = {}
+    for source, target in edges:
+        for v in variables(source):
+            readers.setdefault(v, []).append(target)
+    pending = list(found)
+    while pending:
+        for v in readers.get(pending.pop(), ()):
+            if v not in found and not array_type(v).weak:
+                found.add(v)
+                pending.append(v)
+    return found
+
+
+def _function(node: Node) -> str | None:
+    """The full name of the NumPy or SciPy function that a node calls."""
+    op = node.op
+    if op in python.CALLS:
+        named = node.args[0]
+        known = type(named) is Named and named.module.partition(".")[0] in ("numpy", "scipy")
+        return f"{named.module}.{named.path}" if known else None
+    head, _, rest = op.name.partition(".")
+    is_operator = op.ufunc in OPERATORS and op.function is OPERATORS[op.ufunc]
+    return f"{LIBRARIES[head]}.{rest}" if head in LIBRARIES and not is_operator else None
+
+
+def _objection(dotted: str, function: Any, args: Any, kwargs: Any) -> str | None:
+    """Why CuPy cannot take a call."""
+    if function is None:
+        return f"CuPy has no {dotted}."
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return None
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        return f"CuPy's version of {dotted} does not take these arguments: {error}."
+    return None
+
+
+class _Placer:
+    def __init__(self, block: Block) -> None:
+        self.perhaps = _perhaps_on_device(block)
+        self.fresh: set[Var] = set()  # 0-d device arrays that share memory with nothing
+        self.writes = any(n.op.updates or n.op in (python.STORE, python.UNKNOWN) for n in block.walk())
+        self.problems: list[Problem] = []
+
+    def on_device(self, x: Operand) -> bool:
+        return type(x) is Var and (x in self.fresh or bool(array_type(x).rank))
+
+    def on_host(self, operand: Operand) -> bool:
+        return self.perhaps.isdisjoint(variables(operand))
+
+    def block(self, block: Block, returns: bool = False) -> Block:
+        nodes: list[Node] = []
+        for position, node in enumerate(block.nodes):
+            closure = node.op is control.CLOSURE
+            node = node.map_blocks(lambda inner, closure=closure: self.block(inner, closure))  # type: ignore[misc]
+            node = node.replace(origin=node.origin._replace(errstate=()))
+            is_view = node.op is GETITEM or (node.op.view and not self.on_host(node.args))
+            if is_view and self.writes and _is_scalar(node.result) and _outlives(block, position):
+                view = Var(node.result.type)
+                self.perhaps.add(view)
+                nodes += self.node(node.replace(results=(view,)))
+                nodes.append(Node(shapes.COPY, (view,), {}, node.results, origin=node.origin))
+            else:
+                nodes += self.node(node)
+        unshared = set(self.fresh)
+
+        def own(x: Operand) -> Operand:
+            """A scalar is returned as a device array of its own."""
+            if type(x) in (tuple, list, dict):
+                parts = [own(part) for part in (x.values() if type(x) is dict else x)]
+                return dict(zip(x, parts)) if type(x) is dict else type(x)(parts)
+            if not _is_scalar(x) or x in unshared:
+                unshared.discard(x if type(x) is Var else None)  # type: ignore[arg-type]
+                return x
+            made = Var(array_type(x))
+            nodes.append(Node(python.CALL, (_adapted("numpy.array"), x), {}, (made,)))
+            return made
+
+        results = own(block.results) if returns else block.results
+        return Block(block.params, tuple(nodes), results)
+
+    def node(self, node: Node) -> list[Node]:
+        before: list[Node] = []
+
+        def integer(v: Var) -> Var:
+            if v not in self.perhaps or not _is_scalar(v):
+                return v
+            before.append(Node(TO_PYTHON, (v, int), {}, (Var(INT),), origin=node.origin))
+            return before[-1].result
+
+        op, args = node.op, list(node.args)
+        if op in INTEGERS:
+            args[INTEGERS[op]] = map_variables(integer, args[INTEGERS[op]])
+            node = node.replace(args=tuple(args))
+        if op is SETITEM and may_repeat(args[1]) and array_type(args[2]).rank != 0:
+            node = node.replace(op=RT_WRITE)
+        elif op is ADD_AT and may_repeat(args[1]):
+            plain = array_type(args[0]).dtype in (np.float32, np.float64)
+            node = node if plain else node.replace(op=RT_ADD_AT)
+        elif op is CAST and array_type(args[0]).rank == 0 and not self.on_host(args[0]):
+            node = node.replace(op=RT_CAST)
+        elif (dotted := _function(node)) is not None:
+            return before + self.call(node, dotted)
+        elif op in python.CALLS and getattr(args[0], "module", "") != "transpile_runtime":
+            return before + self.uploaded(node)
+        elif op.ufunc is not None and any(map(self.on_device, node.operands)):
+            self.fresh.update(node.results)
+        return [*before, node]
+
+    def uploaded(self, node: Node) -> list[Node]:
+        """A call that may give NumPy arrays, such as a random draw."""
+        arrays = [v for v in node.results if isinstance(v.type, Array) and v.type.rank != 0]
+        made = {v: Var(OBJECT) for v in arrays}
+        function = Named("transpile_runtime", "to_device")
+        return [
+            node.replace(results=tuple(made.get(v, v) for v in node.results)),
+            *(Node(python.CALL, (function, x), {}, (v,), origin=node.origin) for v, x in made.items()),
+        ]
+
+    def call(self, node: Node, dotted: str) -> list[Node]:
+        op, kept = node.op, node.op in python.CALLS
+        args = node.args[kept:]
+        scalars = all(array_type(v).rank == 0 for v in node.results)
+        from_host = self.on_host((args, dict(node.kwargs)))
+
+        def calling(named: Named) -> Node:
+            return node.replace(op=op if kept else python.CALL, args=(named, *args))
+
+        if op is WHERE and scalars and self.on_host(args[0]):
+            if all(type(x) is not Var or x.type == node.result.type for x in args[1:]):
+                return [node]
+        if op in (shapes.BROADCAST_TO, shapes.STACK) and not scalars and not node.kwargs:
+            if op is shapes.STACK or array_type(args[0]).rank is not None:
+                return [node]  # these have forms of their own, which take numbers
+        function = xp.SUPPLIED.get(dotted) or xp.counterpart(dotted)
+        objection = _objection(dotted, function, args, node.kwargs)
+        module, _, path = dotted.rpartition(".")
+        host = Named(f"{HOST}.{node.args[0].module}", node.args[0].path) if kept else Named(f"{HOST}.{module}", path)
+        if dotted.startswith("numpy.random.") or (from_host and objection):
+            return self.uploaded(calling(host))
+        if from_host and scalars and (kept or op.elementwise) and op is not WHERE:
+            return [calling(host)]
+        if objection:
+            remedy = "Write it with functions that CuPy has, or pass NumPy arrays."
+            self.problems.append(Problem(node.origin, objection, remedy))
+        if from_host and scalars:  # the rest of the program takes it to be on the host
+            made = [Var(v.type) for v in node.results]
+            function = Named("transpile_runtime", "to_host")
+            back = [Node(python.CALL, (function, x), {}, (v,)) for x, v in zip(made, node.results)]
+            return [calling(_adapted(dotted)).replace(results=tuple(made)), *back]
+        if not op.view and not kept and any(map(self.on_device, node.operands)):
+            self.fresh.update(v for v in node.results if _is_scalar(v))
+        if op.ufunc is not None or (dotted not in xp.SUPPLIED and self.suits(function, args, node.kwargs)):
+            return [node]
+        return [calling(_adapted(dotted))]
+
+    def suits(self, function: Any, args: Any, kwargs: Any) -> bool:
+        """Whether CuPy's function takes these operands as they are."""
+        names = xp.parameters(function, len(args))
+        for k, (name, x) in enumerate([*zip(names, args), *kwargs.items()]):
+            if name in xp.COUNTS:
+                fits = all(array_type(v).weak for v in variables(x))
+            elif name in xp.SEQUENCES and type(x) in (tuple, list):
+                fits = all(map(self.on_device, x))
+            elif k == 0 or name in xp.ARRAYS or name == "*":
+                fits = self.on_device(x)
+            else:
+                fits = all(isinstance(v.type, Array) for v in variables(x))
+            if not fits:
+                return False
+        return True
+
+
+def _outlives(block: Block, position: int) -> bool:
+    """Whether a node's result may be read after some array has been written to."""
+    v, written = block.nodes[position].result, False
+    for node in block.nodes[position + 1 :]:
+        if v in node.reads and (written or (node.op.ufunc is None and node.op is not TO_PYTHON)):
+            return True
+        written = written or node.op.updates or node.has_effect or bool(node.blocks)
+    return v in variables(block.results)
