@@ -80,7 +80,13 @@ def to_host(x: Any) -> Any:
     return x.get()[()] if isinstance(x, cp.ndarray) else x
 
 
-_OWN = {function.__name__: function for function in (times, over, last_writes, set_rows)}
+def _hold(self: Any, data: Any, lengths: Any) -> None:
+    """A device array cannot be made read-only."""
+    self.data, self.lengths = data, xp.array(lengths, np.intp)
+    self.offsets = cp.concatenate([cp.zeros(1, np.intp), cp.cumsum(self.lengths)])
+
+
+_OWN = {function.__name__: function for function in (times, over, last_writes, set_rows, _hold)}
 _scopes: dict[str, dict[str, Any]] = {}
 
 
@@ -109,7 +115,7 @@ def _twin(x: Any) -> Any:
     scope = _scope(x.__module__)
     if x not in _twins:
         make = _twin_class if isinstance(x, type) else functools.partial(_twin_function, scope)
-        _twins[x] = _OWN.get(x.__qualname__) or make(x)
+        _twins[x] = _OWN.get(x.__name__) or make(x)
     return _twins[x]
 
 

@@ -34,9 +34,22 @@ def has_device_arrays(inputs: Any) -> bool:
     return any(_is_on_device(inputs.real(step)) for step in range(len(inputs.routes)))
 
 
-def is_used(inputs: Any) -> bool:
-    """Whether the program that has been read runs on the device."""
-    return "cupy" in sys.modules and (inputs.calls_cupy or has_device_arrays(inputs))
+def module_for(inputs: Any) -> Any:
+    """The backend's module for a program that runs on the device, or `None`."""
+    if "cupy" not in sys.modules or not (inputs.calls_cupy or has_device_arrays(inputs)):
+        return None
+    from transpile.backend.gpu import DeviceModule
+
+    return DeviceModule(host_arrays(inputs))
+
+
+def library_for(arrays: Any) -> tuple[Any, Any]:
+    """What stands for `np` and for `rt` with these arrays."""
+    if not any(map(is_device_array, arrays)):
+        return np, rt
+    from transpile_runtime import device, device_numpy
+
+    return device_numpy, device
 
 
 def array_module(*arrays: Any) -> Any:
@@ -69,8 +82,8 @@ def _is_scipy(name: str) -> bool:
     return name.startswith("cupyx.scipy.") and "._" not in name and "sparse" not in name
 
 
-def host_arrays(inputs: Any) -> list[int]:
-    """The steps to NumPy arrays that must be copied to the device.
+def host_arrays(inputs: Any) -> list[Any]:
+    """The variables for NumPy arrays that must be copied to the device.
 
     Those are the function's constants. An argument is the caller's to move.
     """
@@ -90,7 +103,8 @@ def host_arrays(inputs: Any) -> list[int]:
             f"{_listed(inputs, mixed)} on the host (NumPy), but {there}. "
             "Move arrays to the device with cupy.asarray, or back with cupy.asnumpy."
         )
-    return host + [step for step, real in reals.items() if type(real) is np.ndarray and not real.ndim]
+    host += [step for step, real in reals.items() if type(real) is np.ndarray and not real.ndim]
+    return [inputs.variables[step] for step in host]
 
 
 def _listed(inputs: Any, steps: list[int]) -> str:

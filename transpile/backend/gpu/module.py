@@ -28,13 +28,14 @@ IMPORTS = {
 
 
 class DeviceModule(Module):
-    def __init__(self) -> None:
+    def __init__(self, on_host: Collection[Var]) -> None:
         super().__init__()
+        self.on_host = on_host
         self.taken |= {*IMPORTS, "cupyx"}
 
-    def prepare(self, block: Block, on_host: Collection[Var], fused: bool) -> Block:
+    def prepare(self, block: Block, fused: bool) -> Block:
         """The program with its NumPy inputs copied over and, for `jit`, with kernels."""
-        block = placement.upload(block, on_host)
+        block = placement.upload(block, self.on_host)
         if fused:
             from transpile.backend.gpu.compiler import compile_kernels
 
