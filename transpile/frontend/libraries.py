@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from transpile.frontend.devices import is_device_array
+from transpile.devices import is_device_array
 from transpile.ops import registry
 from transpile.ops.python import Named
 
