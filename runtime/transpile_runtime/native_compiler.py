@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -15,7 +16,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 
-from transpile_runtime.native_intrinsics import PART, WORD, Pointer
+from transpile_runtime.native_intrinsics import PART
+from transpile_runtime.native_pointers import WORD, Pointer
 
 DATA_OFFSET = object.__basicsize__  # of the data pointer in an ndarray, which NumPy's ABI fixes
 
@@ -126,13 +128,33 @@ def _add_entry(
     library.add_ir_module(module)
 
 
+@contextmanager
+def _remembering_signatures() -> Iterator[None]:
+    """Numba tries every template for each `+` and `*`, which is a third of its time on a kernel."""
+    resolve, found = types.Function.get_call_type, {}
+
+    def remembered(self: Any, context: Any, args: Any, keywords: Any) -> Any:
+        key = self, tuple(args)
+        if keywords or key not in found:
+            signature = resolve(self, context, args, keywords)
+            return signature if keywords else found.setdefault(key, signature)
+        return found[key]
+
+    types.Function.get_call_type = remembered  # only the holder of Numba's lock can be compiling
+    try:
+        yield
+    finally:
+        del types.Function.get_call_type
+
+
 def translate(functions: Sequence[Callable[..., None]], usual: dict[str, int]) -> Any:
     """An LLVM module with an entry point for each function."""
     context = cpu_target.target_context
     context.refresh()
     library = _Library(context.codegen(), functions[0].__name__)
-    for number, function in enumerate(functions):
-        _add_entry(context, library, number, function, usual)
+    with _remembering_signatures():
+        for number, function in enumerate(functions):
+            _add_entry(context, library, number, function, usual)
     library.finalize()
     return library._final_module
 

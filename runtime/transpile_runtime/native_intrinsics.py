@@ -5,52 +5,37 @@ A kernel *gives up* by returning early with an error status. Its caller then run
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from transpile_runtime import native_workspace as host
 from transpile_runtime import simd  # noqa: F401
+from transpile_runtime.native_pointers import WORD, Pointer, shaped, start_of  # noqa: F401
 from transpile_runtime.simd import accumulate  # noqa: F401
 
-WORD = ir.IntType(64)
 STACK_ELEMENTS = 64
+LARGE_PRODUCT = 16**3  # multiplications, from which BLAS makes up for the call
 CHUNK_COST = 200_000  # in units of about one addition: what it takes to pay for waking a thread
 PART = ir.FunctionType(WORD, [WORD] * 5)  # (work, chunk, start, stop, address of the arguments)
-
-
-class Pointer(types.CPointer):
-    """Unlike Numba's own, it can point at booleans, and tells LLVM that indices are in bounds."""
-
-    def __init__(self, dtype: Any) -> None:
-        super().__init__(dtype)
-        self.name = f"pointer({dtype})"
-
-
-register_model(Pointer)(models.PointerModel)
-
-
-@lower_builtin(operator.getitem, Pointer, types.Integer)
-def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    place = builder.gep(args[0], [args[1]], inbounds=True)
-    return context.unpack_value(builder, signature.args[0].dtype, place)
-
-
-@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
-def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    place = builder.gep(args[0], [args[1]], inbounds=True)
-    context.pack_value(builder, signature.args[0].dtype, args[2], place)
 
 
 def _unless(context: Any, builder: Any, fine: Any) -> None:
     with builder.if_then(builder.not_(fine), likely=False):
         context.call_conv.return_exc(builder)
+
+
+def _is_constant(builder: Any, word: Any) -> Any:
+    """Whether the optimiser comes to know the value."""
+    kind = ir.FunctionType(cgutils.bool_t, [WORD])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.is.constant.i64")
+    return builder.call(function, [word])
 
 
 def _word_at(builder: Any, address: Any, position: Any) -> Any:
@@ -74,8 +59,8 @@ def _ask(builder: Any, work: Any, request: int, number: Any, words: list[Any]) -
 
 
 def _as_word(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if isinstance(kind, types.CPointer):
-        return builder.ptrtoint(value, WORD)
+    if isinstance(kind, Pointer):
+        return builder.ptrtoint(start_of(builder, value, kind), WORD)
     if isinstance(kind, types.Float):
         return builder.bitcast(context.cast(builder, value, kind, types.float64), WORD)
     return context.cast(builder, value, kind, types.int64)
@@ -203,13 +188,8 @@ def _allocator(name: str, keep: bool) -> Any:
             result = cgutils.alloca_once_value(
                 builder, cgutils.alloca_once(builder, stored, size=STACK_ELEMENTS)
             )
-            is_constant = cgutils.get_or_insert_function(
-                builder.module, ir.FunctionType(cgutils.bool_t, [WORD]), "llvm.is.constant.i64"
-            )
             small = builder.icmp_unsigned("<=", count, WORD(STACK_ELEMENTS))
-            with builder.if_then(
-                builder.not_(builder.and_(builder.call(is_constant, [count]), small))
-            ):
+            with builder.if_then(builder.not_(builder.and_(_is_constant(builder, count), small))):
                 builder.store(from_slot(), result)
             return builder.load(result)
 
@@ -235,7 +215,7 @@ def _describe(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
         *(
             WORD(ord(dtype.char)),
             WORD(rank),
-            builder.ptrtoint(builder.gep(pointer, [offset]), WORD),
+            builder.ptrtoint(builder.gep(start_of(builder, pointer, kind[0]), [offset]), WORD),
         ),
         *cgutils.unpack_tuple(builder, shape, rank),
         *(
@@ -262,9 +242,71 @@ def _request(name: str, request: int) -> Any:
 # Each takes (work, the number of a function in the kernel's `calls`, operands).
 call = _request("call", host.CALL)  # its arguments, then room for its results
 measure = _request("measure", host.MEASURE)  # its arguments, then room for the results' sizes
-fetch = _request("fetch", host.FETCH)  # room for the results that were measured
-matmul = _request("matmul", host.MULTIPLY)  # two factors, and room for the product
+fetch = _request("fetch", host.FETCH)  # those sizes, then room for the results
 export = _request("export", host.EXPORT)  # arrays to return
+
+
+def _product(module: Any, element: Any, inline: bool) -> Any:
+    """The function (a, its two strides, b, ..., out, ..., rows, inner, columns) -> None."""
+    name = f"transpile_product_{element}_{int(inline)}"
+    if name in module.globals:
+        return module.globals[name]
+    kinds = [element.as_pointer(), WORD, WORD] * 3 + [WORD] * 3
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), name)
+    function.linkage = "linkonce_odr"
+    function.attributes.add("noinline" if not inline else "alwaysinline")
+    function.args[6].add_attribute("noalias")
+    builder = ir.IRBuilder(function.append_basic_block())
+    a, b, out, (rows, inner, columns) = (function.args[k : k + 3] for k in range(0, 12, 3))
+
+    def place(matrix: Any, i: Any, j: Any) -> Any:
+        position = builder.add(builder.mul(i, matrix[1]), builder.mul(j, matrix[2]))
+        return builder.gep(matrix[0], [position], inbounds=True)
+
+    total = builder.alloca(element)
+    with cgutils.loop_nest(builder, [rows, columns], WORD) as (i, j):
+        builder.store(element(0.0), total)
+        with cgutils.for_range(builder, inner) as loop:
+            factors = (builder.load(x) for x in (place(a, i, loop.index), place(b, loop.index, j)))
+            term = builder.fmul(*factors, flags=("contract",))
+            builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+        builder.store(builder.load(total), place(out, i, j))
+    builder.ret_void()
+    return function
+
+
+@intrinsic
+def matmul(typing_context: Any, work: Any, number: Any, operands: Any) -> Any:
+    """For (a, b, out), stacks of one rank: loops if the product is small, or else NumPy's BLAS."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pairs = list(zip(cgutils.unpack_tuple(builder, args[2], 3), operands, strict=True))
+        starts, shapes, strides = [], [], []
+        for value, kind in pairs:
+            pointer, offset, shape, steps = cgutils.unpack_tuple(builder, value, 4)
+            starts.append(builder.gep(start_of(builder, pointer, kind[0]), [offset]))
+            shapes.append(cgutils.unpack_tuple(builder, shape))
+            strides.append(cgutils.unpack_tuple(builder, steps))
+        stack, sizes = shapes[2][:-2], [*shapes[0][-2:], shapes[1][-1]]
+        each = reduce(builder.mul, sizes)
+        small = builder.icmp_unsigned("<", reduce(builder.mul, stack, each), WORD(LARGE_PRODUCT))
+        tiny = builder.icmp_unsigned("<=", each, WORD(STACK_ELEMENTS))
+        with builder.if_else(builder.or_(small, tiny)) as (by_loops, by_blas):
+            with by_loops, cgutils.loop_nest(builder, stack, WORD) as at:
+                given = []
+                for start, steps in zip(starts, strides, strict=True):
+                    offset = reduce(builder.add, map(builder.mul, at, steps), WORD(0))
+                    given += [builder.gep(start, [offset]), *steps[-2:]]
+                element = context.get_value_type(operands[2][0].dtype)
+                with builder.if_else(builder.and_(_is_constant(builder, each), tiny)) as sides:
+                    for side, inline in zip(sides, (True, False), strict=True):
+                        with side:
+                            builder.call(_product(builder.module, element, inline), given + sizes)
+            with by_blas:
+                words = [word for pair in pairs for word in _describe(context, builder, *pair)]
+                _unless(context, builder, _ask(builder, args[0], host.MULTIPLY, args[1], words))
+
+    return types.none(types.int64, types.int64, operands), lower
 
 
 @intrinsic

@@ -40,7 +40,7 @@ class Workspace:
         self.blocks: dict[int, Any] = {}
         self.oversized = False
         self.exports: Any = None
-        self.held: Any = None
+        self.held: dict[int, Any] = {}  # results that are measured and not yet fetched
         self.interruption: BaseException | None = None
         serve = weakref.WeakMethod(self._serve)
         self.callback = _CALLBACK(lambda *request: serve()(*request))  # type: ignore[misc]
@@ -83,8 +83,7 @@ class Workspace:
         elif request == EXPORT:
             self.exports += [np.array(x) for x in operands]
         elif request == FETCH:
-            _deliver(self.held, operands)
-            self.held = None
+            _deliver(self.held.pop(number), operands[1:])
         else:
             function: Callable[..., Any] = self.kernel.calls[number]
             count = function.__code__.co_argcount
@@ -93,8 +92,8 @@ class Workspace:
             if request == CALL:
                 _deliver(results, operands[count:])
             else:
-                self.held = [np.array(x) for x in results]
-                _deliver([[n for x in self.held for n in x.shape]], operands[count:])
+                self.held[number] = held = [np.array(x) for x in results]
+                _deliver([[n for x in held for n in x.shape]], operands[count:])
 
     def _launch(self, number: int, chunks: int, count: int, arguments: int) -> int:
         kernel = self.kernel

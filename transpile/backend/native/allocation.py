@@ -7,7 +7,7 @@ from typing import Any
 
 from transpile.backend.native import loops
 from transpile.backend.native.loops import Allocate, Buffer, Launch, Statement
-from transpile.backend.native.speculation import is_global
+from transpile.backend.native.speculation import is_global, larger
 from transpile.backend.native.views import Unsupported
 
 Path = tuple[tuple[list[Statement], Statement], ...]  # each body on the way, and where in it
@@ -32,7 +32,7 @@ def allocate(body: list[Statement]) -> None:
 
     visit(body, ())
     for buffer, path in sorted(first.items(), key=lambda item: -item[0].birth):
-        if buffer.grows and buffer.swapped:
+        if (buffer.grows or buffer.room != 0) and buffer.swapped:
             raise Unsupported("an array that both changes places and grows")
         statements, before = path[-1]
         launch: Any = next((s for _, s in path[:-1] if isinstance(s, Launch)), None)
@@ -40,4 +40,6 @@ def allocate(body: list[Statement]) -> None:
             statements, at, origin = launch.setup if launch else body, 0, loops.Origin()
         else:
             at, origin = statements.index(before), before.origin
-        statements.insert(at, Allocate(buffer, math.prod(buffer.shape), origin=origin))
+        statements.insert(
+            at, Allocate(buffer, larger(math.prod(buffer.shape), buffer.room), origin=origin)
+        )

@@ -12,7 +12,7 @@ from transpile.backend.native import indexing, loops, scalars
 from transpile.backend.native.indexing import as_size
 from transpile.backend.native.loops import BOOL, FLOAT, INT, Apply, Index
 from transpile.backend.native.scalars import Number, cast
-from transpile.backend.native.speculation import quotient
+from transpile.backend.native.speculation import is_global, quotient
 from transpile.backend.native.views import Unsupported, View, constant, filled, over, test
 from transpile.ir import Array, Node, Op, array_type, sizes
 from transpile.ir.sizes import Size
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from transpile.backend.native.lowering import Lowering
 
 RULES: dict[Op, Callable[..., Any]] = {}
-LARGE_PRODUCT = 24**3  # multiplications, from which BLAS makes up for the call
+FEW = 64  # a product with two or three fixed sizes that multiply to no more is written as loops
 
 
 def rule(*ops: Op) -> Callable[[Any], Any]:
@@ -82,7 +82,16 @@ def dim(w: Lowering, node: Node, x: Any, axis: View) -> View:
 
 @rule(shapes.BROADCAST_SIZE)
 def broadcast_size(w: Lowering, node: Node, m: View, n: View) -> View:
-    return filled(w.meet(m.value, n.value), INT)
+    usual, other = (m.value, n.value) if is_global(m.value) else (n.value, m.value)
+    if usual == 1 or is_global(other) or not is_global(usual):
+        return filled(w.meet(usual, other), INT)
+    choices = w.choices.get(other, {other})
+    if all(map(is_global, choices)):
+        for size in choices:
+            usual = w.meet(usual, size)
+    else:
+        w.require(test("bitwise_or", test("equal", other, usual), test("equal", other, 1)))
+    return filled(usual, INT)
 
 
 @rule(shapes.SLICE_LENGTH)
@@ -334,15 +343,11 @@ def matmul(w: Lowering, node: Node, a: View, b: View) -> View:
         w.store(result, (*front, *(named[c] for c in outer)), term, add=True)
 
     domain = (*batch, *(extents[c] for c in order))
-    with w.into([]) as small:
+    fixed = [n for n in extents.values() if type(n) is int]
+    if 1 in fixed or dtype == INT or (len(fixed) > 1 and math.prod(fixed) <= FEW):
         w.copy_into(result, filled(constant(0, total_dtype), total_dtype, result.shape))
         w.nest(domain, step)
-    volume = math.prod(domain)
-    if 1 in extents.values() or dtype == INT or (type(volume) is int and volume < LARGE_PRODUCT):
-        w.body += small
         return converted(w, result, dtype)
-    with w.into([]) as large:
-        factors = tuple(w.in_memory(x).strided() for x in (a, b))
-        w.add(loops.Request("matmul", None, factors, (result.strided(),)))
-    w.add(loops.If(test("less", volume, LARGE_PRODUCT), small, large))
+    factors = (w.in_memory(x).broadcast((*batch, *x.shape[-2:])).strided() for x in (a, b))
+    w.add(loops.Request("matmul", None, tuple(factors), (result.strided(),)))
     return result

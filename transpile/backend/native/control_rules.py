@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from transpile.backend.native import list_rules, loops
+from transpile.backend.native import list_rules, loops, rewrites
 from transpile.backend.native.indexing import as_size
 from transpile.backend.native.loops import BOOL, INT, Apply, Buffer, Load
-from transpile.backend.native.scalars import cast
+from transpile.backend.native.scalars import cast, is_size
 from transpile.backend.native.speculation import is_global, quotient
 from transpile.backend.native.views import View, filled, over, test
 from transpile.ir import Array, ListOf, Node, Var, sizes
@@ -96,6 +96,14 @@ def _exchange(w: Lowering, arrays: Any, own: set[Size], sources: list[View]) -> 
 def lower_cond(w: Lowering, node: Node) -> None:
     condition = w.operand(node.args[0])
     condition = cast(w, condition.value, Array(condition.dtype, 0), BOOL)
+    raising = [rewrites.always_raises(block) for block in node.blocks]
+    if type(condition) is bool or any(raising):
+        taken = condition if type(condition) is bool else raising[1]
+        if type(condition) is not bool:
+            w.require(condition if taken else test("equal", condition, False))
+        for v, value in zip(node.results, w.block(node.blocks[not taken]), strict=True):
+            w.bind(v, value)
+        return
     birth, bodies, values = loops.now(), [], []
     for block in node.blocks:
         with w.into([], conditional=True) as body:
@@ -118,6 +126,8 @@ def lower_cond(w: Lowering, node: Node) -> None:
                 own.add(shape[-1])
         if not shape:
             homes.append(w.empty(pair[0].dtype))
+            if pair[0].dtype == INT and all(is_size(view.value) for view in pair):
+                w.choices[homes[-1].value] = {view.value for view in pair}
             continue
         free = [
             b
@@ -139,8 +149,12 @@ def lower_cond(w: Lowering, node: Node) -> None:
 class _Carried:
     """The homes of the values that a loop or a map carries."""
 
-    def __init__(self, w: Lowering, node: Node, variables: Sequence[Var], initial: Any) -> None:
-        self.w, self.variables = w, variables
+    def __init__(
+        self, w: Lowering, node: Node, variables: Sequence[Var], initial: Any, turn: Any = None
+    ) -> None:
+        """`turn` counts the iterations from 0, where a size can."""
+        self.w, self.variables, self.turn = w, variables, turn
+        self.stepping: dict[Part, tuple[Size, Size]] = {}  # a list's first length, and its step
         self.values = [w.operand(x) for x in initial]
         self.parts = _parts(variables, self.values)
         self.own: set[Size] = set()
@@ -165,7 +179,10 @@ class _Carried:
             is_list = isinstance(part[0].type, ListOf)
             shape = list(view.shape)
             for axis, n in enumerate(shape):
-                if (is_list and not axis) or (*part, axis) in w.speculation.varying:
+                if not axis and part in w.speculation.steps:
+                    self.stepping[part] = n, w.speculation.resolve(w.speculation.steps[part])
+                    shape[0] = n + turn * self.stepping[part][1]
+                elif (is_list and not axis) or (*part, axis) in w.speculation.varying:
                     shape[axis] = w.natural(n, f"{w.name}_len" if is_list else "")
                     self.own.add(shape[axis])
             self.homes.append(over(view.buffer, tuple(shape)))
@@ -173,6 +190,7 @@ class _Carried:
 
     def update(self, values: Sequence[Any], *extra: tuple[View, View]) -> None:
         guesses, views = self.w.speculation, _views(values)
+        self._step(views)
         _move(
             self.w,
             [*self.homes, *(h for h, _ in extra)],
@@ -188,6 +206,22 @@ class _Carried:
                         shape[axis] = self.w.natural(0)
             self.homes[k] = replace(home, shape=tuple(shape))
 
+    def _step(self, views: list[View]) -> None:
+        """A list that grows or shrinks evenly needs no variable for its length."""
+        guesses = self.w.speculation
+        for k, (part, home, view) in enumerate(zip(self.parts, self.homes, views, strict=True)):
+            if isinstance(part[0].type, ListOf) and self.turn is not None:
+                step = guesses.resolve(view.shape[0] - home.shape[0])
+                if part in self.stepping:
+                    if step != guesses.resolve(self.stepping[part][1]):
+                        del guesses.steps[part]
+                        guesses.learnt = True
+                    self.homes[k] = home.first(view.shape[0])
+                    if not view.dense or view.buffer is not home.buffer:
+                        self.w.grow(self.homes[k])
+                elif is_global(step):
+                    guesses.steps[part], guesses.learnt = step, True
+
     def _must_match(self, v: Var, old: Size, new: Size) -> bool:
         """An array that is used, and then remade from other arrays, is taken to keep its size."""
         old, new = map(self.w.speculation.resolve, (old, new))
@@ -196,13 +230,20 @@ class _Carried:
             return v in self.used and self.w.speculation.bind(old, new)
         return False
 
-    def finish(self, results: Sequence[Var]) -> None:
+    def finish(self, results: Sequence[Var], trips: Size = 0) -> None:
+        for k, part in enumerate(self.parts):
+            if part in self.stepping:
+                first, step = self.stepping[part]
+                self.homes[k] = self.homes[k].first(first + trips * step)
         _bind(self.w, results, self.values, self.homes)
 
 
 def _trips(w: Lowering, start: Size, stop: Size, step: Size) -> Size:
     if type(step) is int:
         extent = stop - start if step > 0 else start - stop
+        if is_global(extent) and not w.conditional:
+            w.speculation.take_natural(extent)
+            w.likely(extent)
         extent = extent if w.speculation.proves(extent) else sizes.clamp(extent)
         return extent if abs(step) == 1 else quotient(extent + abs(step) - 1, abs(step))
     floored = Apply("floor_divide", (start - stop, step), INT)
@@ -233,16 +274,18 @@ def lower_loop(w: Lowering, node: Node) -> None:
         w.speculation.ranges[counter] = (*ends, loop.counted and step in (1, -1))
     else:
         signed = True
-    w.bind(loop.counter, filled(loops.integer(counter, signed), INT))
+    value = loops.integer(counter, signed)
+    w.bind(loop.counter, filled(value, INT))
 
-    carried = _Carried(w, node, loop.carried, loop.initial)
     extra = []
     go = None
+    turn: Any = (value - bounds[0]) * bounds[2] if bounds and step in (1, -1) else None
     if not loop.counted:
         first = w.operand(loop.go)
         go = w.variable(cast(w, first.value, Array(first.dtype, 0), BOOL), BOOL, "go")
-        trips = w.natural(0, "trips")
+        trips = turn = w.natural(0, "trips")
         extra.append((filled(trips, INT), filled(trips + 1, INT)))
+    carried = _Carried(w, node, loop.carried, loop.initial, turn)
     with w.into([], conditional=not loop.counted) as body:
         if stop is None:
             w.bind(loop.counter, filled(start + trips * step, INT))
@@ -254,7 +297,7 @@ def lower_loop(w: Lowering, node: Node) -> None:
     w.speculation.ranges.pop(counter, None)
     w.add(loops.Loop(counter, bounds, go and go.value, body))
     w.bind(loop.trips, filled(trips, INT))
-    carried.finish(loop.final)
+    carried.finish(loop.final, trips)
 
 
 def lower_map(w: Lowering, node: Node) -> None:

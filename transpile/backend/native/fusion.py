@@ -127,7 +127,12 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
     footprint = Footprint([loop])
     smaller: dict[Buffer, tuple[Buffer, int]] = {}
     for buffer, count in here.items():
-        if buffer.shape and buffer.role == "local" and count == everywhere[buffer]:
+        if (
+            buffer.shape
+            and buffer.role == "local"
+            and count == everywhere[buffer]
+            and buffer.room == 0
+        ):
             sites = footprint.sites[buffer]
             axis = own_axis(sites, loop.counter, footprint.changing)
             if axis is not None and len(next(iter(sites)).at or ()) == len(buffer.shape):

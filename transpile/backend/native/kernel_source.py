@@ -38,7 +38,11 @@ def free_buffers(body: list[Statement]) -> list[Buffer]:
 
 def _inner_sizes(body: list[Statement]) -> list[Any]:
     outer = (s for s in loops.walk(body) if isinstance(s, loops.For | loops.Loop))
-    return [s.size for loop in outer for s in loops.walk(loop.body) if isinstance(s, loops.For)]
+    inner = [s for loop in outer for s in loops.walk(loop.body)]
+    arrays = [x for s in inner if isinstance(s, loops.Request) and not s.block for x in s.inputs]
+    return [s.size for s in inner if isinstance(s, loops.For)] + [
+        n for x in arrays for n in x.shape
+    ]
 
 
 class KernelWriter:
@@ -69,8 +73,20 @@ class KernelWriter:
         return [*self.parts, main]
 
     def _function(self, name: str, leading: list[str], params: list[Buffer], body: Any) -> Any:
-        typed = [f'{self.speller.name(b)}: "{b.dtype.name}{"*" * bool(b.shape)}"' for b in params]
-        return parsed(f"def {name}({', '.join([*leading, *typed])})", body)
+        typed, shaping = [], []
+        for b in params:
+            given = self.speller.name(b)
+            if len(b.shape) > 1:
+                given = self.speller.fresh(f"{given}_data")
+                shaping.append(parsed(self._shaped(b, given)))
+            typed.append(f'{given}: "{b.dtype.name}{"*" * bool(b.shape)}"')
+        return parsed(f"def {name}({', '.join([*leading, *typed])})", shaping + body)
+
+    def _shaped(self, buffer: Buffer, memory: str) -> str:
+        if len(buffer.shape) > 1:
+            row = tuple_text(map(self.speller.text, buffer.shape[1:]))
+            memory = f"{self.nt}.shaped({memory}, {row})"
+        return f"{self.speller.name(buffer)} = {memory}"
 
     def _body(self, body: Iterable[Statement], in_loop: bool = False) -> list[Any]:
         lines = []
@@ -106,9 +122,8 @@ class KernelWriter:
             case loops.Allocate(buffer, count):
                 slot = self.slots.setdefault(buffer, len(self.slots))
                 args = f"work, {slot}, {text(count)}, {dtype_text(buffer.dtype)}"
-                return parsed(
-                    f"{name(buffer)} = {nt}.{'grow' if buffer.grows else 'scratch'}({args})"
-                )
+                how = "grow" if buffer.grows else "scratch"
+                return parsed(self._shaped(buffer, f"{nt}.{how}({args})"))
             case loops.Swap(a, b):
                 return parsed(f"{name(a)}, {name(b)} = {name(b)}, {name(a)}")
             case loops.Request("eliminate" | "cholesky" as kind, _, operands):

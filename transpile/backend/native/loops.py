@@ -32,13 +32,14 @@ def now() -> int:
 class Buffer(Var):
     """Elements in C order. An index has one part per axis, or is one position among them all."""
 
-    __slots__ = ("birth", "dtype", "grows", "role", "shape", "swapped")
+    __slots__ = ("birth", "dtype", "grows", "role", "room", "shape", "swapped")
 
     def __init__(self, dtype: Any, shape: Index = (), name: str = "", role: str = "local") -> None:
         super().__init__(Array(dtype, len(shape)), name)
         self.dtype, self.shape, self.birth = dtype, shape, now()
         self.role = role  # "local", "input" (never written) or "output"
-        self.grows = False  # `Grow` gives it room beyond its shape
+        self.room: Size = 0  # a global number of elements that it must hold, whatever its shape
+        self.grows = False  # whether `Allocate` statements give it more
         self.swapped = False  # `Swap` exchanges its memory with another's
 
     def address(self, index: Index) -> Size:

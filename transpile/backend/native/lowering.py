@@ -29,7 +29,8 @@ from transpile.ops import lists, shapes
 from transpile.ops.contractions import EINSUM
 from transpile.ops.elementwise import CAST
 
-ATTEMPTS = 24
+ATTEMPTS = 40
+SMALL_CONTRACTION = 1 << 20  # the product of the sizes of all its operands
 CONTROL = {
     control.COND: control_rules.lower_cond,
     control.LOOP: control_rules.lower_loop,
@@ -236,7 +237,7 @@ class Lowering(Writer):
         if node.op is not EINSUM or len(node.operands) < 2:
             return self.block(expansion)
         volume = math.prod(self.values[v].size for v in node.operands)
-        small = test("less", volume, array_rules.LARGE_PRODUCT**2 // 64)
+        small = test("less", volume, SMALL_CONTRACTION)
         if not self.speculation.fits(volume):
             raise Unsupported("a large contraction")
         return self.small_or_called(node, small, lambda: self.block(expansion, repeats=True))
@@ -274,7 +275,7 @@ class Lowering(Writer):
         ]
         outputs = tuple(view.strided() for view in results)
         if found is None:
-            self.add(loops.Request("fetch", None, (measured.strided(),), outputs))
+            self.add(loops.Request("fetch", block, (measured.strided(),), outputs))
         else:
             self.add(loops.Request("call", block, inputs, outputs))
         return [list_rules.settled(self, view) for view in results]
@@ -316,7 +317,12 @@ class Lowering(Writer):
     def _output(self, view: View) -> Buffer:
         buffer = view.buffer
         if view.dense and buffer and buffer.shape == view.shape and 0 not in view.shape:
-            if buffer.role == "local" and not buffer.grows and not buffer.swapped:
+            if (
+                buffer.role == "local"
+                and not buffer.grows
+                and buffer.room == 0
+                and not buffer.swapped
+            ):
                 buffer.role = "output"
                 return buffer
         buffer = Buffer(view.dtype, view.shape or (1,), self.name, "output")

@@ -36,6 +36,7 @@ COSTS = {
     **dict.fromkeys(["divide", "over", "sqrt"], 6),
 }
 SCALAR_SLOWDOWN = 6  # of code that waits for each result, against code that vectorises
+REQUEST = 300
 MERGING = 8  # the cost of each element of a sum that one more chunk makes
 
 
@@ -55,6 +56,8 @@ def cost(body: list[Statement], changing: set[Buffer]) -> Size:
         elif isinstance(statement, Loop):
             is_scalar = not any(isinstance(s, For) for s in loops.walk(statement.body))
             inner *= UNKNOWN_TRIPS * (SCALAR_SLOWDOWN if is_scalar else 1)
+        elif isinstance(statement, loops.Request):
+            inner = REQUEST
         total += inner
     return total
 
@@ -69,10 +72,7 @@ def share(body: list[Statement]) -> None:
             if isinstance(statement, For):
                 result += _shared(statement, everywhere, repeated) or [statement]
                 continue
-            is_product = isinstance(statement, If) and any(
-                isinstance(s, loops.Request) and s.kind == "matmul" for s in statement.otherwise
-            )
-            for inner in () if is_product else statement.bodies:
+            for inner in statement.bodies:
                 visit(inner, repeated or isinstance(statement, Loop))
             result.append(statement)
         statements[:] = result
@@ -87,8 +87,11 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
     if not (Loop in inner.kinds or depth > 2 or (not repeated and (costly or depth > 1))):
         return None
     work = cost([loop], inner.changing | {loop.counter})
-    requests = (s.kind != "matmul" for s in loops.walk(loop.body) if isinstance(s, loops.Request))
-    if any(requests) or (isinstance(work, int) and work < 100_000):
+    if loops.Request in inner.kinds and any(
+        isinstance(s, loops.Request) and s.block for s in loops.walk(loop.body)
+    ):
+        return None
+    if isinstance(work, int) and work < 100_000:
         return None
     if Loop not in inner.kinds and not costly and len(list(loops.walk(loop.body))) < depth + 2:
         return None  # it waits for memory
@@ -103,7 +106,7 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
             added = only_added(sites) or (
                 buffer in loop.sums and (buffer.shape or buffer.dtype != INT)
             )
-            if buffer.grows or not indexed or not added:
+            if buffer.grows or buffer.room != 0 or not indexed or not added:
                 return None
             sums.append(buffer)
 

@@ -190,6 +190,8 @@ def evaluate(writer: Writer, op: Op, args: list[Expr], types: list[Array], resul
     if name in COMPARISONS:
         common = promote(*types)
         a, b = operands(common if common is not None and common.kind == "f" else INT)
+        if is_size(a.expr) and is_size(b.expr) and isinstance(a.expr - b.expr, int):
+            return bool(getattr(np, name)(np.sign(float(a.expr - b.expr)), 0))
         return a.test(name, b).expr
     if name in ("isnan", "isinf", "isfinite", "signbit"):
         formula = FORMULAS.get(name) or FLOAT_FORMULAS[name]

@@ -41,6 +41,10 @@ def quotient(a: Size, b: Size) -> Size:
     return sizes.clamp(result) if never_negative(a) else result
 
 
+def larger(a: Size, b: Size) -> Size:
+    return a if never_negative(a - b) else a + sizes.clamp(b - a)
+
+
 def linear(size: Size, variable: Any) -> tuple[Size, Size] | None:
     """(a, b) with size = a * variable + b, if neither depends on the variable."""
     if not isinstance(size, Poly) or variable not in size.variables:
@@ -67,6 +71,7 @@ class Speculation:
         self.bound: dict[Any, Size] = {}  # global symbols that equal a function of the others
         self.natural: set[Buffer] = set()  # integer inputs that are taken not to be negative
         self.varying: set[Any] = set()  # the axes whose sizes change while the kernel runs
+        self.steps: dict[Any, Size] = {}  # by how much a list grows on each turn of its loop
         self.begin()
 
     def begin(self) -> None:

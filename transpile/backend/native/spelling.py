@@ -55,7 +55,7 @@ class Speller:
     def fresh(self, wanted: str) -> str:
         if wanted == COUNTER:
             wanted = next((letter for letter in "ijkmnpqr" if letter not in self.taken), wanted)
-        stem = wanted.replace(UNNAMED, "")
+        stem = wanted.replace(UNNAMED, "") if wanted != "_" else "step"
         name = stem = stem if stem.isidentifier() else "value"
         while name in self.taken:
             self.counts[stem] = self.counts.get(stem, 1) + 1
@@ -72,9 +72,7 @@ class Speller:
         kind = type(expr)
         if kind is Load:
             name = self.name(expr.buffer)
-            return (
-                f"{name}[{self.text(expr.buffer.address(expr.at))}]" if expr.buffer.shape else name
-            )
+            return f"{name}[{', '.join(map(self.text, expr.at))}]" if expr.at else name
         if kind is Apply:
             return self._apply(expr)
         if kind is Poly:
@@ -88,6 +86,8 @@ class Speller:
 
     def _apply(self, expr: Apply) -> str:
         name, args = expr.name, [self.text(arg) for arg in expr.args]
+        if name == "equal" and expr.args[1] is False:
+            return f"(not {args[0]})"
         if name in OPERATORS:
             return f"({args[0]} {OPERATORS[name]} {args[1]})"
         if name in ("negative", "invert"):

@@ -11,7 +11,7 @@ from typing import Any
 
 from transpile.backend.native import loops
 from transpile.backend.native.loops import BOOL, INT, Apply, Buffer, Expr, Index, Load, Statement
-from transpile.backend.native.speculation import Speculation, is_global
+from transpile.backend.native.speculation import Speculation, is_global, larger
 from transpile.errors import Origin
 from transpile.ir.sizes import Poly, Size
 
@@ -102,6 +102,7 @@ class Writer:
         self.conditional = False  # whether a branch may skip the current body
         self.counters: list[Buffer] = []
         self.depth = 0
+        self.choices: dict[Size, set[Size]] = {}  # the values that a branch picks a size from
 
     def add(self, statement: Statement) -> None:
         statement.origin = self.origin
@@ -197,8 +198,12 @@ class Writer:
     def grow(self, view: View) -> None:
         """Make sure that a dense view's buffer has room for it."""
         assert view.buffer is not None
-        view.buffer.grows = True
-        self.add(loops.Allocate(view.buffer, view.size))
+        least, reached = self.speculation.least(-view.size)
+        if is_global(least) and (reached or not self.conditional):
+            view.buffer.room = larger(view.buffer.room, -least)
+        else:
+            view.buffer.grows = True
+            self.add(loops.Allocate(view.buffer, view.size))
 
     def require(self, condition: Expr) -> None:
         if condition is not True:
