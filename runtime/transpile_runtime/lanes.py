@@ -17,11 +17,13 @@ from transpile_runtime.ragged_rows import spans
 
 def schedule(trips: Any) -> list[Any]:
     """For each iteration of a loop, the examples that have more trips than that to make."""
-    order = np.argsort(-trips, kind="stable")
-    ends = trips[order]
+    live = np.flatnonzero(trips > 0)
+    left = trips[live]
     plan: list[Any] = []
-    for last in np.flatnonzero(np.diff(ends, append=0))[::-1].tolist():
-        plan += [order[: last + 1]] * (int(ends[last]) - len(plan))
+    while len(live):
+        plan += [live] * (int(left.min()) - len(plan))
+        going = left > len(plan)
+        live, left = live[going], left[going]
     return plan
 
 
@@ -42,13 +44,17 @@ def put(batch: Any, lanes: Any, part: Any, fresh: bool = False) -> Any:
         batch[lanes] = part
     elif isinstance(batch, Lists):
         batch.put(lanes, part)
-    elif isinstance(batch, Ragged) and isinstance(part, Ragged):
-        batch = _put_rows(batch, lanes, part)
     else:
-        batch = batch if isinstance(batch, list) else list(batch)
-        for lane, item in zip(lanes.tolist(), part, strict=True):
-            batch[lane] = snapshot(item)
+        batch = _put_rows(batch, lanes, part)
     return batch
+
+
+def put_each(batch: Any, lanes: Any, part: Any) -> list[Any]:
+    """The same for values of any kind, which end up in a list."""
+    items = batch if isinstance(batch, list) else list(batch)
+    for lane, item in zip(lanes.tolist(), part, strict=True):
+        items[lane] = snapshot(item)
+    return items
 
 
 def _put_rows(batch: Ragged, lanes: Any, part: Ragged) -> Ragged:

@@ -14,7 +14,7 @@ def snapshot(item: Any) -> Any:
     """The item, out of reach of later writes."""
     if type(item) is list:
         return [snapshot(x) for x in item]
-    return item.copy() if isinstance(item, np.ndarray) else item
+    return item.copy() if isinstance(item, np.ndarray | Ragged) else item
 
 
 def fitted(old: Any, new: Any) -> tuple[Any, Any]:
@@ -36,21 +36,45 @@ class Lists:
 
     A list that outgrows its room moves to a stretch twice as long, so an append costs O(1) and
     memory follows the number of items. Items that are no arrays of one shape have dtype `object`.
+
+    A tape is mostly popped by the same examples that pushed, so the latest pushes wait as they
+    came, in `waiting`, until anything else asks for `lengths`.
     """
 
-    __slots__ = ("data", "lengths", "offsets", "room", "used")
+    __slots__ = ("_lengths", "data", "offsets", "room", "used", "waiting", "waiting_lanes")
 
     def __init__(self, data: Any, lengths: Any) -> None:
         self.data, self.used = data, len(data)
-        self.lengths = np.array(lengths, np.intp)
+        self.waiting: list[Any] = []
+        self.waiting_lanes: list[Any] = []
+        self._lengths = np.array(lengths, np.intp)
         self.room = self.lengths.copy()
         self.offsets = np.cumsum(self.lengths) - self.lengths
 
+    @property
+    def lengths(self) -> Any:
+        if self.waiting:
+            pushes = zip(self.waiting_lanes, self.waiting, strict=True)
+            self.waiting_lanes, self.waiting = [], []
+            for lanes, items in pushes:
+                self._append(lanes, self.accept(items))
+        return self._lengths
+
+    def _append(self, lanes: Any, items: Any) -> None:
+        lengths = self._lengths[lanes]
+        full = lengths == self.room[lanes]
+        if np.count_nonzero(full):
+            self.move(lanes[full], np.maximum(2 * lengths[full], 4))
+        self.data[self.offsets[lanes] + lengths] = items
+        self._lengths[lanes] = lengths + 1
+
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self._lengths)
 
     def copy(self) -> Lists:
-        return self.take(slice(None))
+        made = Lists(self.data[spans(self.offsets, self._lengths)], self._lengths)
+        made.waiting, made.waiting_lanes = snapshot(self.waiting), self.waiting_lanes.copy()
+        return made
 
     def take(self, lanes: Any) -> Lists:
         lengths = self.lengths[lanes]
@@ -58,7 +82,7 @@ class Lists:
 
     def put(self, lanes: Any, part: Lists) -> None:
         self.lengths[lanes] = 0
-        items = self.accept(part.copy().data)
+        items = self.accept(part.take(slice(None)).data)
         short = part.lengths > self.room[lanes]
         self.move(lanes[short], part.lengths[short])
         self.data[spans(self.offsets[lanes], part.lengths)] = items
@@ -67,15 +91,16 @@ class Lists:
     def each(self) -> list[list[Any]]:
         return [
             [snapshot(item) for item in self.data[start : start + length]]
-            for start, length in zip(self.offsets.tolist(), self.lengths.tolist(), strict=True)
+            for length, start in zip(self.lengths.tolist(), self.offsets.tolist(), strict=True)
         ]
 
     def accept(self, items: Any) -> Any:
         """A batch of items, ready to be written into `data`."""
+        lengths = self.lengths
         if self.data.dtype == object:
             return _objects(items)
         if self.data.shape[1:] != items.shape[1:]:
-            if not self.lengths.any():
+            if not lengths.any():
                 self.data = np.zeros((len(self.data), *items.shape[1:]), self.data.dtype)
             self.data, items = fitted(self.data, items)
         return items
@@ -123,16 +148,17 @@ def list_rows(lists: Lists, lanes: Any) -> Ragged:
 
 
 def push(lists: Lists, lanes: Any, items: Any) -> Lists:
-    items, lengths = lists.accept(items), lists.lengths[lanes]
-    full = lengths == lists.room[lanes]
-    if np.count_nonzero(full):
-        lists.move(lanes[full], np.maximum(2 * lengths[full], 4))
-    lists.data[lists.offsets[lanes] + lengths] = items
-    lists.lengths[lanes] = lengths + 1
+    lists.waiting_lanes.append(lanes)
+    lists.waiting.append(items.copy() if type(items) is np.ndarray else snapshot(items))
     return lists
 
 
 def pop(lists: Lists, lanes: Any) -> tuple[Lists, Any]:
+    if lists.waiting:
+        pushed = lists.waiting_lanes[-1]
+        if pushed is lanes or (len(pushed) == len(lanes) and pushed.tobytes() == lanes.tobytes()):
+            lists.waiting_lanes.pop()
+            return lists, lists.waiting.pop()
     lengths = lists.lengths[lanes]
     if np.count_nonzero(lengths) < len(lengths):
         raise IndexError("pop from empty list")
@@ -162,7 +188,7 @@ def add_item(lists: Lists, lanes: Any, i: Any, items: Any) -> Lists:
 
 
 def zeroed_lists(lists: Lists) -> Lists:
-    made = lists.copy()
+    made = lists.take(slice(None))
     objects = made.data.dtype == object
     made.data = _objects([_zero(x) for x in made.data]) if objects else np.zeros_like(made.data)
     return made
@@ -170,7 +196,7 @@ def zeroed_lists(lists: Lists) -> Lists:
 
 def summed_lists(first: Lists, second: Lists) -> Lists:
     """The sum, item by item."""
-    made, other = first.copy(), second.copy().data
+    made, other = first.take(slice(None)), second.take(slice(None)).data
     if made.data.dtype == object:
         made.data = _objects([_plus(x, y) for x, y in zip(made.data, other, strict=True)])
     else:

@@ -21,6 +21,7 @@ from transpile.ir.types import INT
 from transpile.ops import python
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
+from transpile.ops.shapes import SHAPE
 from transpile.optimize import simplify
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.batch import uneven_axes, vectorize
@@ -55,7 +56,7 @@ class _Mapped(NamedTuple):
         if _is_ragged(self.leaf):
             return size, f"`{self.path}` has length", size
         along = f" (mapped along axis {self.axis})" if self.axis else ""
-        return size, f"`{self.path}`{along} has shape", arrays.shape(m, self.leaf)
+        return size, f"`{self.path}`{along} has shape", m.emit(SHAPE, arrays.read(m, self.leaf))
 
 
 def _is_ragged(value: Value) -> bool:

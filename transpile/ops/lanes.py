@@ -32,7 +32,7 @@ _declare(
     along_rows new_lists as_lists list_rows item zeroed_lists summed_lists""",
 )
 _declare(rt, "rt", "take each repeated packed pack rows stretch unstretch", view=True)
-_declare(rt, "rt", "put set_rows add_rows push pop set_item add_item", updates=True)
+_declare(rt, "rt", "put put_each set_rows add_rows push pop set_item add_item", updates=True)
 _declare(rt, "rt", "check_mask", effect=True)
 
 LANE_OPS = frozenset(HELPERS.values())

@@ -174,6 +174,9 @@ class Batcher(Lanes):
             node, [self.get(arg) for arg in node.args], [v.type for v in node.results]
         )
 
+    def _if_mapped(self, value: Value) -> Operand:
+        return self.array(value) if isinstance(value, Batched) else None
+
     def apply_rule(self, node: Node, args: Sequence[Value], kinds: Sequence[Any]) -> list[Value]:
         """Use the op's own rule, on values that are shared or can be made dense."""
         hidden = [a for a in node.args if type(a) not in (Var, list)], list(node.kwargs.values())
@@ -186,10 +189,18 @@ class Batcher(Lanes):
         mapped = tuple(each(arg, lambda x: isinstance(x, Batched), tuple) for arg in args)
         given = [each(arg, self.per_lane, list) for arg in args]
         try:
-            out = self.inline(node.op.batch, mapped, *given, **self.get(dict(node.kwargs)))
+            with self.builder.into([]) as nodes:
+                out = self.inline(node.op.batch, mapped, *given, **self.get(dict(node.kwargs)))
         except TranspileError:
             raise Unbatchable from None
-        made = list(out) if isinstance(out, tuple | list) else [out]
+        # The rule measures the batch on its operands, which `Facts` cannot tell to be one size.
+        batches = variables([each(arg, self._if_mapped, list) for arg in args])
+        measures = {n.result for n in nodes if n.op is DIM and n.args[0] in batches and not n.args[1]}
+        kept = tuple(n for n in nodes if measures.isdisjoint(n.results))
+        results = tuple(out) if isinstance(out, tuple | list) else (out,)
+        written = rename(Block((), kept, results), dict.fromkeys(measures, self.level.size))
+        self.builder.nodes += written.nodes
+        made = written.results
         for v, kind in zip(made, kinds, strict=True):
             assert v.type.rank == kind.rank + 1, f"the batching rule of {node.op} gives {v.type}"
         return [

@@ -311,7 +311,8 @@ class Lanes:
         if form is Form.PACKED:
             self.shaped_by_example((kind.rank - 1) * (have is Form.EACH))
             var = self.array(value) if have is Form.SHARED else value.var
-            return self.call(rt.pack, held, var, kind.dtype, kind.rank)
+            args = var, kind.dtype, kind.rank
+            return self.builder.node(HELPERS[rt.pack], args, [var.twin(held)])[0]
         assert items is not None
         if form is Form.STEPS:
             if have is not Form.SHARED:
@@ -372,9 +373,10 @@ class Lanes:
                 target, self.emit(SETITEM, target.var, (lanes,), self.per_lane(value))
             )
         part = self.convert(value, target.form, target.items).var
+        helper = rt.put_each if target.form is Form.EACH else rt.put
         keywords = {"fresh": True} if fresh and target.form is Form.DENSE else {}
         return self.updated(
-            target, self.call(rt.put, target.var.type, target.var, lanes, part, **keywords)
+            target, self.call(helper, target.var.type, target.var, lanes, part, **keywords)
         )
 
     def writable(self, node: Node, operand: Operand, like: Var, in_place: bool = True) -> Value:

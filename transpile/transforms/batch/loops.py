@@ -87,7 +87,7 @@ class _Apart(_Pace):
         if loop.stop is not None and not self.shared_range:
             start, stop, step = map(b.per_lane, self.bounds)
             if type(step) is int and step == 1 and type_of(stop).dtype == np.intp:  # type: ignore[union-attr]
-                limit = b.emit(OPS[np.maximum], b.emit(SUBTRACT, stop, start), 0)
+                limit = b.emit(SUBTRACT, stop, start)
             else:
                 limit = b.call(rt.range_lengths, INDICES, start, stop, step)
             self.limit = b.dense(named(b.cast(limit, INDICES.dtype), "trips"), INT)
@@ -114,7 +114,7 @@ class _Scheduled(_Apart):
         return self.b.subset(named(self.b.emit(LIST_GET, self.schedule, turn), "live"), "live")
 
     def trips(self, count: Var, own: list[Var]) -> Value:
-        return self.limit
+        return self.b.dense(self.b.emit(OPS[np.maximum], self.b.array(self.limit), 0), INT)
 
 
 class _Dwindling(_Apart):
@@ -122,8 +122,11 @@ class _Dwindling(_Apart):
 
     def __init__(self, b: Batcher, loop: Loop) -> None:
         super().__init__(b, loop)
-        go = self._both(self.header[0], 0)
-        live = b.emit(ARANGE, b.level.size) if go is True else b.call(np.flatnonzero, INDICES, go)
+        go, size = self.header[0], b.level.size
+        if isinstance(go, Batched) or self.limit is not None:
+            live = b.call(np.flatnonzero, INDICES, self._both(go, 0))
+        else:
+            live = b.emit(ARANGE, b.builder.cond(go, lambda: [size], lambda: [0])[0])
         counts = b.array(0)
         self.initial = [named(live, "live"), 0, named(counts, "trips")]
         self.reverse = loop.reverse and self.shared_range
@@ -146,7 +149,7 @@ class _Dwindling(_Apart):
         go = self._both(go_on, b.emit(ADD, turn, 1))
         done = b.emit(ADD, done, 1)
         counts = b.write(Batched(counts, Form.DENSE, self.outer, INT), done).var
-        live = live if go is True else named(b.emit(GETITEM, live, (go,)), "live")
+        live = live if go is True else b.emit(GETITEM, live, (go,))
         return b.nonempty(b.subset(live, "live")), [live, done, counts]
 
     def trips(self, count: Var, own: list[Var]) -> Value:
