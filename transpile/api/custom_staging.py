@@ -136,12 +136,11 @@ def _checkpoint(m: Machine, call: Callable[[], Value]) -> Value:
     return finish()
 
 
-def _apart(m: Machine, run: Callable[[], Value], who: str, sources: dict[Cell, Cell]) -> Side:
+def _apart(m: Machine, run: Callable[[], Value], who: str, start: int, sources: dict[Cell, Cell]) -> Side:
     """A path that may run any number of times, so that the heap cannot follow what it changes.
 
-    `sources` has the caller's array behind each stand-in.
+    Cells from before `start` are the caller's, as is the array in `sources` behind each stand-in.
     """
-    start = m.moment()
     side = control.explore(m, run)
     for cell in side.changes:
         if cell.born >= start and cell not in sources:
@@ -188,7 +187,7 @@ def open_closure(m: Machine, function: Value, args: tuple[Value, ...]) -> Value:
     def run() -> Value:
         return arrays.read(m, calls.call(m, function, [arrays.wrap(m, v, arrays.DENSE) for v in params]))
 
-    side = _apart(m, run, "a function that the backward pass calls again", {})
+    side = _apart(m, run, "a function that the backward pass calls again", m.moment(), {})
     if not side.reached:
         m.splice(Block(params, tuple(side.nodes), ()), *(arrays.read(m, x) for x in args))
         raise Thrown(m.origin)
@@ -331,7 +330,7 @@ class _Call:
 
     def trace(self, run: Callable[[], Value], levels: int = 1) -> Side:
         with _fewer_levels(self.m, levels):
-            return _apart(self.m, run, f"{self.name} or its custom rule", self.sources)
+            return _apart(self.m, run, f"{self.name} or its custom rule", self.start, self.sources)
 
     def resume(self, side: Side, run: Callable[[Value], Value]) -> Side:
         """The side, and then `run` on its value."""

@@ -180,7 +180,7 @@ def _shifted(x: Any, axis: Axis) -> tuple[Any, Any]:
 
 
 def _log_total(shifted: Any, axis: Axis) -> Any:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
@@ -205,8 +205,18 @@ def logsumexp(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
     """Return `log(sum(exp(x)))` along `axis`, or over all of `x`."""
     x, dtype = _working(x)
     axis = None if x.ndim == 0 else axis
-    shifted, top = _shifted(x, axis)
-    y = top + _log_total(shifted, axis)
+
+    def plain(x: Any) -> Any:
+        shifted, top = _shifted(x, axis)
+        return top + _log_total(shifted, axis)
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        weighted = softmax(primals[0], axis) * tangents[0]
+        return total(primals[0]), np.sum(weighted, axis=axis, keepdims=True)
+
+    total = custom_jvp(plain)  # for the slope at an infinite maximum, which `_shifted` drops
+    total.defjvp(rule)
+    y = total(x)
     return _as(y if keepdims else np.sum(y, axis=axis), dtype)
 
 
