@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from transpile.frontend.rules import inline
+from transpile.optimize.dead import remove_dead
 from transpile.transforms.loops import map_as_loop, replace_nodes
 
 from transpile.backend.native import linalg_rules, list_rules, scalars  # noqa: F401
@@ -103,9 +104,10 @@ def expansion(node: Node) -> Block | None:
             results.append(
                 value if array_type(value).dtype == dtype else builder.emit(CAST, value, dtype)
             )
-        block = Block((), tuple(builder.nodes), tuple(results))
+        block = remove_dead(Block((), tuple(builder.nodes), tuple(results)))
         has_lists = any(isinstance(v.type, ListOf) for inner in block.walk() for v in inner.results)
-        if not has_lists and all(map(is_native, block.nodes)):
+        circular = any(inner.op is node.op for inner in block.walk())
+        if not has_lists and not circular and all(map(is_native, block.nodes)):
             _expansions[node] = block
     return _expansions.get(node)
 
