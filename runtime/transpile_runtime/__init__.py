@@ -46,9 +46,9 @@ from transpile_runtime.products import (
     convolve,
     einsum,
     finite_max,
-    fit,
     nearly_singular,
     product_of_others,
+    quiet_log,
     recurrence,
 )
 from transpile_runtime.ragged import Ragged

@@ -10,22 +10,28 @@ import numpy as np
 from transpile_runtime.arrays import times
 
 
-def einsum(spec: str, *arrays: Any) -> Any:
-    """`np.einsum`, by matrix products where the arrays are large enough to repay the planning."""
-    sizes: dict[str, int] = {}
-    for term, a in zip(spec.partition("->")[0].split(","), arrays):
-        for label, n in zip(term, np.shape(a)):
-            sizes[label] = max(n, sizes.get(label, 0))
-    work, largest = math.prod(sizes.values()), max(np.size(a) for a in arrays)
-    return np.einsum(spec, *arrays, optimize=work > 50_000 and work > 4 * largest)[()]
+def einsum(spec: str, *arrays: Any, shape: tuple[int, ...] | None = None) -> Any:
+    """`np.einsum`, by matrix products where the arrays are large enough to repay the planning.
 
-
-def fit(x: Any, shape: tuple[int, ...]) -> Any:
-    """`x` in a shape of its rank: summed where the shape has 1, and broadcast where `x` has."""
-    if x.shape == shape:
-        return x
+    The result is summed where `shape` has a 1, and broadcast where it has a 1 itself.
+    """
+    optimize = math.prod(getattr(a, "size", 1) for a in arrays) > 50_000
+    if optimize:
+        sizes: dict[str, int] = {}
+        for term, a in zip(spec.partition("->")[0].split(","), arrays):
+            for label, n in zip(term, np.shape(a)):
+                sizes[label] = max(n, sizes.get(label, 0))
+        optimize = math.prod(sizes.values()) > max(50_000, *(4 * np.size(a) for a in arrays))
+    out = np.einsum(spec, *arrays, optimize=optimize)[()]
+    if shape is None or out.shape == shape:
+        return out
     summed = tuple(k for k, n in enumerate(shape) if n == 1)
-    return np.broadcast_to(x.sum(axis=summed, keepdims=True), shape).copy()
+    return np.broadcast_to(out.sum(axis=summed, keepdims=True), shape).copy()
+
+
+def quiet_log(x: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.log(x)
 
 
 def finite_max(a: Any, axis: Any = None, keepdims: bool = False) -> Any:

@@ -71,9 +71,11 @@ class Row:
     function: Callable[..., Any]
     recipes: tuple[Recipe, ...]
     real: bool = False  # the function is not meant for complex numbers
-    edges: bool = True  # whether the library itself does something sensible at sizes 0 and 1
+    edges: bool = True  # off where the library has quirks at sizes 0 and 1, or no derivative
     narrow: bool = True  # whether the library itself keeps float32
-    looped: bool = False  # a result's size depends on the data, so `vmap` gives no plain stack
+    looped: bool = (
+        False  # a result's size or dtype depends on the data, so compare example by example
+    )
 
     def __str__(self) -> str:
         code = getattr(self.function, "__code__", None)

@@ -31,6 +31,12 @@ real_row(lambda a: special.lambertw(a), positive(4))
 if hasattr(special, "softplus"):
     real_row(special.softplus, V)
 
+
+def signless(w, v):
+    """The signs that SciPy's default driver gives to eigenvectors jump under small changes."""
+    return w, v * v[:1]
+
+
 A = definite(3, 3)
 for b in [W, M]:
     row(lambda a, b: (sl.solve(a, b), sl.solve(a, b, assume_a="pos")), A, b, edges=False)
@@ -46,7 +52,7 @@ row(lambda a: (sl.cholesky(a), sl.cholesky(a, lower=True), sl.inv(a), sl.det(a))
 row(sl.lu_factor, (4, 4), edges=False)
 row(sl.expm, SQUARE)
 row(sl.expm, (2, 3, 3))
-row(lambda a: (sl.eigh(a), sl.eigh(a, lower=False), sl.eigvalsh(a)), A)
+row(lambda a: (signless(*sl.eigh(a)), signless(*sl.eigh(a, lower=False)), sl.eigvalsh(a)), A)
 row(lambda a, b: (sl.eigh(a, b), sl.eigvalsh(a, b, lower=False)), SQUARE, A)
 real_row(lambda a: sl.eigh(a, subset_by_index=(1, 2)), A, edges=False)
 row(lambda a, v, s: sl.block_diag(a, v, s), M, V, S)
@@ -60,7 +66,11 @@ SYSTEM = scipy.sparse.csc_array(DENSE[:, :3] + 5 * np.eye(3))
 row(lambda v, w: (SPARSE @ v, w @ SPARSE, SPARSE.T @ w, SPARSE.dot(v), MATRIX * v), V, W)
 row(lambda a: (SPARSE @ a.T, a.T @ MATRIX), M)
 row(
-    lambda v: scipy.sparse.diags([1.0, -2.0], [0, 1], (3, len(v))) @ v, V, edges=False, narrow=False
+    lambda v: scipy.sparse.diags([1.0, -2.0], [0, 1], (3, len(v))) @ v,
+    V,
+    edges=False,
+    narrow=False,
+    looped=True,
 )
 real_row(lambda v: np.sum(((SPARSE.T @ SPARSE + scipy.sparse.eye(4)) @ v) ** 2), V)
 row(lambda b: spsolve(SYSTEM, b), W)

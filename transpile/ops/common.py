@@ -92,11 +92,30 @@ def with_size(shape, axis, size):
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def flat(a):
+    a = np.asarray(a)
+    return a if a.ndim == 1 else a.ravel()
+
+
+def last(a, *index):
+    """An index for the last axes, with `...` only where there are others."""
+    return index if a.ndim == len(index) else (..., *index)
+
+
+def unless_float(dtype):
+    """A dtype as a keyword of an op, where the default is left out."""
+    return (
+        None
+        if dtype is None or (is_static(dtype) and np.dtype(dtype) == float)
+        else np.dtype(dtype)
+    )
+
+
 def flat_axis(a, axis):
     """The array and its axis, where no axis means all the elements in a row."""
     a = np.asarray(a)
     if axis is None or a.ndim == 0:
-        return (a if a.ndim == 1 else a.ravel()), 0
+        return flat(a), 0
     return a, axis_of(axis, a.ndim)
 
 

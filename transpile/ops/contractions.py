@@ -11,7 +11,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.ir import Array, ForEach, Op, array_type
 from transpile.ir.types import promote
-from transpile.ops.common import conj, lift, only, same_type
+from transpile.ops.common import conj, flat, lift, only
 from transpile.ops.elementwise import CAST
 from transpile.ops.registry import compile_time, defines, static
 from transpile.ops.shapes import BROADCAST_SIZE, BROADCAST_TO, UNBROADCAST, axes_of
@@ -20,20 +20,6 @@ from transpile.ops.shapes import BROADCAST_SIZE, BROADCAST_TO, UNBROADCAST, axes
 def _fit(x, shape):
     both = tuple([BROADCAST_SIZE(m, n) for m, n in zip(x.shape, shape)])
     return UNBROADCAST(BROADCAST_TO(x, both), shape)
-
-
-# fit(x, shape), at the same rank: sums where the shape has 1, and broadcasts where x has.
-FIT: Op = Op(
-    "rt.fit",
-    rt.fit,
-    same_type,
-    lambda facts, x, shape: tuple(map(facts.value, shape)),
-    linear=(0,),
-    vjp=(lambda g, out, x, shape: FIT(g, x.shape),),
-    batch=lambda mapped, x, shape: FIT(x, (len(x), *shape)),
-    expand=_fit,
-    view=True,
-)
 
 
 @compile_time
@@ -77,7 +63,9 @@ def _spread_over(x, term, labels):
     return x[tuple([slice(None) if label in term else None for label in labels])]
 
 
-def _einsum_shape(facts: Any, spec: str, *arrays: Any) -> Any:
+def _einsum_shape(facts: Any, spec: str, *arrays: Any, shape: Any = None) -> Any:
+    if shape is not None:
+        return tuple(map(facts.value, shape))
     terms, output = _terms(spec)
     sizes: dict[str, Any] = {}
     for term, a in zip(terms, arrays):
@@ -86,43 +74,45 @@ def _einsum_shape(facts: Any, spec: str, *arrays: Any) -> Any:
     return tuple(sizes[label] for label in output)
 
 
-def _einsum_tangent(position, t, out, spec, *arrays):
-    return EINSUM(spec, *arrays[: position - 1], t, *arrays[position:])
+def _einsum_tangent(position, t, out, spec, *arrays, shape=None):
+    return EINSUM(spec, *arrays[: position - 1], t, *arrays[position:], shape=shape)
 
 
-def _einsum_cotangent(position, g, out, spec, *arrays):
+def _einsum_cotangent(position, g, out, spec, *arrays, shape=None):
     (terms, output), k = _terms(spec), position - 1
-    others = (output, *terms[:k], *terms[k + 1 :])
+    others, whole = (output, *terms[:k], *terms[k + 1 :]), np.shape(arrays[k])
     reached = _among(terms[k], others)
-    part = EINSUM(_spec(others, reached), g, *arrays[:k], *arrays[k + 1 :])
-    part = _spread_over(part, reached, terms[k])
-    if _among(terms[k], (output,)) == terms[k]:
-        return UNBROADCAST(part, np.shape(arrays[k]))
-    return FIT(part, arrays[k].shape)
+    sizes = tuple([whole[place] for place in _places(reached, terms[k])])
+    part = EINSUM(_spec(others, reached), g, *arrays[:k], *arrays[k + 1 :], shape=sizes or None)
+    return (
+        part if reached == terms[k] else BROADCAST_TO(_spread_over(part, reached, terms[k]), whole)
+    )
 
 
-def _einsum_batch(mapped, spec, *arrays):
+def _einsum_batch(mapped, spec, *arrays, shape=None):
     (terms, output), label = _terms(spec), _unused(spec)[0]
     terms = tuple([label + term if m else term for m, term in zip(mapped[1:], terms)])
-    return EINSUM(_spec(terms, label + output), *arrays)
+    shape = None if shape is None else (len(arrays[mapped.index(True) - 1]), *shape)
+    return EINSUM(_spec(terms, label + output), *arrays, shape=shape)
 
 
-def _sum_of_products(spec, *arrays):
+def _sum_of_products(spec, *arrays, shape=None):
     terms, output = _terms(spec)
     labels = output + _summed(spec)
-    product = _spread_over(arrays[0], terms[0], labels)
+    out = _spread_over(arrays[0], terms[0], labels)
     for a, term in zip(arrays[1:], terms[1:]):
-        product = product * _spread_over(a, term, labels)
-    if labels == output:
-        return product
-    return CAST(np.sum(product, axis=tuple(range(len(output), len(labels)))), product.dtype)
+        out = out * _spread_over(a, term, labels)
+    if labels != output:
+        out = CAST(np.sum(out, axis=tuple(range(len(output), len(labels)))), out.dtype)
+    return out if shape is None else _fit(out, shape)
 
 
-# einsum(spec, *arrays). The spec has `->` and no `...`, and no term repeats a label.
+# einsum(spec, *arrays, shape=None). The spec has `->` and no `...`, and no term repeats a label.
+# Sizes of 1 broadcast, so a cotangent is summed or stretched to the `shape` of its array.
 EINSUM: Op = Op(
     "rt.einsum",
     rt.einsum,
-    lambda spec, *arrays: Array(
+    lambda spec, *arrays, shape=None: Array(
         promote(*(Array(array_type(a).dtype, 0) for a in arrays)), len(_terms(spec)[1])
     ),
     _einsum_shape,
@@ -226,12 +216,12 @@ def inner(a, b, /):
 
 @defines(np.outer, np.linalg.outer)
 def outer(a, b):
-    return np.ravel(a)[:, None] * np.ravel(b)
+    return flat(a)[:, None] * flat(b)
 
 
 @defines(np.vdot)
 def vdot(a, b, /):
-    return conj(np.ravel(a)) @ np.ravel(b)
+    return conj(flat(a)) @ flat(b)
 
 
 @defines(np.vecdot, np.linalg.vecdot)

@@ -158,6 +158,10 @@ def qr(a, mode="reduced"):
     return r if static(mode) == "r" else QRResult(q, r)
 
 
+def _first_row(a):
+    return np.sum(a[..., :1, :], axis=-2, keepdims=True)  # zeros, if there is none
+
+
 def _svd_tangent(t, out, a, full_matrices):
     (m, n), (u, s, vh) = a.shape[-2:], out
     k, row = s.shape[-1], s[..., None, :]
@@ -171,8 +175,8 @@ def _svd_tangent(t, out, a, full_matrices):
     if n > m:
         d_v = d_v + OVER(adjoint(t) @ u - v @ adjoint(inner), row)
     if np.iscomplexobj(a):
-        by_u = phase_rate(u[..., :1, :], d_u[..., :1, :])
-        rate = np.where(m < n, by_u, phase_rate(v[..., :1, :], d_v[..., :1, :]))
+        by_u = phase_rate(_first_row(u), _first_row(d_u))
+        rate = np.where(m < n, by_u, phase_rate(_first_row(v), _first_row(d_v)))
         d_u, d_v = d_u + u * rate, d_v + v * rate
     if full_matrices:
         d_u, d_v = _completed(out[0], d_u), _completed(adjoint(vh), d_v)

@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from transpile.ir import Array, Op, array_type, sizes
-from transpile.ops.common import constant, only, shifted, unless_zero
+from transpile.ops.common import (
+    cast,
+    constant,
+    flat,
+    last,
+    only,
+    shifted,
+    unless_float,
+    unless_zero,
+)
 from transpile.ops.elementwise import CAST
 from transpile.ops.registry import defines, is_static, static
+from transpile.ops.sampling import sampled
 from transpile.ops.shapes import axis_of
+from transpile.ops.ufunc_methods import add_at
 
 
 def _pattern(function: Any, test: Any) -> Op:
@@ -31,7 +42,7 @@ def _pattern(function: Any, test: Any) -> Op:
     @defines(function, aliasing=True)  # always the op, whose shape is known
     def pattern(N, M=None, k=0, dtype=None, order="C"):
         only("order", order, "C")
-        dtype = None if dtype is None else np.dtype(dtype)
+        dtype = unless_float(dtype)
         if M is None:
             return op(N, k=unless_zero(k), dtype=dtype)
         return op(N, M, k=unless_zero(k), dtype=dtype)
@@ -74,19 +85,20 @@ def _positions(rows, columns, offset):
 
 def _read(a, offset=0, axis1=0, axis2=1):
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
-    return a[..., *_positions(a.shape[-2], a.shape[-1], offset)]
+    return a[last(a, *_positions(a.shape[-2], a.shape[-1], offset))]
 
 
 def _put(a, new, offset=0, axis1=0, axis2=1):
     a = np.copy(np.moveaxis(a, (axis1, axis2), (-2, -1)))
-    a[..., *_positions(a.shape[-2], a.shape[-1], offset)] = new
+    a[last(a, *_positions(a.shape[-2], a.shape[-1], offset))] = new
     return np.moveaxis(a, (-2, -1), (axis1, axis2))
 
 
 def _diagonal_shape(facts: Any, a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
     shape, k = facts.shape(a), facts.value(offset)
     rows, columns = shape[axis1] - sizes.clamp(-k), shape[axis2] - sizes.clamp(k)
-    length = sizes.clamp(rows - sizes.clamp(rows - columns)) if rows != columns else rows
+    length = rows - sizes.clamp(rows - columns)
+    length = length if k == 0 else sizes.clamp(length)
     return (*(n for i, n in enumerate(shape) if i not in (axis1, axis2)), length)
 
 
@@ -131,8 +143,23 @@ def diagonal_of_each(x, /, *, offset=0):
     return diagonal(x, offset, -2, -1)
 
 
+TRACE = Op(
+    "np.trace",
+    np.trace,
+    sampled(np.trace),
+    lambda facts, a: (),
+    linear=(0,),
+    vjp=(lambda g, out, a: np.where(np.eye(*a.shape, dtype=bool), g, 0),),
+    discards=(0,),
+    batch=lambda mapped, a: np.sum(DIAGONAL(a, 0, 1, 2), axis=-1),
+    expand=lambda a: np.sum(_read(a)),
+)
+
+
 @defines(np.trace)
 def trace(a, offset=0, axis1=0, axis2=1, dtype=None):
+    if np.ndim(a) == 2 and is_static(offset) and offset == 0:
+        return cast(TRACE(np.asarray(a, dtype)), dtype)
     d = diagonal(a, offset, axis1, axis2)
     return np.sum(d, None if d.ndim == 1 else -1, dtype)
 
@@ -142,20 +169,32 @@ def trace_of_each(x, /, *, offset=0, dtype=None):
     return trace(x, offset, -2, -1, dtype)
 
 
-def diagonal_matrices(v, k=0):
+def _matrices(v, k=0):
     """A matrix for each vector along the last axis."""
     n = v.shape[-1] + abs(k)
     out = np.zeros((*v.shape[:-1], n, n), v.dtype)
     i = np.arange(v.shape[-1])
-    out[..., i + max(-k, 0), i + max(k, 0)] = v
+    add_at(out, last(out, i + max(-k, 0), i + max(k, 0)), v)
     return out
+
+
+DIAG = Op(
+    "np.diag",
+    np.diag,
+    lambda v, k=0: Array(array_type(v).dtype, 2),
+    lambda facts, v, k=0: (facts.shape(v)[0] + abs(k),) * 2,
+    linear=(0,),
+    vjp=(lambda g, out, v, k=0: diagonal(g, k),),
+    batch=lambda mapped, v, k=0: _matrices(v, k),
+    expand=_matrices,
+)
 
 
 @defines(np.diag, aliasing=True)
 def diag(v, k=0):
     v = np.asarray(v)
     if v.ndim == 1:
-        return diagonal_matrices(v, k)
+        return DIAG(v, k=unless_zero(k)) if is_static(k) else _matrices(v, k)
     if v.ndim != 2:
         raise ValueError("Input must be 1- or 2-d.")
     return diagonal(v, k)
@@ -163,7 +202,7 @@ def diag(v, k=0):
 
 @defines(np.diagflat)
 def diagflat(v, k=0):
-    return diagonal_matrices(np.ravel(v), k)
+    return diag(flat(v), k)
 
 
 @defines(np.fill_diagonal, aliasing=True)

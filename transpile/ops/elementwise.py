@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, Opaque, Var, array_type, sizes
 from transpile.ir.types import BOOL, PYTHON_NUMBERS, promote, type_of_constant
 from transpile.ops.registry import OPS, defines, method, primitive, static, unsupported
@@ -62,7 +62,9 @@ def infer_with(function: Callable[..., Any], results: int = 1) -> Callable[..., 
         rank, types = broadcast_rank(*args), [array_type(arg) for arg in args]
         if any(t.dtype is None for t in types):
             boolean = "?" if all(t[-1] == "?" for t in getattr(function, "types", "f")) else None
-            found = [Array(np.dtype(bool) if boolean or function in _TESTS else None, rank)] * results
+            found = [
+                Array(np.dtype(bool) if boolean or function in _TESTS else None, rank)
+            ] * results
         else:
             given: list[Any] = [Array(t.dtype, 0, t.weak) for t in types]
             if function is operator.pow and type(args[1]) is int and types[0].weak:
@@ -122,11 +124,13 @@ MATH_NAMES = {
 MATH: dict[str, Op] = {}
 for _name, _like in MATH_NAMES.items():
     _function = getattr(math, _name)
-    _kind = float if _name not in ("floor", "ceil", "trunc") else int
+    _kind = (
+        bool if _name.startswith("is") else int if _name in ("floor", "ceil", "trunc") else float
+    )
     MATH[_name] = elementwise(
         f"math.{_name}",
         _function,
-        infer=lambda *args, _kind=bool if _name.startswith("is") else _kind: PYTHON_NUMBERS[_kind],
+        infer=lambda *args, _kind=_kind: PYTHON_NUMBERS[_kind],
         ufunc=getattr(np, _like),
     )
     primitive(MATH[_name], _function)
@@ -214,6 +218,10 @@ def _size_max(a: Any, b: Any) -> Any:
     return sizes.clamp(a - b) + b
 
 
+def _size_min(a: Any, b: Any) -> Any:
+    return a if sizes.never_negative(b - a) else b if sizes.never_negative(a - b) else None
+
+
 # The builtins on two numbers of one type. On a tie they give the first.
 MAX = elementwise(
     "max",
@@ -228,6 +236,7 @@ MIN = elementwise(
     "min",
     min,
     infer=_infer_either,
+    value=_on_sizes(_size_min),
     partials=lambda a, b, out: (not b < a, b < a),
     discards=(0, 1),
     expand=lambda a, b: np.where(b < a, b, a),
@@ -273,7 +282,12 @@ IMAG.put = lambda z, new: REAL(z) + 1j * new
 
 @method("astype")
 def astype(
-    a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+    a: Any,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: Any = True,
+    copy: Any = True,
 ) -> Any:
     if static(casting) != "unsafe" and not np.can_cast(a.dtype, dtype, casting):
         raise TypeError("Cannot cast array data according to the rule 'safe'")

@@ -13,6 +13,12 @@ def _add_shifted(out, a, kernel, window):
         _add_shifted(out, a, kernel[k], (*window, slice(k, k + out.shape[len(window)])))
 
 
+def centred(size, late):
+    """The padding that keeps an axis as long as it is. An even kernel has two middles."""
+    before = (size - late) // 2
+    return before, size - 1 - before
+
+
 def extended(a, widths, mode, fill):
     if mode == "constant":
         return np.pad(a, widths, constant_values=fill)

@@ -81,7 +81,10 @@ def solver_shape(facts: Any, a: Any, b: Any, **options: Any) -> Any:
 
 def matrix_cotangent(d_b, x, a, b):
     """The cotangent of `a` in `a @ x == b`, from that of `b`."""
-    return UNBROADCAST(-(d_b[..., None] * x[..., None, :] if b.ndim == 1 else d_b @ x.mT), a.shape)
+    if x.ndim == 1:
+        return -d_b[:, None] * x
+    d_a = -d_b[..., None] * x[..., None, :] if b.ndim == 1 else -d_b @ x.mT
+    return d_a if d_a.ndim == 2 else UNBROADCAST(d_a, a.shape)
 
 
 def solve_like(solve, a, y, b):
@@ -106,6 +109,11 @@ def solver_batch(solve, mapped, a, b):
     return x[..., 0] if vector else x
 
 
+def _right_cotangent(g, out, a, b):
+    d_b = solve_like(SOLVE, a.mT, g, b)
+    return d_b if a.ndim == 2 else UNBROADCAST(d_b, b.shape)
+
+
 def _solve_type(a: Any, b: Any) -> Array:
     left, right = array_type(a), array_type(b)
     if (
@@ -128,7 +136,7 @@ SOLVE: Op = Op(
     ),
     vjp=(
         lambda g, out, a, b: matrix_cotangent(solve_like(SOLVE, a.mT, g, b), out, a, b),
-        lambda g, out, a, b: UNBROADCAST(solve_like(SOLVE, a.mT, g, b), b.shape),
+        _right_cotangent,
     ),
     batch=lambda mapped, a, b: solver_batch(SOLVE, mapped, a, b),
 )

@@ -316,7 +316,7 @@ def _border(a, axis, width, side, mode, value, reflect_type):
     n, shape = a.shape[axis], with_size(a.shape, axis, width)
     if mode == "constant":
         return np.full(shape, value, a.dtype)
-    edge = a[along(axis, slice(-1, None) if side else slice(1))]
+    edge = a[*along(axis, -1 if side else 0), None]
     if mode == "edge":
         return np.broadcast_to(edge, shape)
     i = np.arange(n, n + width) if side else np.arange(-width, 0)

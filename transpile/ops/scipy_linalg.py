@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
-from transpile.ir import Array, Op, array_type
+from transpile.ir import Op
 from transpile.ops.common import adjoint, conj, constant, inexact, only, same_type, vector_on
 from transpile.ops.decompositions import over_gaps, phase_rate
 from transpile.ops.linalg import (
@@ -306,11 +308,19 @@ EIGH = Op(
     ),
     discards=(0, 1),
 )
+
+
+def _subset_shape(facts: Any, a: Any, *args: Any, subset_by_index: Any, **options: Any) -> Any:
+    first, last = map(facts.value, subset_by_index)
+    return [(last - first + 1,), (facts.shape(a)[0], last - first + 1)]
+
+
 # The vectors that SciPy finds for part of a spectrum, whose signs may be their own.
 _SOME_VECTORS = constant(
     "scipy.linalg.eigh",
     scipy.linalg.eigh,
-    infer=lambda a, *args, **options: (Array(None, 1), Array(array_type(a).dtype, 2)),
+    infer=lambda a, *args, **options: sampled(scipy.linalg.eigh, 2)(a),
+    shape=_subset_shape,
 )
 
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from transpile.ops.common import conj, kind, only, vector_on
 from transpile.ops.elementwise import CAST
-from transpile.ops.filters import correlate_inside, extended
+from transpile.ops.filters import centred, correlate_inside, extended
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.shapes import axes_of, axis_of
@@ -27,7 +27,7 @@ def _filter(image, kernel, mode, cval, flipped=0):
         unsupported("filters are supported for float images.", "Convert the image with astype.")
     if image.size == 0:
         return image
-    widths = [((k - flipped) // 2, (k - 1 + flipped) // 2) for k in kernel.shape]
+    widths = [centred(k, flipped) for k in kernel.shape]
     padded = extended(image, widths, _PADDING[static(mode)], cval)
     return CAST(correlate_inside(padded, kernel), image.dtype)
 

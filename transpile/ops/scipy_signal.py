@@ -8,7 +8,7 @@ from scipy import signal
 from transpile.ir import Array, Op, array_type
 from transpile.ir.types import promote
 from transpile.ops.common import conj, inexact, only, shifted
-from transpile.ops.filters import correlate_inside, extended
+from transpile.ops.filters import centred, correlate_inside, extended
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.scans import backwards
@@ -26,7 +26,7 @@ def _convolve(a, kernel, mode, late=0, boundary="fill", fill=0):
             return correlate_inside(kernel, np.flip(a))
         return correlate_inside(a, np.flip(kernel))
     if static(mode) == "same":
-        widths = [((k - late) // 2, (k - 1 + late) // 2) for k in kernel.shape]
+        widths = [centred(k, late) for k in kernel.shape]
     else:
         widths = [(k - 1, k - 1) for k in kernel.shape]
     a = np.asarray(a, np.result_type(a, kernel))

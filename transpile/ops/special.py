@@ -204,6 +204,15 @@ PEAK = reduction(rt.finite_max, constant=True, expand=_finite_max)
 PEAK.name = "rt.finite_max"
 
 
+# Where all the terms are -inf the total is 0. Its slope stays finite, so that they each get 0.
+LOG_TOTAL = elementwise(
+    "rt.quiet_log",
+    rt.quiet_log,
+    partials=lambda total, out: (1 / (total + (total == 0)),),
+    expand=lambda total: np.log(total),
+)
+
+
 def _peak(x, axis):
     return reduce(PEAK, np.real(x), axis, axis is not None)
 
@@ -225,7 +234,7 @@ def logsumexp(a, axis=None, b=None, keepdims=False, return_sign=False):
             tuple([0 if k in axes_of(axis, peak.ndim) else slice(None) for k in range(peak.ndim)])
         ]
     size = abs(total) if static(return_sign) else total
-    out = np.where(size == 0, -np.inf, np.log(np.where(size == 0, 1, size)) + peak)[()]
+    out = LOG_TOTAL(size) + peak
     return (out, np.sign(total)) if static(return_sign) else out
 
 

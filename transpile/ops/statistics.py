@@ -14,6 +14,7 @@ from transpile.ops.common import (
     inexact,
     keep_axes,
     kind,
+    last,
     merge_axes,
     squared,
 )
@@ -242,8 +243,8 @@ def median(a, axis=None, *, overwrite_input=False, keepdims=False):
     if n == 0:
         middle = np.full(rows.shape[:-1], np.nan, a.dtype)
     else:
-        middle = rows[..., (n - 1) // 2] / 2 + rows[..., n // 2] / 2
-        middle = np.where(np.isnan(rows[..., -1]), np.nan, middle)
+        middle = rows[last(rows, (n - 1) // 2)] / 2 + rows[last(rows, n // 2)] / 2
+        middle = np.where(np.isnan(rows[last(rows, -1)]), np.nan, middle)
     return keep_axes(middle[()], a, axis, keepdims)
 
 
