@@ -149,7 +149,9 @@ def test_relu():
     assert chain[1](0.0) == 0
     nodes = list(ast.walk(ast.parse(tp.source(slope(nn.relu), np.ones(3)))))
     assert sum(isinstance(node, ast.Compare) for node in nodes) == 1
-    assert sum(isinstance(node, ast.Call | ast.BinOp) for node in nodes) == 1
+    calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+    products = sum(isinstance(node, ast.BinOp) for node in nodes)
+    assert set(calls) <= {"np.where", "np.float64"} and calls.count("np.where") + products == 1
 
 
 def test_options():

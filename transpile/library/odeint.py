@@ -51,13 +51,14 @@ def odeint(
 
     first = slopes([leaf.copy()[()] for leaf in start], times[0])
     start = [_fit_for(leaf, slope) for leaf, slope in zip(start, first)]
-    y = _joined(start)
+    slope, y = _joined(first), _joined(start)
+    count = len(slope)  # often a constant; reshaping to it tells the compiler that all sizes agree
+    slope, y = np.asarray(slope, y.dtype), y.reshape(count)
 
     def field(y: Any, time: Any) -> Any:
-        return np.asarray(_joined(slopes(_split(y, start), time)), y.dtype)
+        return np.asarray(_joined(slopes(_split(y, start), time)), y.dtype).reshape(count)
 
     limits = rtol, atol, max_steps
-    slope = np.asarray(_joined(first), y.dtype)
     size = _first_step(field, y, slope, times, limits)
     if adjoint == "discrete":
         ys = _integrate(field, y, slope, times, size, limits)[0]
