@@ -2,7 +2,9 @@
 
 import functools
 import re
+import runpy
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -292,3 +294,11 @@ def test_each_failure_says_which_and_when(run):
 def test_bad_arguments(change, words):
     with pytest.raises(ValueError, match=words):
         tp.odeint(**{"func": lambda y, t: y, "y0": Y0, "t": T} | change)
+
+
+@slow
+def test_the_example_recovers_its_rates():
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "lotka_volterra.py"))
+    result = example["fit"](example["measure"]())
+    assert result.success and result.nhev > 0
+    assert_allclose(result.x, example["RATES"], rtol=0.02)
