@@ -18,7 +18,7 @@ from transpile_runtime.arrays import (
     unbroadcast,
     zeros_like_list,
 )
-from transpile_runtime.lanes import each, first_size, put, put_each, repeated, schedule, stacked, take, unzip
+from transpile_runtime.lanes import each, first_size, put, put_each, repeated, schedule, size_groups, stacked, take, unzip
 from transpile_runtime.lanes_lists import (
     Lists,
     add_item,

@@ -102,3 +102,20 @@ def first_size(batch: Any, lanes: Any, axis: int) -> int:
     if isinstance(batch, Lists):
         return int(batch.lengths[lanes[0]])
     return np.shape(batch[lanes[0]])[axis] if axis else len(batch[lanes[0]])
+
+
+def size_groups(*keys: Any) -> list[Any]:
+    """The lanes of each set of examples that agree in these integers and in these arrays' shapes."""
+    if not len(keys[0]):
+        return []
+    columns = [
+        key.lengths if isinstance(key, Ragged) else key if _is_vector(key) else [*map(np.shape, key)]
+        for key in keys
+    ]
+    table = np.column_stack(columns)
+    order = np.lexsort(table.T) if table.size else np.arange(len(table))
+    return np.split(order, np.flatnonzero(np.diff(table[order], axis=0).any(axis=1)) + 1)
+
+
+def _is_vector(key: Any) -> bool:
+    return isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind in "iu"

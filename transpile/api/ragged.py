@@ -9,7 +9,9 @@ import numpy as np
 from transpile_runtime import Ragged
 
 from transpile.errors import ShapeError
+from transpile.frontend.values import Intrinsic
 from transpile.ir.types import is_numeric
+from transpile.ops.registry import defines
 from transpile.structure import REGISTRY
 
 
@@ -32,6 +34,21 @@ def ragged(arrays: Iterable[Any], /) -> Ragged:
         return Ragged(rows)
     except ValueError as error:
         raise ShapeError(str(error)) from None
+
+
+def _stage(m: Any, arrays: Any) -> Any:
+    from transpile.frontend import columns
+
+    held = m.get(arrays)
+    return m.cell("list", columns.from_items(m, held, None) if type(held) is tuple else held, Ragged)
+
+
+_AS_RAGGED: Any = Intrinsic(_stage)
+
+
+@defines(ragged)
+def _in_transformed_code(arrays: Any, /) -> Any:
+    return _AS_RAGGED([np.array(a) for a in arrays])
 
 
 def _rebuild(_: None, rows: Sequence[Any]) -> Any:

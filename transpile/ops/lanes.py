@@ -26,7 +26,7 @@ _declare(np, "np", "flatnonzero nonzero")
 _declare(
     rt,
     "rt",
-    """schedule unzip stacked first_size lengths owners row_numbers row_at range_lengths
+    """schedule size_groups unzip stacked first_size lengths owners row_numbers row_at range_lengths
     slice_lengths slice_positions slice_rows common_lengths reshaped_lengths checked_lengths
     join_rows sum_rows prod_rows max_rows min_rows any_rows all_rows argmax_rows argmin_rows
     along_rows new_lists as_lists list_rows item zeroed_lists summed_lists""",

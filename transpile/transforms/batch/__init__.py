@@ -15,12 +15,13 @@ from transpile.ir.nodes import clone, rename, substitute
 from transpile.ir.verify import checked
 from transpile.ops.lanes import LANE_OPS
 from transpile.optimize import simplify
-from transpile.transforms.batch import one_by_one
+from transpile.transforms.batch import groups, one_by_one
 from transpile.transforms.batch.batcher import Batcher
 from transpile.transforms.batch.evenness import Meetings
 from transpile.transforms.batch.lanes import Unbatchable
 from transpile.transforms.batch.plan import Form, Plan
 from transpile.transforms.batch.prepare import expanded, keep_state_together
+from transpile.transforms.loops import replace_nodes
 
 __all__ = ["lower_maps", "uneven_axes", "vectorize"]
 
@@ -79,6 +80,14 @@ def lower_maps(block: Block, note: Callable[[Origin, str, str], Any] | None = No
     block = simplify(checked(_Lowering().block(block)))
     if _has_map(block):
         block = simplify(checked(one_by_one.fuse(block)))
+
+        def by_size(b: Builder, node: Node) -> bool:
+            grouped = node.op is MAP and groups.group(b, node, _Lowering().block)
+            for inner in node.blocks[0].nodes if grouped and note else ():
+                note(inner.origin, "grouped", "runs once for each group of examples of one size")  # type: ignore[misc]
+            return grouped
+
+        block = simplify(checked(replace_nodes(block, by_size)))
         if note is not None:
             one_by_one.report(block, note)
     return block

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import reduce
-from itertools import product
+from itertools import combinations, product, starmap
 from typing import Any
 
 from transpile.ir import Block, Node, Var, array_type, sizes
@@ -192,19 +192,21 @@ class Evenness:
         if atom in self.unsteady:
             return True
         found = list(dict.fromkeys(self._defined(junction)))
-        if not all(junction.inner.isdisjoint(variables_of(size)) for size in found):
-            return False
-        if len(found) <= 1 and None not in junction.arriving:
+        fixed = all(junction.inner.isdisjoint(variables_of(size)) for size in found)
+        if fixed and len(found) <= 1 and None not in junction.arriving:
             return True
-        if self._unrelated(found) and not _any_atom(junction.arriving, lambda a: a.kind == "slice"):
+        counts = not fixed and _any_atom(found, lambda a: a.kind not in ("dim", "broadcast"))
+        cuts = _any_atom(junction.arriving, lambda a: a.kind == "slice")
+        if not (counts or cuts or any(starmap(_related, combinations(found, 2)))):
             self._doubtful.add(atom)
         return False
 
-    def _unrelated(self, found: list[Size]) -> bool:
-        atoms = [a for size in found if isinstance(size, Poly) for a in size.atoms]
-        plain = all(self._is_plain(a) or a in self._doubtful or a.kind == "int" for a in atoms)
-        constants = sum(isinstance(size, int) for size in found)
-        return plain and len(set(atoms)) == len(atoms) and constants <= 1
+
+def _related(m: Size, n: Size) -> bool:
+    """Whether two unlike sizes differ by design, as 2 and 3 or n and n + 1 do."""
+    if isinstance(m, Poly) and isinstance(n, Poly):
+        return not set(m.atoms).isdisjoint(n.atoms)
+    return isinstance(m, int) and isinstance(n, int)
 
 
 def _any_atom(found: Iterable[Any], test: Callable[[Atom], bool]) -> bool:

@@ -231,11 +231,12 @@ class Lanes:
             raise Unbatchable(self.plan.graph.node)
 
         def gather() -> Var:
-            lanes = self.lanes_in(value.home)
             result = Var(value.var.type, source=(f"{{}}_{self.level.name}", value.var))
+            near = self._known.get((value.var, self.level.parent))
+            batch, lanes = (near, self.level.lanes) if near else (value.var, self.lanes_in(value.home))
             if value.form is Form.DENSE:
-                return self.builder.node(GETITEM, (value.var, (lanes,)), [result])[0]
-            return self.builder.node(HELPERS[rt.take], (value.var, lanes), [result])[0]
+                return self.builder.node(GETITEM, (batch, (lanes,)), [result])[0]
+            return self.builder.node(HELPERS[rt.take], (batch, lanes), [result])[0]
 
         return replace(value, var=self.remember((value.var, self.level), gather), home=self.level)
 

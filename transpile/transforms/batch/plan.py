@@ -21,6 +21,7 @@ from transpile.ir.control import (
 )
 from transpile.ir.facts import axes
 from transpile.ir.sizes import Atom, Size
+from transpile.ir.types import INT
 from transpile.ops import elementwise, lists
 from transpile.ops.python import CALLS, SINK, Named
 from transpile.ops.registry import OPS
@@ -55,6 +56,7 @@ QUIET = frozenset(
         *(elementwise.NOT, elementwise.MAX, elementwise.MIN, elementwise.WHERE, UNDEFINED, DIM),
     ]
 )
+DIVISIONS = [OPS[f] for f in (np.divide, np.floor_divide, np.remainder)]
 
 
 def is_regular(kind: Type) -> bool:
@@ -75,7 +77,11 @@ def _is_quiet(node: Node) -> bool:
         )
     if op in (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY):
         small = any(type(x) in (int, float) and 0 < abs(x) <= 1 for x in node.args)
-        return kinds <= {"i"} or (small and "c" not in kinds)
+        counts = kinds <= {"i"} and not (op is elementwise.MULTIPLY and node.result.type == INT)
+        return counts or (small and "c" not in kinds)
+    if op in DIVISIONS:
+        exact = op is elementwise.DIVIDE or kinds == {"i"}
+        return exact and "c" not in kinds and type(node.args[1]) in (int, float) and node.args[1] >= 1
     return op in QUIET or (op is OPS[np.absolute] and "c" not in kinds)
 
 
@@ -187,6 +193,11 @@ class Plan:
                 for k, atom in self._own_atoms(target):
                     size = (shape(source) or {k: None})[k]
                     self._arrive(atom, size, inner.get(owner, set()))  # type: ignore[arg-type]
+
+        for m in (Map.of(node) for node in inner if node.op is MAP):
+            for row, v in zip(m.rows, m.stacked, strict=True):
+                for k, atom in self._own_atoms(v):
+                    self._arrive(atom, (shape(row) or {k - 1: None})[k - 1] if k else None, set())
 
         def item_arrives(xs: Var, item: Any) -> None:
             for k in range((axes(xs.type) or 1) - 1):
@@ -355,8 +366,7 @@ class Plan:
             for item, operand in zip(m.items, m.mapped, strict=True):
                 if isinstance(type_of(operand), ListOf):
                     self.sizes.uneven.add(Atom("dim", (item, 0)))
-            for v in m.stacked:
-                self.sizes.uneven.update(atom for _, atom in self._own_atoms(v))
+            self._mix(m.stacked)
             self._enter(m.body, m.body)
 
     def _op(self, node: Node) -> None:

@@ -1,4 +1,4 @@
-"""Where Python numbers raise, or grow without limit, and the arrays that stand for them would not."""
+"""Checks for where Python numbers raise or grow, and the arrays that stand for them would not."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from transpile.ir import Array, Node, type_of
 from transpile.ops.elementwise import MATH, TO_PYTHON
 from transpile.ops.registry import OPS
+from transpile.transforms.batch.plan import DIVISIONS
 
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
@@ -49,7 +50,6 @@ DOMAINS = {
     MATH["acosh"]: lambda x: _domain(x < 1),
     MATH["atanh"]: lambda x: _domain(np.abs(x) >= 1),
 }
-DIVISIONS = [OPS[f] for f in (np.divide, np.floor_divide, np.remainder)]
 GROWTH = {
     OPS[np.multiply]: lambda a, b: _fits(1.0 * a * b),
     OPS[np.power]: lambda a, b: _fits((1.0 * a) ** b),
