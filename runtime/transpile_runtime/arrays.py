@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,12 @@ def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:
     return g.sum(axis=axes).reshape(shape)[()]
 
 
-def broadcast_size(m: int, n: int) -> int:
-    """The size of an axis along which two arrays broadcast."""
-    return n if m == 1 else m
+def broadcast_size(first: int, *others: int) -> int:
+    """The size of an axis along which some arrays broadcast."""
+    for size in others:
+        if first == 1:
+            first = size
+    return first
 
 
 def slice_length(n: int, start: int | None, stop: int | None, step: int | None) -> int:
@@ -49,6 +53,8 @@ def times(a: Any, b: Any) -> Any:
     """`a * b`, where a zero wins over an infinity or a NaN."""
     if isinstance(a, float) and isinstance(b, float):
         return a * b if a and b else np.float64(0)
+    if isinstance(b, float) and b and math.isfinite(b):
+        return a * b
     with np.errstate(invalid="ignore"):
         product = np.multiply(a, b)
     if np.isnan(product).any():

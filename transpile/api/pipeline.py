@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from transpile import devices
 from transpile.api import staging
 from transpile.api.transformed import Transformed
 from transpile.backend.module import Module
@@ -213,7 +214,8 @@ def _title(g: Any) -> tuple[str, str]:
 def _program(
     m: Machine, g: Transformed, steps: list[int], block: Block, notes: Any = ()
 ) -> Program:
-    inputs, module = m.inputs, Module()
+    inputs, on_device = m.inputs, devices.module_for(m.inputs)
+    module = on_device or Module()
     free = set(block.free)
     steps = steps + [
         step for step, v in inputs.variables.items() if v in free and step not in steps
@@ -223,7 +225,9 @@ def _program(
     name, doc = _title(g)
     title = module.fresh(name)
     module.notes += notes
-    if m.native:
+    if on_device:
+        block = on_device.prepare(block, fused=m.native)
+    elif m.native:
         from transpile.backend.native import compile_native
 
         block = compile_native(block, module)

@@ -6,24 +6,26 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from transpile_runtime import Ragged
 
+from transpile.devices import library_for
 from transpile.errors import ShapeError
 from transpile.frontend.values import Intrinsic
 from transpile.ir.types import is_numeric
 from transpile.ops.registry import defines
 from transpile.structure import REGISTRY
+from transpile_runtime import Ragged
 
 
 def ragged(arrays: Iterable[Any], /) -> Ragged:
     """Copy arrays whose leading lengths differ into a `Ragged`, which `vmap` maps over."""
     if not isinstance(arrays, Iterable) or isinstance(arrays, str | bytes | dict):
         raise TypeError(f"ragged takes a sequence of arrays, not a {type(arrays).__name__}")
-    rows = []
+    arrays, rows = list(arrays), []
+    xp, runtime = library_for(arrays)
     for i, item in enumerate(arrays):
         if isinstance(item, np.ma.MaskedArray | np.matrix):
             raise TypeError(f"ragged takes plain arrays, but item {i} is a {type(item).__name__}")
-        rows.append(np.asarray(item))
+        rows.append(xp.asarray(item))
         if not is_numeric(rows[-1].dtype):
             raise TypeError(f"ragged takes numbers, but item {i} has dtype {rows[-1].dtype}")
     # An empty Python list has no dtype or trailing shape of its own.
@@ -31,7 +33,7 @@ def ragged(arrays: Iterable[Any], /) -> Ragged:
     if filled and filled[0].ndim:
         rows = [filled[0][:0] if row.shape == (0,) else row for row in rows]
     try:
-        return Ragged(rows)
+        return runtime.Ragged(rows)
     except ValueError as error:
         raise ShapeError(str(error)) from None
 

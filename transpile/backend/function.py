@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gast
 
 from transpile.backend.names import Names
-from transpile.backend.prepare import holds_arrays
+from transpile.backend.prepare import holds_arrays, maybe_arrays
 from transpile.backend.printer import Blank, Comment, expression_source
 from transpile.backend.schedule import Schedule
 from transpile.backend.spelling import (
@@ -25,6 +25,7 @@ from transpile.backend.spelling import (
     several,
     subscript,
 )
+from transpile.backend.tapes import APPEND_ROW, POP_ROW
 from transpile.errors import Origin
 from transpile.ir import Block, Node, Operand, Var, array_type, control, variables
 from transpile.ir.control import Loop
@@ -63,6 +64,7 @@ class FunctionWriter:
         self.spell = Speller(module, self.schedule, self.names)
         self.errstate: Any = ()
         self.comment = ""
+        self.maybe_arrays = maybe_arrays(block)
 
     def write(self, title: str, doc: str) -> Statement:
         block, nodes = self.block, self.schedule.statements(self.block)
@@ -204,7 +206,7 @@ class FunctionWriter:
             return [gast.Raise(spell(node.args[0]), cause)]
         if op in (control.RECURSIVE, control.RECURSE, control.CLOSURE):
             return self.function(node)
-        if op in (SETITEM, ADD_AT, APPEND, POP, LIST_SET, LIST_ADD):
+        if op in (SETITEM, ADD_AT, APPEND, APPEND_ROW, POP, POP_ROW, LIST_SET, LIST_ADD):
             old, new = (self.names[v] for v in (node.args[0], node.result))
             return [
                 self.update(node, name(old)),
@@ -219,7 +221,12 @@ class FunctionWriter:
                 )
             ]
         unused = op.effect and not any(self.schedule.uses[v] for v in node.results)
-        return [assign([] if unused else self.targets(node), spell.node(node))]
+        value = spell.node(node)
+        if type(value) is gast.BinOp and type(value.left) is gast.Name and len(node.results) == 1:
+            number = array_type(node.result).rank == 0 and node.args[0] not in self.maybe_arrays
+            if number and value.left.id == self.names[node.result] and op.elementwise:
+                return [gast.AugAssign(value.left, value.op, value.right)]
+        return [assign([] if unused else self.targets(node), value)]
 
     def store(self, function: Operand, *args: Operand) -> Statement:
         spell = self.spell
@@ -235,10 +242,10 @@ class FunctionWriter:
 
     def update(self, node: Node, whole: Expression) -> Statement:
         op, spell = node.op, self.spell
-        if op is APPEND:
+        if op in (APPEND, APPEND_ROW):
             return gast.Expr(call(attribute(whole, "append"), spell(node.args[1])))
-        if op is POP:
-            used = self.schedule.uses[node.results[1]]
+        if op in (POP, POP_ROW):
+            used = any(self.schedule.uses[v] for v in node.results[1:])
             return assign(self.targets(node)[1:] if used else [], call(attribute(whole, "pop")))
         a, index, value = node.args
         place = subscript(whole, spell.index(index))

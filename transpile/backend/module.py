@@ -7,7 +7,7 @@ from typing import Any
 
 import gast
 
-from transpile.backend import prepare
+from transpile.backend import prepare, tapes
 from transpile.backend.function import FunctionWriter
 from transpile.backend.names import identifier
 from transpile.backend.ownership import insert_copies
@@ -88,7 +88,9 @@ class Module:
             from transpile.transforms.batch import lower_maps
 
             block = simplify(replace_nodes(lower_maps(block, self.note), map_as_loop))
-        block = insert_copies(prepare.name_shapes(prepare.count_explicitly(block)))
+        block = prepare.without_markers(prepare.name_shapes(prepare.count_explicitly(block)))
+        self._explain(block, False)
+        block = insert_copies(tapes.merge_tapes(tapes.defer_outer_products(block)))
         block = checked(prepare.without_needless_copies(block))
         self._explain(block, False)
         for named in _named(block):

@@ -13,10 +13,13 @@ from itertools import chain, count
 from transpile.backend.schedule import Schedule
 from transpile.ir import Block, Node, Var, array_type, control, variables
 from transpile.ir.control import Loop
+from transpile.ir.types import INT
 from transpile.ops import python
 
 Span = tuple[int, int]
 LONGEST = 32
+# What rules call things, which would say nothing in generated code.
+VAGUE = frozenset("made found result value best item".split())
 # What to call a value that the user did not name, by its op. `{}` is its first operand's name.
 NOUNS = {
     "add": "total",
@@ -33,6 +36,8 @@ NOUNS = {
     "where": "chosen",
     "cond": "chosen",
     "dim": "{}_size",
+    "max": "largest",
+    "min": "smallest",
     "shape": "{}_shape",
     "broadcast_size": "size",
     "slice_length": "size",
@@ -56,7 +61,7 @@ NOUNS = {
     **dict.fromkeys(["setitem", "add_at", "append", "pop", "list_set", "list_add"], "{}"),
     **{
         name: f"{name}_{{}}"
-        for name in "exp log sqrt sin cos tan tanh sinh cosh sign max min".split()
+        for name in "exp log sqrt sin cos tan tanh sinh cosh sign".split()
     },
 }
 
@@ -80,7 +85,9 @@ class Names:
         self.flags: dict[Node, Var] = {}  # whether a loop goes on
         self.counters: set[Var] = set()
         self.time = 0  # counts down, from the end of the function
-        self.define(block.params, self.walk(block, {}, variables(block.results)))
+        closures = [node.blocks[0] for node in block.walk() if node.op is control.CLOSURE]
+        lasting = [*variables(block.results), *(v for inner in closures for v in inner.free)]
+        self.define(block.params, self.walk(block, {}, lasting))
         for v in self.spans:
             self.spans[v].sort()
             self.groups[v] = [v]
@@ -176,7 +183,7 @@ class Names:
         self.define([*loop.carried, flag], live)
         self.walk(loop.body, live, variables(loop.body.results))
         self.define([loop.counter], live)
-        self.use([*loop.carried, flag, *variables(node.args[:4])], live)
+        self.use([*loop.carried, flag, *variables(node.args[1:4])], live)
         self.define([*loop.carried, flag], live)
         self.use(node.operands, live)
         for v, first, new, last in zip(loop.carried, loop.initial, loop.updated, loop.final):
@@ -212,6 +219,8 @@ class Names:
         line = list(v.namesakes())
         last = line[-1]
         name = last.name or (last.source[0] if last.source else "")
+        if not last.name and (len(name) < 4 or name in VAGUE):
+            name = ""
         if not name:
             made = next((u for u in reversed(line) if u in self.schedule.definers), None)
             name = "i" if v in self.counters else self.noun(made, depth) if made else "value"
@@ -224,6 +233,10 @@ class Names:
         node = self.schedule.definers[v]
         kind, operands = node.op.name.rpartition(".")[2], node.operands
         first = self.called(operands[0], depth + 1) if operands and depth < 3 else ""
+        if v.type == INT and node.op.elementwise:
+            return "size" if kind == "max" else "index"
+        if kind == "pop" and v is not node.result:
+            return "saved"
         if kind == "getitem":
             index = [
                 p.name if type(p) is Var else str(p) if type(p) is int and p >= 0 else ""

@@ -16,12 +16,12 @@ from transpile.ir.nodes import map_variables, variables
 from transpile.ops import python
 from transpile.ops.indexing import GETITEM, is_basic, is_known
 from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP, UNSTACK
-from transpile.ops.shapes import BROADCAST_TO, COPY, DIM, RESHAPE, SHAPE, TRANSPOSE
+from transpile.ops.shapes import BROADCAST_TO, COPY, DIM, RESHAPE, SHAPE, TRANSPOSE, UNBROADCAST
 
 # (the node that has it as an operand, or the block that has it as a result; which of the
 # variables there it is). `None` in the second place stands for a view node's result.
 Use = tuple[Any, int | None]
-REARRANGING = (RESHAPE, TRANSPOSE)
+REARRANGING = (RESHAPE, TRANSPOSE, UNBROADCAST)
 
 
 def is_mutable(v: Var) -> bool:
@@ -31,6 +31,8 @@ def is_mutable(v: Var) -> bool:
 def is_view(node: Node) -> bool:
     if node.op is GETITEM:
         return is_basic(node.args[1]) or not is_known(node.args[1])
+    if node.op is UNBROADCAST and None not in (ranks := [array_type(v).rank for v in (node.args[0], node.result)]):
+        return ranks[0] == ranks[1]
     if node.op is BROADCAST_TO:
         return array_type(node.args[0]).rank != 0
     return node.op.view or node.op is python.CALL
@@ -115,7 +117,7 @@ class _Ownership:
                 self.holders[node.args[0]].extend(
                     (None, v) for v in node.results if isinstance(node.args[0].type, ListOf)
                 )
-            if op in (APPEND, LIST_SET, NEW_LIST):
+            if op.name in (APPEND.name, LIST_SET.name, NEW_LIST.name):
                 for use, v in uses[op is not NEW_LIST :]:
                     self.holders[v].append((use, node.result))
             elif op in (LIST_GET, UNSTACK) and isinstance(node.args[0].type, ListOf):
@@ -177,7 +179,7 @@ class _Ownership:
             node = self.definers.get(v)
             if param is not None:
                 pending.append(((None, None), param))
-            elif node is not None and node.op in REARRANGING and self.count[node.args[0]] == 1:
+            elif node is not None and node.op in REARRANGING and is_view(node) and self.count[node.args[0]] == 1:
                 pending.append(((node, 0), node.args[0]))
             pending += self.sources.get(v, ())
 
@@ -193,13 +195,9 @@ class _Ownership:
         node = self.definers.get(v)
         if v in self.sources or v in self.carried:
             return v in self.wanted
-        if node is None or node.op is python.PART or (node.op is POP and v is not node.result):
+        if node is None or node.op is python.PART or (node.op.name == POP.name and v is not node.result):
             return False
-        return (
-            (node, 0) in self.consuming
-            if node.op in REARRANGING
-            else node.op is UNSTACK or not is_view(node)
-        )
+        return (node, 0) in self.consuming and node.op in REARRANGING or node.op is UNSTACK or not is_view(node)
 
     def check(self, block: Block, after: set[Var]) -> None:
         """Going backwards, decide on each consuming use. `after` is what is read later."""
@@ -259,7 +257,7 @@ class _Ownership:
 
             def visit(v: Var) -> Var:
                 wanted = (place, next(numbers)) in self.copies
-                return b.node(COPY, [v], [v.twin()])[0] if wanted and is_mutable(v) else v
+                return b.node(COPY, [v], [Var(v.type)])[0] if wanted and is_mutable(v) else v
 
             return map_variables(visit, operand)
 

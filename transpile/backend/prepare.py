@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from transpile.backend.ownership import is_mutable
-from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, variables
+from transpile.ir import Block, Builder, ListOf, Node, Var, array_type, control, variables
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
-from transpile.ir.nodes import rename
+from transpile.ir.nodes import rename, substitute
 from transpile.ir.sizes import is_undefined
 from transpile.ir.types import INT
-from transpile.ops.elementwise import ADD
-from transpile.ops.indexing import ADD_AT
-from transpile.ops.shapes import BROADCAST_TO, COPY, DIM, LIKE, RESHAPE, SHAPE, UNBROADCAST
+from transpile.ops.elementwise import ADD, CAST, OVER, TIMES
+from transpile.ops.indexing import ADD_AT, GETITEM
+from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
+from transpile.ops.products import MATMUL
+from transpile.ops.reductions import SUM
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, LIKE, RESHAPE, SHAPE, UNBROADCAST
+from transpile.ops.sizes import SIZED
 from transpile.optimize.dead import remove_dead
+from transpile.transforms.activity import reach
 from transpile.transforms.loops import replace_nodes
+
+PASSING = (NEW_LIST, APPEND, POP, LIST_GET, LIST_SET, COPY)  # their operands come out as they are
 
 
 def count_uses(block: Block) -> Counter[Var]:
@@ -54,53 +62,81 @@ def count_explicitly(block: Block) -> Block:
     return replace_nodes(block, rewrite)
 
 
+def _spread(block: Block, seeds: Iterable[Var], through: Callable[[Node], bool]) -> set[Any]:
+    """The seeds, and what they flow to across blocks and through the chosen nodes."""
+    edges: dict[Any, list[Any]] = defaultdict(list)
+    functions: dict[object, Block] = {}
+    for node in block.walk():
+        if control.is_structural(node):
+            pairs = control.flows(node, functions)
+        else:
+            pairs = [(x, v) for x in node.operands for v in node.results if through(node)]
+        for x, v in pairs:
+            if type(x) is Var:
+                edges[x].append(v)
+    return reach(edges, seeds)
+
+
+def maybe_arrays(block: Block) -> set[Var]:
+    """The values of rank 0 that may be 0-d arrays, which `+=` would change in place."""
+
+    def gives_number(node: Node) -> bool:
+        element = node.op is GETITEM and ... not in node.args[1]
+        return element or node.op.ufunc is not None or node.op in (CAST, MATMUL, SUM, TIMES, OVER)
+
+    plain = [n for n in block.walk() if not control.is_structural(n) and n.op not in PASSING]
+    seeds = [*block.params, *(v for n in plain if not gives_number(n) for v in n.results)]
+    return _spread(block, [v for v in seeds if not array_type(v).weak], lambda n: n.op in PASSING)
+
+
 def name_shapes(block: Block) -> Block:
     """Say `h.shape` where an array that is at hand has the shape that a node needs."""
     facts, uses = Facts(block), count_uses(block)
-    measured = Counter(n.args[0] for n in block.walk() if n.op in (DIM, SHAPE))
-    changing = {n.args[0] for n in block.walk() if n.op.updates}
-    changing.update(
-        x
-        for n in block.walk()
-        if n.blocks
-        for x in (*n.operands, *variables([b.results for b in n.blocks]))
-    )
+    uses.subtract(n.args[0] for n in block.walk() if n.op in (DIM, SHAPE))
+    unfit = {n.args[0] for n in block.walk() if n.op.updates}
+    for node in block.walk():
+        unfit.update(variables((node.args, [b.results for b in node.blocks])) if node.blocks else ())
+    unfit.difference_update(block.params)
+    placeholders = [n.result for n in block.walk() if n.op is control.UNDEFINED]
+    unfit |= _spread(block, placeholders, lambda n: n.op in PASSING or n.op.view)
 
-    def visit(inner: Block, outer: dict[Any, Var], given: Any) -> Block:
+    def visit(inner: Block, outer: dict[Any, Var]) -> Block:
         holders, b = dict(outer), Builder()
 
-        def offer(names: Any) -> None:
+        def offer(names: Iterable[Var], least: int) -> None:
             for v in names:
-                shape = facts.shape(v) if isinstance(v.type, Array) and v.type.rank else None
-                at_hand = (
-                    v in given
-                    or (v.is_named and uses[v] > measured[v])
-                    or uses[v] - measured[v] > 1
-                )
-                if (
-                    shape
-                    and at_hand
-                    and (v not in changing or v in block.params)
-                    and not any(map(is_undefined, shape))
-                ):
-                    holders.setdefault(shape, v)
+                if array_type(v).rank and v not in unfit and uses[v] + v.is_named >= least:
+                    holders.setdefault(facts.shape(v), v)
 
-        offer(given)
+        offer(inner.params, 0)
         for node in inner.nodes:
             b.origin = node.origin
             shape = node.args[1] if node.op in (BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE) else None
-            if (
-                type(shape) is tuple
-                and variables(shape)
-                and not all(getattr(n, "name", True) for n in shape)
-            ):
-                if (holder := holders.get(tuple(map(facts.value, shape)))) is not None:
+            if type(shape) is tuple and not all(v.name for v in variables(shape)):
+                holder = holders.get(tuple(map(facts.value, shape)))
+                if holder is not None and not any(map(is_undefined, facts.shape(holder))):
                     node = node.replace(args=(node.args[0], b.emit(SHAPE, holder), *node.args[2:]))
-            b.add(node.map_blocks(lambda nested: visit(nested, holders, nested.params)))
-            offer(node.results)
+            b.add(node.map_blocks(lambda nested: visit(nested, holders)))
+            offer(node.results, 2)
         return inner.replace(nodes=tuple(b.nodes))
 
-    return remove_dead(visit(block, {}, block.params))
+    return remove_dead(visit(block, {}))
+
+
+def without_markers(block: Block) -> Block:
+    """Drop the nodes that only told the simplifier something."""
+    same: dict[Var, Any] = {}
+
+    def visit(inner: Block) -> Block:
+        nodes = []
+        for node in (n.substitute(same) for n in inner.nodes):
+            if node.op in (BARRIER, SIZED):
+                same[node.result] = node.args[0]
+            else:
+                nodes.append(node.map_blocks(visit))
+        return Block(inner.params, tuple(nodes), substitute(inner.results, same))
+
+    return remove_dead(visit(block)) if any(n.op in (BARRIER, SIZED) for n in block.walk()) else block
 
 
 def without_needless_copies(block: Block) -> Block:

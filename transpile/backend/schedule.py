@@ -9,10 +9,10 @@ from transpile.backend.prepare import count_uses
 from transpile.ir import Block, Node, Var, array_type, control, variables
 from transpile.ir.types import INT
 from transpile.ops import python
-from transpile.ops.elementwise import ADD, NEGATIVE, NOT, SUBTRACT, TO_PYTHON
-from transpile.ops.shapes import BARRIER, DIM, SHAPE, TRANSPOSE
+from transpile.ops.elementwise import ADD, MULTIPLY, NEGATIVE, NOT, SUBTRACT, TO_PYTHON
+from transpile.ops.shapes import COPY, DIM, SHAPE, TRANSPOSE
 
-WIDEST = 84  # roughly, in characters
+WIDEST = 92  # roughly, in characters
 
 
 class Schedule:
@@ -30,6 +30,7 @@ class Schedule:
             for v in variables((n.args, [b.results for b in n.blocks]))
             if v not in block.params
         )
+        self.copied = {n.args[0] for n in block.walk() if n.op is COPY}
         self.folded: set[Var] = set()
         self.width: dict[Var, int] = {}
         self.visit(block, returns=True)
@@ -64,7 +65,7 @@ class Schedule:
             return node.args[0] not in self.consumed
         is_flag = node.op in (NOT, TO_PYTHON) and array_type(node.args[0]).kind == "b"
         return is_flag or (
-            node.op in (ADD, SUBTRACT, NEGATIVE)
+            node.op in (ADD, SUBTRACT, MULTIPLY, NEGATIVE)
             and node.result.type == INT
             and len(node.operands) == 1
         )
@@ -125,14 +126,14 @@ class Schedule:
             if (
                 len(node.results) != 1
                 or op.updates
-                or op in (python.PART, BARRIER, control.UNDEFINED)
+                or op in (python.PART, control.UNDEFINED)
             ):
                 continue
             v = node.result
             self.width[v] = room
             if not v.name and v not in self.updated and self._is_trivial(node):
                 self.folded.add(v)
-            elif self.uses[v] == 1 and not v.is_named:
+            elif self.uses[v] == 1 and (not v.is_named or v in self.copied):
                 waiting[v] = effects, updates if reads_arrays else None
         take(variables(block.results if returns else block.results[:tests]), None, 8)
 

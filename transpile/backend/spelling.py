@@ -20,7 +20,16 @@ from transpile.ops.lists import LIST_GET, NEW_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
 from transpile.ops.reductions import ALL, AMAX, AMIN, ANY, SUM
-from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, RESHAPE, SHAPE, STACK, TRANSPOSE
+from transpile.ops.shapes import (
+    BROADCAST_SIZE,
+    BROADCAST_TO,
+    COPY,
+    DIM,
+    RESHAPE,
+    SHAPE,
+    STACK,
+    TRANSPOSE,
+)
 
 if TYPE_CHECKING:
     from transpile.backend.module import Module
@@ -124,7 +133,8 @@ class Speller:
         if kind is dict:
             return gast.Dict([*map(self, x)], [*map(self, x.values())])
         if kind is slice:
-            return call("slice", *map(self, (x.start, x.stop, x.step)))
+            bounds = [x.start, x.stop] + [x.step] * (x.step is not None)
+            return call("slice", *map(self, bounds[1:] if len(bounds) == 2 and x.start is None else bounds))
         if kind is Named:
             return self.module.reference(x)
         if isinstance(x, np.dtype):
@@ -249,7 +259,6 @@ FORMS |= {
     GETITEM: lambda s, node, a, index: subscript(s(a), s.index(index)),
     LIST_GET: lambda s, node, xs, i: subscript(s(xs), s(i)),
     NEW_LIST: lambda s, node, items, kind: s(items),
-    BARRIER: lambda s, node, x: s(x),
     TO_PYTHON: lambda s, node, x, cls: call(cls.__name__, s(x)),
     SHAPE: lambda s, node, x: attribute(s(x), "shape") if _is_array(x) else None,
     python.LITERAL: lambda s, node, x: s(x),
@@ -259,6 +268,13 @@ FORMS |= {
 @form(DIM)
 def _dim(s: Speller, node: Node, x: Var, axis: int) -> Expression:
     return subscript(attribute(s(x), "shape"), constant(axis)) if axis else call("len", s(x))
+
+
+@form(BROADCAST_SIZE)
+def _broadcast_size(s: Speller, node: Node, *sizes: Operand) -> Expression:
+    while inner := s.folded(sizes[0], BROADCAST_SIZE):
+        sizes = (*inner.args, *sizes[1:])
+    return call(s.function(node.op.name), *map(s, sizes))
 
 
 @form(COPY)
@@ -286,7 +302,13 @@ def _where(s: Speller, node: Node, test: Operand, a: Operand, b: Operand) -> Exp
     if array_type(node.result).rank != 0 or any(type(x) is Var and x.type != kind for x in (a, b)):
         return None
     sides = (x if type(x) is Var else kind.dtype.type(x) for x in (a, b))  # type: ignore[union-attr]
-    return gast.IfExp(s.test(test), *map(s, sides))
+    return _if_else(s.test(test), *map(s, sides))
+
+
+def _if_else(test: Expression, then: Expression, otherwise: Expression) -> Expression:
+    if type(test) is gast.UnaryOp and type(test.op) is gast.Not:
+        return gast.IfExp(test.operand, otherwise, then)
+    return gast.IfExp(test, then, otherwise)
 
 
 @form(RESHAPE)

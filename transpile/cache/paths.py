@@ -82,6 +82,8 @@ def layout(a: Any) -> str:
 def overlaps(a: Any, b: Any) -> bool:
     if isinstance(b, list):
         return any(overlaps(a, item) for item in b)
+    if isinstance(a, np.ndarray) != isinstance(b, np.ndarray) and hasattr(b, "device"):
+        return False  # one is on a GPU
     return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
 
 

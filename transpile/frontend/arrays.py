@@ -271,6 +271,8 @@ def _gather(m: Machine, value: Value) -> Operand:
         return emit(m, STACK, rows) if rows else m.emit(BROADCAST_TO, np.float64(0), (0,))
     if is_opaque(value) or type(value) is External:
         return opaque.call(m, python.EFFECT, rt.as_array, [opaque.reify(m, value)], ANY_ARRAY)
+    if value is None:
+        m.throw(TypeError("None is not a number or an array of numbers"))
     m.refuse(f"{opaque.describe(m, value)} is not an array of numbers.", "Use numbers here.")
 
 

@@ -63,7 +63,7 @@ def call(
         return library_calls.call_method(m, function, [m.resolve(a) for a in args], kwargs)
     if is_cell(function, "object"):
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
-    if isinstance(function, Compound) and hasattr(function, "call"):
+    if hasattr(function, "call") and (isinstance(function, Compound) or hasattr(kind, "__built_in__")):
         return function.call(m, args, kwargs)
     if (
         is_array(function)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile import structure
+from transpile import devices, structure
 from transpile.cache import paths
 from transpile.errors import Problem, TranspileError
 from transpile.frontend import libraries, opaque, stores
@@ -70,6 +70,7 @@ class Inputs:
         self.code_steps: dict[Any, int] = {}  # by the definition of a function
         self.dirty: dict[Cell, None] = {}
         self.flushing = False
+        self.calls_cupy = False
 
     def step(self, parent: int, kind: str, key: Any = None) -> int:
         route = parent, kind, key
@@ -159,6 +160,9 @@ class Inputs:
             self.observe(step, "value")
             libraries.remember(self, step, real)
             return real
+        if (twin := devices.as_numpy(self, real)) is not real:
+            self.observe(step, "identity")
+            return twin
         if libraries.is_known(real):
             self.observe(step, "identity")
             libraries.remember(self, step, real)
@@ -234,8 +238,8 @@ class Inputs:
 
     def _object(self, step: int, real: Any) -> Value:
         cls, m = type(real), self.m
-        if cls is rt.Ragged:
-            return self._cell(step, "list", UNLOADED, cls)
+        if isinstance(real, rt.Ragged):
+            return self._cell(step, "list", UNLOADED, rt.Ragged)
         if cls in (list, dict, OrderedDict, defaultdict):
             kind = "list" if cls is list else "dict"
             regular = len(real) <= MOST_ITEMS or cls is list and paths.item_kind(real)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
+from transpile import devices
 from transpile.cache import paths
 from transpile.frontend import (
     arrays,
@@ -212,6 +213,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
     real = getattr(owner, name, MISSING)
     if isinstance(owner, types.ModuleType):
         libraries.note_name(owner, name, real)
+        real = devices.as_numpy(m.inputs, real)
     elif callable(real) and not isinstance(real, type) and not libraries.find_name(real):
         return Lazy("method", (owner, name))
     return static.adopt(m, real)

@@ -50,10 +50,14 @@ class Var:
         """Whether the user has a name for it, or for the value that it is a derivative of."""
         return any(v.name for v in self.namesakes())
 
+    @property
+    def _merit(self) -> tuple[bool, ...]:
+        derived = any(v.source and v.source[0].startswith("d_{") for v in self.namesakes())
+        return bool(self.name), self.is_named, derived, self.source is not None
+
     def take_name(self, other: Var) -> None:
         """Ask for the other's name, if that is the better one."""
-        better = other.name or other.is_named > self.is_named or (other.source and not self.source)
-        if not self.name and better and self not in other.namesakes():
+        if not self.name and other._merit > self._merit and self not in other.namesakes():
             self.name, self.source = other.name, other.source
 
     def __repr__(self) -> str:

@@ -6,13 +6,26 @@ from functools import reduce
 
 import numpy as np
 
-from transpile.ir import Builder, Operand, type_of
+from transpile.ir import Builder, Op, Operand, type_of
 from transpile.ir.sizes import Atom, Poly, Size, variables_of
 from transpile.ir.types import INT
 from transpile.ops.elementwise import ADD, FLOOR_DIVIDE, MAX, MULTIPLY, SUBTRACT, TO_PYTHON
 from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_SIZE, DIM, SLICE_LENGTH
+
+
+# sized(x, n): x, whose leading size has been checked to be n. It is never printed.
+SIZED = Op(
+    "sized",
+    lambda x, n: x,
+    lambda x, n: type_of(x),
+    lambda facts, x, n: (facts.value(n), *facts.shape(x)[1:]),
+    linear=(0,),
+    vjp=(lambda g, out, x, n: g,),
+    expand=lambda x, n: x,
+    view=True,
+)
 
 
 def materialize(builder: Builder, size: Size | None) -> Operand:

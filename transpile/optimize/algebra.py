@@ -323,11 +323,15 @@ def _unbroadcast(s: Simplifier, node: Node, x: Operand, shape: Operand) -> Opera
         return None
     if inner := s.definer(x, NEGATIVE):
         return s.emit(NEGATIVE, s.emit(UNBROADCAST, inner.args[0], shape))
+    if inner := s.definer(x, UNBROADCAST):
+        return s.emit(UNBROADCAST, inner.args[0], shape)
     return sum_to(s, x, s.facts.shape(x), tuple(map(s.facts.value, shape)))
 
 
 @rule(SUM)
 def _sum(s: Simplifier, node: Node, x: Operand) -> Operand:
+    if node.origin.backward and (inner := s.definer(x, NEGATIVE)):
+        return s.emit(NEGATIVE, s.emit(SUM, inner.args[0], **node.kwargs))
     return x if array_type(x).rank == 0 or node.kwargs.get("axis") == () else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from transpile.frontend.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Operand, Type, Var, array_type, type_of
+from transpile.ir.nodes import substitute
 from transpile.ir.op import ForEach
 from transpile.ops.elementwise import (
     CAST,
@@ -84,7 +85,10 @@ class Slopes:
     def __init__(self, b: Builder, node: Node) -> None:
         self.b, count = b, len(b.nodes)
         self.values: Sequence[Operand] = inline(b, node.op.partials, *node.args, node.result)
-        self.quotients = {n.result: n.args for n in b.nodes[count:] if n.op is DIVIDE}
+        made = b.nodes[count:]
+        # A rule casts a Python number before it divides. Beside a tangent there is no need.
+        plain = {n.result: n.args[0] for n in made if n.op is CAST and array_type(n.args[0]).weak}
+        self.quotients = {n.result: substitute(n.args, plain) for n in made if n.op is DIVIDE}
         self.selects = bool(node.op.discards)
 
     def scale(self, g: Operand, position: int, guarded: bool) -> Operand | None:

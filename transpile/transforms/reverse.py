@@ -20,8 +20,10 @@ from transpile.ir.verify import checked
 from transpile.ops.elementwise import ADD, DTYPE, MULTIPLY
 from transpile.ops.indexing import ADD_AT, GETITEM, inverse_index
 from transpile.ops.lists import ADD_LISTS, LIST_ADD, LIST_GET
+from transpile.ops.python import SINK
 from transpile.ops.shapes import BARRIER, COPY, DIM, SHAPE, UNBROADCAST
 from transpile.optimize.algebra import sum_to
+from transpile.optimize.dead import remove_dead
 from transpile.transforms import linear, tapes
 from transpile.transforms.activity import find_active, find_whole
 from transpile.transforms.linear import derivative_of, fit, zeros_like
@@ -70,7 +72,14 @@ def reverse(
 
 
 def _repeats_effects(block: Block) -> bool:
-    return any(node.op.effect and node.op is not control.RAISE for node in block.walk())
+    return any(node.op.effect and node.op is not control.RAISE for node in _quiet(block).walk())
+
+
+def _quiet(block: Block) -> Block:
+    """The block, for a second run that prints nothing."""
+    read = {v for node in block.walk() for v in node.reads}.union(variables(block.results))
+    read.update(variables([inner.results for node in block.walk() for inner in node.blocks]))
+    return remove_dead(replace_nodes(block, lambda b, n: n.op is SINK and read.isdisjoint(n.results)))
 
 
 def _without_repeated_effects(b: Builder, node: Node) -> bool:
@@ -160,10 +169,8 @@ class _Reverse(Builder):
         return list(dict.fromkeys([*own, *shared]))
 
     def primitive(self, node: Node, cotangents: Cotangents) -> list[Node]:
-        op, given = (
-            node.op,
-            [self.full(cotangents, v) if can_vary(v.type) else None for v in node.results],
-        )
+        op = node.op
+        given = [self.full(cotangents, v) if can_vary(v.type) else None for v in node.results]
         g = given[0] if len(given) == 1 else tuple(given)
         moving = [k for k, a in enumerate(node.args) if not self.active.isdisjoint(variables(a))]
         if op is GETITEM and (back := inverse_index(node.args[1])) is not None:
@@ -331,7 +338,7 @@ class _Reverse(Builder):
             v: self.node(control.STOP_GRADIENT, [x], [v.type])[0]
             for v, x in zip(m.accumulators, m.initial)
         }
-        body = clone(m.body.replace(params=(m.counter, *m.items)), stand_ins)
+        body = clone(_quiet(m.body).replace(params=(m.counter, *m.items)), stand_ins)
         for old, new in zip(m.items, body.params[1:], strict=True):
             self.facts.assign(
                 new, [stand_in_free(self.facts, s, m.body) for s in self.facts.shape(old) or ()]
@@ -363,7 +370,7 @@ class _Reverse(Builder):
         sources = [*node.args, *block.free]
         again = [self.node(BARRIER, [x], [type_of(x)])[0] for x in sources]
         body = clone(
-            block.replace(params=()), dict(zip((*block.params, *block.free), again, strict=True))
+            _quiet(block).replace(params=()), dict(zip((*block.params, *block.free), again, strict=True))
         )
         moving = [k for k, x in enumerate(sources) if self.is_active(x)]
         pairs = [(x, cotangents[v]) for x, v in zip(body.results, node.results) if v in cotangents]

@@ -10,13 +10,14 @@ from typing import Any
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename
-from transpile.ir.sizes import is_undefined, variables_of
+from transpile.ir.sizes import atom_of, is_undefined, variables_of
 from transpile.ops.elementwise import CAST, NOT, OPERATORS, TO_PYTHON
 from transpile.ops.indexing import GETITEM, POSITION, is_basic
 from transpile.ops.lists import LIST_GET
 from transpile.ops.shapes import BROADCAST_SIZE, COPY, DIM, SLICE_LENGTH
 from transpile.ops.sizes import materialize
 from transpile.optimize.dead import remove_dead
+from transpile.transforms.activity import reach
 from transpile.transforms.tapes import PUSH, TAKE, Tape
 
 CHEAP = (CAST, TO_PYTHON, NOT, DIM, POSITION, BROADCAST_SIZE, SLICE_LENGTH, COPY)
@@ -28,7 +29,8 @@ class Saver:
         self.builder, self.facts = builder, facts
         self.definers: dict[Var, Node] = {}
         self.forward = {*block.params, *block.free}
-        self.changing: set[Var] = set()  # arrays and lists that a loop updates in place
+        self.changing: set[Any] = set()  # arrays and lists that a loop updates in place
+        self.placeholders: set[Any] = set()  # what may be undefined, and so of any size
         self.queries: dict[Var, dict[Any, Node]] = defaultdict(dict)
         self.repeats = 0  # loops and recursive functions around the current block
         self.learn(block.nodes)
@@ -37,6 +39,7 @@ class Saver:
     def learn(self, nodes: Sequence[Node]) -> None:
         edges: list[tuple[Var, Var]] = []
         functions: dict[object, Block] = {}
+        updated, undefined = [], []
         for node in Block((), tuple(nodes), ()).walk():
             self.definers.update(dict.fromkeys(node.results, node))
             self.forward.update(node.results, *(block.params for block in node.blocks))
@@ -44,17 +47,17 @@ class Saver:
                 edges += [(x, v) for x, v in control.flows(node, functions) if type(x) is Var]
             elif node.op.updates or node.op.view and type(node.args[0]) is Var:
                 edges.append((node.args[0], node.result))
-                self.changing.update([node.args[0]] if node.op.updates else [])
-        neighbours = defaultdict(list)
+                updated += [node.args[0]] if node.op.updates else []
+            elif node.op is control.UNDEFINED:
+                undefined.append(node.result)
+        onward, both_ways = defaultdict(list), defaultdict(list)
         for a, b in edges:
             if array_type(a).rank != 0 and array_type(b).rank != 0:
-                neighbours[a].append(b)
-                neighbours[b].append(a)
-        stack = list(self.changing)
-        while stack:
-            fresh = [v for v in neighbours.pop(stack.pop(), ()) if v not in self.changing]
-            self.changing.update(fresh)
-            stack += fresh
+                onward[a].append(b)
+                both_ways[a].append(b)
+                both_ways[b].append(a)
+        self.changing |= reach(both_ways, updated)
+        self.placeholders |= reach(onward, undefined)
 
     @contextmanager
     def repeating(self) -> Iterator[None]:
@@ -104,52 +107,54 @@ class Saver:
         needed = [v for v in body.free if v in local]
         at_hand, pushes = set(needed), []
 
+        holders = {
+            size: (v, axis)
+            for v in reversed(needed)
+            if array_type(v).rank and v not in self.placeholders
+            for axis, size in enumerate(self.facts.shape(v))
+        }
+
         def can_have(v: Var, depth: int) -> bool:
             return (
                 v not in local or v in known or v in at_hand or self._is_cheap(v, depth, can_have)
             )
 
+        def measure(node: Node) -> Operand:
+            """A size from an array that is saved anyway, or else from what is known outside."""
+            size = self.facts.shape(node.args[0])[node.args[1]]
+            if size is None or is_undefined(size):
+                return None
+            if size in holders and not (isinstance(size, int) or atom_of(size, "dim")):
+                holder, axis = holders[size]
+                obtain(holder)
+                return b.emit(DIM, mapping[holder], axis)
+            if not all(v in known for v in variables_of(size) & local):
+                return None
+            with b.into([]) as nodes:
+                computed = materialize(b, size)
+            block = rename(Block((), tuple(nodes), (computed,)), known)
+            b.nodes += block.nodes
+            return block.results[0]
+
         def obtain(v: Var) -> None:
             if v in mapping or v not in local:
                 return
             node = self.definers.get(v)
-            size = (
-                (self.facts.shape(node.args[0]) or {})[node.args[1]]
-                if node and node.op is DIM and self.facts.shape(node.args[0])
-                else None
-            )
-            if (
-                size is not None
-                and not is_undefined(size)
-                and all(u in known for u in variables_of(size) & local)
-            ):
-                count = len(b.nodes)
-                computed = Block((), (), (materialize(b, size),))
-                computed = rename(computed.replace(nodes=tuple(b.nodes[count:])), known)
-                b.nodes[count:], mapping[v] = computed.nodes, computed.results[0]
-            elif exported is None and node is not None and self._is_cheap(v, 0, can_have):
-                for operand in node.operands:
-                    obtain(operand)
-                again = node.substitute(mapping).replace(
-                    results=(v.twin(),), origin=b.origin._replace(errstate=node.origin.errstate)
-                )
-                b.add(again)
-                mapping[v] = again.result
+            is_size = node is not None and node.op is DIM and self.facts.shape(node.args[0])
+            if node is not None and is_size and (size := measure(node)) is not None:
+                mapping[v] = size
             elif exported is not None:
                 mapping[v] = exported[v] = v.twin()
+            elif node is not None and self._is_cheap(v, 0, can_have):
+                for operand in node.operands:
+                    obtain(operand)
+                origin = b.origin._replace(errstate=node.origin.errstate)
+                mapping[v] = v.twin()
+                b.add(node.substitute(mapping).replace(results=(mapping[v],), origin=origin))
             else:
-                tape = Tape(v)
-                pushes.append(
-                    Node(
-                        PUSH,
-                        (v,),
-                        {"tape": tape},
-                        (),
-                        (),
-                        (node or forward[0] if forward else b).origin._replace(backward=False),
-                    )
-                )
-                mapping[v] = b.node(TAKE, (), [v.twin()], {"tape": tape})[0]
+                tape, origin = {"tape": Tape(v)}, (node or b).origin._replace(backward=False)
+                pushes.append(Node(PUSH, (v,), tape, (), (), origin))
+                mapping[v] = b.node(TAKE, (), [v.twin()], tape)[0]
 
         with b.into([]) as first:
             for v in needed:
@@ -204,6 +209,7 @@ class Saver:
             b = Builder(node.origin)
             more = [v if side == k else b.undefined(v.type) for side, v, _ in extra]
             blocks.append(Block((), (*block.nodes, *b.nodes), (*block.results, *more)))
+        self.placeholders.update(out for _, _, out in extra)
         self.forward.update(out for _, _, out in extra)
         results = (*node.results, *(out for _, _, out in extra))
         return node.replace(blocks=tuple(blocks), results=results), [

@@ -1,0 +1,148 @@
+"""Rewrites of what loops save, which only pay when the loops run in Python."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from transpile.backend.prepare import count_uses
+from transpile.ir import Block, Builder, ListOf, Node, Op, Var, array_type, control, variables
+from transpile.ir.control import Loop
+from transpile.ir.nodes import rename
+from transpile.ir.types import OBJECT
+from transpile.ops.elementwise import MULTIPLY
+from transpile.ops.indexing import ADD_AT, GETITEM
+from transpile.ops.lists import APPEND, NEW_LIST, POP, STACK_LIST
+from transpile.ops.products import MATMUL
+from transpile.ops.shapes import TRANSPOSE
+from transpile.optimize.dead import remove_dead
+from transpile.transforms.activity import reach
+from transpile.transforms.loops import replace_nodes
+
+# append_row(tape, (a, b)), and pop_row(tape) -> (the rest, a, b)
+APPEND_ROW = Op("append", updates=True)
+POP_ROW = Op("pop", updates=True)
+
+
+def merge_tapes(block: Block) -> Block:
+    """Let the values that one block saves for another share a tape, as a tuple."""
+    groups = _groups(block)
+    replaced: dict[Node, Node | None] = {}
+    skipped: dict[Var, Var] = {}
+    for group in groups:
+        group.sort(key=lambda tape: tape.order)
+        leader, first = group[-1], min(group, key=lambda tape: tape.pop_order)
+        for v in leader.versions:
+            v.source = "tape", v
+        for tape in group if len(group) > 1 else ():
+            replaced[tape.push] = replaced[tape.pop] = None
+            if tape is not leader:
+                skipped |= {n.result: n.args[0] for n in (tape.push, tape.pop)}
+        if len(group) > 1:
+            row = tuple(tape.push.args[1] for tape in group)
+            items = (tape.pop.results[1] for tape in group)
+            replaced[leader.push] = leader.push.replace(op=APPEND_ROW, args=(leader.push.args[0], row))
+            replaced[first.pop] = leader.pop.replace(op=POP_ROW, results=(leader.pop.result, *items))
+            for v in leader.versions:
+                v.type = ListOf(OBJECT)
+
+    def visit(inner: Block) -> Block:
+        kept = (replaced.get(node, node) for node in inner.nodes)
+        nodes = tuple(node.map_blocks(visit) for node in kept if node is not None)
+        return inner.replace(nodes=nodes)
+
+    return remove_dead(rename(visit(block), skipped)) if replaced else block
+
+
+class _Tape:
+    def __init__(self, versions: Any, push: Node, pop: Node, places: dict[Node, Any]) -> None:
+        self.versions, self.push, self.pop = versions, push, pop
+        self.order, self.pop_order = places[push][1], places[pop][1]
+
+
+def _groups(block: Block) -> list[list[_Tape]]:
+    """The tapes that are filled in one place and emptied in one place, by those places."""
+    edges: dict[Any, list[Any]] = defaultdict(list)
+    places: dict[Node, tuple[Block, int]] = {}
+    functions: dict[object, Block] = {}
+    users: dict[Var, list[Node | None]] = defaultdict(list)
+
+    def visit(inner: Block) -> None:
+        for k, node in enumerate(inner.nodes):
+            places[node] = inner, k
+            plain = node.op in (control.COND, control.LOOP)
+            pairs = control.flows(node, functions) if plain else []
+            for v in () if plain else node.reads:
+                users[v].append(node)
+            for x, v in [(node.args[0], node.result)] if node.op in (APPEND, POP) else pairs:
+                if type(x) is Var and isinstance(x.type, ListOf):
+                    edges[x].append(v)
+                    edges[v].append(x)
+            for nested in node.blocks if plain else ():
+                visit(nested)
+
+    visit(block)
+    for v in variables(block.results):
+        users[v].append(None)
+    starts = {n.result: n for n in places if n.op is NEW_LIST}
+    groups: dict[Any, list[_Tape]] = defaultdict(list)
+    for start, node in starts.items():
+        if node.args[0] or (start.source or "_")[0] != "{}_tape":
+            continue
+        versions: Any = reach(edges, [start])
+        used = [n for v in versions for n in users[v]]
+        push, pop = ([n for n in used if n and n.op is op] for op in (APPEND, POP))
+        if len(used) == 2 and push and pop and sum(v in starts for v in versions) == 1:
+            key = places[node][0], places[push[0]][0], places[pop[0]][0]
+            groups[key].append(_Tape(versions, push[0], pop[0], places))
+    return list(groups.values())
+
+
+def defer_outer_products(block: Block) -> Block:
+    """A sum of outer products over the steps of a backward loop becomes one product after it."""
+    uses = count_uses(block)
+    definers = {v: node for node in block.walk() for v in node.results}
+
+    def factors(node: Node) -> tuple[Var, Var] | None:
+        product = definers.get(node.args[2]) if type(node.args[2]) is Var else None
+        if product is None or product.op is not MULTIPLY or len(product.operands) != 2:
+            return None
+        column, row = definers.get(product.args[0]), product.args[1]
+        if column is None or column.op is not GETITEM or column.args[1][1:] != (None,):
+            return None
+        vectors = array_type(column.args[0]).rank == array_type(row).rank == 1
+        return (column.args[0], row) if vectors and array_type(column.result).rank == 2 else None
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if node.op is not control.LOOP or not any(n.op is POP for n in node.blocks[0].nodes):
+            return False
+        loop, inner, after = Loop.of(node), Builder(), []
+        params, initial, updated, final = [], [], [], list(loop.final)
+        same: dict[Var, Var] = {}
+        for step in loop.body.nodes:
+            inner.origin = step.origin
+            total = step.args[0] if step.op is ADD_AT and step.args[1] == (...,) else None
+            k = next((k for k, v in enumerate(loop.carried) if v is total), None)
+            alone = k is not None and loop.updated[k] is step.result and uses[total] == uses[step.result] == 1  # type: ignore[index]
+            if k is None or not alone or not step.origin.backward or not (pair := factors(step)):
+                inner.add(step)
+                continue
+            lists = [Var(ListOf(v.type), source=("{}_rows", v)) for v in pair]
+            params += lists
+            initial += [b.node(NEW_LIST, ([], v.type), [xs.twin()])[0] for v, xs in zip(pair, lists)]
+            updated += [inner.node(APPEND, (xs, v), [xs.twin()])[0] for v, xs in zip(pair, lists)]
+            same[step.result], final[k] = loop.carried[k], loop.final[k].twin()
+            after.append((k, [xs.twin() for xs in lists], step.origin))
+        if not after:
+            return False
+        results = (*(same.get(x, x) if type(x) is Var else x for x in loop.body.results), *updated)
+        body = Block((*loop.body.params, *params), tuple(inner.nodes), results)
+        outputs = (loop.trips, *final, *(xs for _, lists, _ in after for xs in lists))
+        b.add(node.replace(args=(*node.args, *initial), blocks=(body,), results=outputs))
+        for k, lists, b.origin in after:
+            left, right = (b.emit(STACK_LIST, xs) for xs in lists)
+            product = b.emit(MATMUL, b.emit(TRANSPOSE, left, (1, 0)), right)
+            b.node(ADD_AT, (final[k], (...,), product), [loop.final[k]])
+        return True
+
+    return remove_dead(replace_nodes(block, rewrite))
