@@ -12,7 +12,7 @@ from transpile.backend.native import indexing, loops, scalars
 from transpile.backend.native.indexing import as_size
 from transpile.backend.native.loops import BOOL, FLOAT, INT, Apply, Index
 from transpile.backend.native.scalars import Number, cast
-from transpile.backend.native.speculation import is_global, quotient
+from transpile.backend.native.speculation import LARGEST, is_global, quotient
 from transpile.backend.native.views import Unsupported, View, constant, filled, over, test
 from transpile.ir import Array, Node, Op, array_type, sizes
 from transpile.ir.sizes import Size
@@ -117,10 +117,10 @@ def _shape(w: Lowering, shape: Any, free: Any = None) -> Index:
             w.speculation.take_natural(n)
             w.at_least(n)
     if not w.speculation.fits(math.prod(result)):
-        total = Number(1.0, FLOAT)
+        estimate = Number(1.0, FLOAT)
         for n in result:
-            total *= Number(cast(w, n, Array(INT, 0), FLOAT), FLOAT)
-        w.require((abs(total) < 2.0**56).expr)
+            estimate *= Number(cast(w, n, Array(INT, 0), FLOAT), FLOAT)
+        w.require((abs(estimate) < LARGEST).expr)
     return result
 
 
@@ -348,6 +348,10 @@ def matmul(w: Lowering, node: Node, a: View, b: View) -> View:
         w.copy_into(result, filled(constant(0, total_dtype), total_dtype, result.shape))
         w.nest(domain, step)
         return converted(w, result, dtype)
+    product = result
+    if len(b.shape) == 2 and batch and a.dense:  # one tall matrix
+        rows = math.prod(a.shape[:-1])
+        a, product, batch = reshaped(w, a, (rows, inner)), reshaped(w, result, (rows, b.shape[1])), ()
     factors = (w.in_memory(x).broadcast((*batch, *x.shape[-2:])).strided() for x in (a, b))
-    w.add(loops.Request("matmul", None, tuple(factors), (result.strided(),)))
+    w.add(loops.Request("matmul", None, tuple(factors), (product.strided(),)))
     return result

@@ -49,7 +49,7 @@ class Families:
         speculation.varying.update((self.root(v), "value") for v in others if type(v) is Var)
         self.values: dict[Var, Size] = {}
         for v in block.params:
-            if isinstance(v.type, ListOf):
+            if isinstance(v.type, ListOf) and getattr(v.type.item, "rank", None):
                 speculation.varying.update((self.root(v), k) for k in range(_rank(v)))
 
     def root(self, v: Var) -> Var:

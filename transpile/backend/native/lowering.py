@@ -97,7 +97,9 @@ def _declare(v: Any, known: Facts, families: list_rules.Families) -> Input:
         ]
         return Buffer(dtype, (0,) * len(shape), name, "input"), sizes
 
-    if isinstance(v.type, Array):
+    if not rewrites.is_storable(v.type):  # only an error message needs it
+        made = []
+    elif isinstance(v.type, Array):
         made = [array(v.type.dtype, name, known.shape(v))]
     else:
         made = [array(v.type.item.dtype, name, (None,))]
@@ -292,7 +294,7 @@ class Lowering(Writer):
                 else:
                     value = loops.integer(buffer, buffer not in guesses.natural)
                     views.append(filled(guesses.resolve(value), INT))
-            self.bind(v, tuple(views) if isinstance(v.type, ListOf) else views[0])
+            self.bind(v, tuple(views) if not views or isinstance(v.type, ListOf) else views[0])
         values = self.block(block)
         self.origin = self.origin._replace(statement="")
         results = [self._result(v, x) for v, x in zip(block.results, values, strict=True)]

@@ -108,6 +108,8 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
             )
             if buffer.grows or buffer.room != 0 or not indexed or not added:
                 return None
+            if any(loop.counter in variables_of(k) for site in sites for k in site.at or ()):
+                return None  # each chunk would need a copy of an array that it hardly touches
             sums.append(buffer)
 
     pieces, chunk = Buffer(INT, (), "chunks"), Buffer(INT, (), "chunk")

@@ -14,6 +14,7 @@ from transpile.backend.native.loops import Buffer, integer
 from transpile.ir import sizes
 from transpile.ir.sizes import Atom, Poly, Size, never_negative, terms_of
 
+LARGEST = 1 << 56  # elements in an array
 SMALL = 1 << 30  # where products must not overflow, global symbols are assumed to be below this
 
 
@@ -148,6 +149,9 @@ class Speculation:
             return True
         if self._magnitude(size, SMALL) < 1 << 63:
             self.needs_small = True
+            return True
+        if is_global(size) and never_negative(size):
+            self.conditions[LARGEST - size] = None
             return True
         return False
 

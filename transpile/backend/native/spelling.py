@@ -9,7 +9,7 @@ from typing import Any
 
 from transpile.backend.native.dependence import VECTOR_FUNCTIONS
 from transpile.backend.native.loops import COUNTER, UNNAMED, Apply, Buffer, Expr, Load, Strided
-from transpile.ir.sizes import Atom, Poly
+from transpile.ir.sizes import Atom, Poly, _collect, symbol, terms_of
 
 OPERATORS = {
     "add": "+",
@@ -107,6 +107,27 @@ class Speller:
         return f"({args[0]} // {args[1]})"
 
     def _polynomial(self, size: Poly) -> str:
+        return f"({self._factored(size) or self._sum(size)})"
+
+    def _factored(self, size: Poly) -> str | None:
+        """As `(n + 2) * rest`, or else as `n * rest + others`, for a long polynomial."""
+        if len(size.terms) < 2 or max(map(len, size.terms)) < 2:
+            return None
+        options = []
+        for atom in sorted(size.atoms, key=self._atom):
+            factor = (atom, 1)
+            slope = _collect((m - {factor}, c) for m, c in size.terms.items() if factor in m)
+            rest = size - slope * symbol(atom.kind, *atom.args)
+            monomial, coefficient = next(iter(terms_of(slope).items()))
+            shift = terms_of(rest).get(monomial, 0) // coefficient if coefficient else 0
+            if slope != 0 and rest == slope * shift:
+                first = symbol(atom.kind, *atom.args) + shift
+                return f"{self.text(first)} * {self.text(slope)}"
+            options.append((len(terms_of(slope)), self._atom(atom), slope, rest))
+        count, name, slope, rest = max(options, key=lambda option: option[0])
+        return f"{name} * {self.text(slope)} + {self.text(rest)}" if count > 1 else None
+
+    def _sum(self, size: Poly) -> str:
         rows = []
         for monomial, coefficient in size.terms.items():
             factors = sorted(self._atom(atom) for atom, power in monomial for _ in range(power))
@@ -114,5 +135,4 @@ class Speller:
             if abs(coefficient) != 1 or not factors:
                 factors = [str(abs(coefficient)), *factors]
             rows.append((order, "-" if coefficient < 0 else "+", " * ".join(factors)))
-        text = " ".join(f"{sign} {term}" for _, sign, term in sorted(rows))
-        return f"({text.removeprefix('+ ')})"
+        return " ".join(f"{sign} {term}" for _, sign, term in sorted(rows)).removeprefix("+ ")

@@ -46,6 +46,9 @@ def _inputs(program: Program, params: list[Buffer], speller: Speller) -> tuple[l
     given, lines, symbols = [], [], []
     ranges, equalities = [], []
     for v, source in program.inputs.items():
+        if not source.buffers:
+            given.append(speller.fresh(v.name))
+            continue
         first, kind = source.buffers[0], v.type
         dtype = dtype_text(first.dtype)
         if isinstance(kind, ListOf):
