@@ -47,6 +47,7 @@ def main(command="", *args):
         return run_python("examples/fit.py", *args)
     if command == "test":
         set_up("test")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to test processes
         return run_python("-m", "pytest", "--numprocesses=auto", "--maxprocesses=8", *args)
     if command == "setup" and len(args) <= 1:
         set_up(args[0] if args else "dev")

@@ -1,10 +1,11 @@
 """The strings that `source` and `explain` return, which show themselves well in a notebook."""
 
 import html
-import os
 import textwrap
 from collections.abc import Iterable
 from typing import Self
+
+from transpile.cache.paths import short_name
 
 Place = tuple[str, int]
 """A file's name and a line number."""
@@ -80,8 +81,8 @@ def _line(number: int, code: str, link: int | None = None) -> str:
     return f'<span class="tp-line{linked}" data-line="{number:d}"{focus}>{code}\n</span>'
 
 
-def _title(text: str, tooltip: str = "") -> str:
-    return f'<div class="tp-title" title="{_escaped(tooltip)}">{_escaped(text)}</div>'
+def _title(text: str) -> str:
+    return f'<div class="tp-title">{_escaped(text)}</div>'
 
 
 def _view(body: str, rules: str = "") -> str:
@@ -119,11 +120,11 @@ class Source(str):
         for filename, first, code in self._functions:
             lines = enumerate(_highlighted(textwrap.dedent(code)), first)
             rows = (_line(n, line, links.get((filename, n))) for n, line in lines)
-            written += _title(os.path.basename(filename), filename) + f"<pre>{''.join(rows)}</pre>"
+            written += _title(short_name(filename)) + f"<pre>{''.join(rows)}</pre>"
 
         link_at = {n: links[place] for n, place in enumerate(self._origins, 1) if place}
         rows = (_line(n, line, link_at.get(n)) for n, line in enumerate(_highlighted(self), 1))
-        generated = _title("Generated code", self.path) + f"<pre>{''.join(rows)}</pre>"
+        generated = _title("Generated code") + f"<pre>{''.join(rows)}</pre>"
         body = f'<div class="tp-pane">{generated}</div>'
         if written:
             body = f'<div class="tp-panes"><div class="tp-pane">{written}</div>{body}</div>'
@@ -158,7 +159,7 @@ class Report(str):
         rows = [title]
         for filename, lines in _by_line(notes).items():
             for (number, code), remarks in lines.items():
-                rows += ["", f"{os.path.basename(filename)}:{number}: {code}".rstrip()]
+                rows += ["", f"{short_name(filename)}:{number}: {code}".rstrip()]
                 rows += [f"    {kind}: {text}" for kind, text in remarks]
         self = super().__new__(cls, _printable("\n".join(rows)))
         self._title, self._notes = title, notes
@@ -173,7 +174,7 @@ class Report(str):
     def _repr_html_(self) -> str:
         body = _title(self._title)
         for filename, lines in _by_line(self._notes).items():
-            body += _title(os.path.basename(filename), filename)
+            body += _title(short_name(filename))
             for (number, code), remarks in lines.items():
                 cells = "".join(
                     f"<b>{_escaped(kind)}</b> <span>{_escaped(text)}</span>\n"

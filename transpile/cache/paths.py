@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import os
 import re
 import sys
 from types import CodeType, ModuleType
@@ -123,6 +124,12 @@ HELPERS = {
     "MISSING": MISSING,
     "REGISTRY": structure.REGISTRY,
 }
+
+
+def short_name(file: str) -> str:
+    """A source file's name without its folder. Those that Jupyter makes up mean nothing."""
+    made_up = re.search(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-", file)
+    return "cell" if made_up else os.path.basename(file)
 
 
 def step_source(step: Step) -> str:
