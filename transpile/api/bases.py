@@ -63,12 +63,15 @@ def _cut(batch: Any, shapes: Any, last: bool) -> Any:
 
 def _over_basis(m: Machine, spanned: Sequence[Operand], block: Block, last: bool, unit: Any = 1) -> Table:
     """Each result of a linear block, for each of its parameters."""
+    if m.transforms.count("derivative") <= 1:
+        block = replace_nodes(block, unwrap)
+    if len(spanned) == 1 and array_type(spanned[0]).rank == 0:
+        seed = linear.fit(m, unit, spanned[0], rank=False)
+        return [[result] for result in m.splice(block, seed)]
     shapes = tuple(linear.shape_of(m, x) for x in spanned)
     total, basis = inline(m, _basis, shapes, tuple(array_type(x).dtype for x in spanned))
     if unit != 1:
         basis = [inline(m, np.multiply, b, unit * (b.type.kind == "c") or 0.0) for b in basis]
-    if m.transforms.count("derivative") <= 1:
-        block = replace_nodes(block, unwrap)
     body = simplify(clone(block.replace(params=(Var(INT), *block.params)), {}))
     batches, _ = stack_rows(m, total, basis, body, once=True)
     return [inline(m, _cut, batch, shapes, last) for batch in batches]

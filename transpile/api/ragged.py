@@ -9,15 +9,40 @@ import numpy as np
 
 from transpile.devices import library_for
 from transpile.errors import ShapeError
-from transpile.frontend.values import Intrinsic
 from transpile.ir.types import is_numeric
-from transpile.ops.registry import defines
 from transpile.structure import REGISTRY
 from transpile_runtime import Ragged
 
 
 def ragged(arrays: Iterable[Any], /) -> Ragged:
     """Copy arrays whose leading lengths differ into a `Ragged`, which `vmap` maps over."""
+    return _build(arrays)
+
+
+class _Builder:
+    """In transformed code a `Ragged` is a list, which is packed where it is mapped over."""
+
+    __built_in__ = True
+
+    def __call__(self, arrays: Any) -> Ragged:
+        return _packed(arrays)
+
+    def call(self, m: Any, args: Any, kwargs: Any) -> Any:
+        from transpile.frontend import calls, columns
+
+        held = m.get(calls.call(m, _copies, args))
+        content = columns.from_items(m, held, None) if type(held) is tuple else held
+        return m.cell("list", content, Ragged)
+
+
+_build = _Builder()
+
+
+def _copies(arrays: Any) -> Any:
+    return [np.array(a) for a in arrays]
+
+
+def _packed(arrays: Any) -> Ragged:
     if not isinstance(arrays, Iterable) or isinstance(arrays, str | bytes | dict):
         raise TypeError(f"ragged takes a sequence of arrays, not a {type(arrays).__name__}")
     arrays, rows = list(arrays), []
@@ -36,21 +61,6 @@ def ragged(arrays: Iterable[Any], /) -> Ragged:
         return runtime.Ragged(rows)
     except ValueError as error:
         raise ShapeError(str(error)) from None
-
-
-def _stage(m: Any, arrays: Any) -> Any:
-    from transpile.frontend import columns
-
-    held = m.get(arrays)
-    return m.cell("list", columns.from_items(m, held, None) if type(held) is tuple else held, Ragged)
-
-
-_AS_RAGGED: Any = Intrinsic(_stage)
-
-
-@defines(ragged)
-def _in_transformed_code(arrays: Any, /) -> Any:
-    return _AS_RAGGED([np.array(a) for a in arrays])
 
 
 def _rebuild(_: None, rows: Sequence[Any]) -> Any:

@@ -12,11 +12,12 @@ from transpile.errors import TranspileError
 from transpile.ir import Block, Builder, ListOf, Node, Op, Operand, Var, type_of, variables
 from transpile.ir.control import COND, LOOP, MAP, RECURSE, RECURSIVE, STOP_GRADIENT, Map
 from transpile.ir.nodes import rename
+from transpile.ir.sizes import never_negative
 from transpile.ops.creation import ARANGE
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
 from transpile.ops.python import CONSTANT_CALL
 from transpile.ops.registry import OPS
-from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, RESHAPE
 from transpile.transforms.batch import (
     branches,
     elementwise,
@@ -170,6 +171,10 @@ class Batcher(Lanes):
         return packed.batch(self, node) if Form.PACKED in forms else self._by_own_rule(node)
 
     def _by_own_rule(self, node: Node) -> list[Value]:
+        if node.op is RESHAPE and not self.plan.is_mapped(node.args[1]):
+            x, shape = self.get(node.args)
+            if all(never_negative(self.plan.facts.value(n)) for n in node.args[1]):
+                return [self.dense(self.emit(RESHAPE, self.array(x), (self.level.size, *shape)))]
         return self.apply_rule(
             node, [self.get(arg) for arg in node.args], [v.type for v in node.results]
         )

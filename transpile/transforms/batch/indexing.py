@@ -272,7 +272,7 @@ def write(b: Batcher, node: Node) -> Value:
     else:
         value = elementwise.by_row(b, new, place.level, shape)
     with b.at(place.level):
-        values = _laid_out(b, value, place.order)
+        values = _laid_out(b, value, place.order, node.op is ADD_AT)
 
     op, at = node.op, place.index or (ALL,)
     if op is ADD_AT and not (is_basic(at) or may_repeat(index) or target.form is Form.SUM):
@@ -283,15 +283,18 @@ def write(b: Batcher, node: Node) -> Value:
     return b.updated(target, b.call(helper, target.var.type, target.var, at, values))
 
 
-def _laid_out(b: Batcher, value: Value, order: tuple[int, ...]) -> Operand:
-    """A value to write, with its axes as the batched index has them."""
+def _laid_out(b: Batcher, value: Value, order: tuple[int, ...], adds: bool) -> Operand:
+    """A value to write, with its axes as the batched index has them.
+
+    `np.add.at` reads out of bounds when it has to add axes to the value itself.
+    """
     rank, extra = len(order) - 1, type_for_one(value).rank - len(order) + 1
     if isinstance(value, Batched):
         array = b.array(value)
         if extra > 0:
             array = b.emit(RESHAPE, array, (b.level.size, *b.shape(array, 1 + extra)))
         array = b.padded(array, rank)
-    elif extra + rank == 0 or order == tuple(sorted(order)):
+    elif extra + rank == 0 or (order == tuple(sorted(order)) and not adds):
         return value if extra <= 0 else b.emit(RESHAPE, value, b.shape(value, extra))
     elif extra > 0:
         array = b.emit(RESHAPE, value, (1, *b.shape(value, extra)))

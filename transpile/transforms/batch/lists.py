@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import transpile_runtime as rt
 
 from transpile.ir import ListOf, Node, Operand, Var
 from transpile.ops import lists
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lanes import HELPERS
-from transpile.ops.shapes import DIM, RESHAPE, TRANSPOSE
+from transpile.ops.registry import OPS
+from transpile.ops.shapes import BROADCAST_TO, DIM, TRANSPOSE
 from transpile.transforms.batch.lanes import (
     LISTS,
     RAGGED,
@@ -22,6 +24,7 @@ from transpile.transforms.batch.lanes import (
     held_as,
 )
 from transpile.transforms.batch.plan import Form
+from transpile.transforms.batch.sizes import expected_shape
 
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
@@ -114,10 +117,15 @@ def _stack(b: Batcher, node: Node) -> Value:
         _shaped_by_items(b, xs)
         var = b.call(rt.list_rows, RAGGED, xs.var, b.lanes_in(xs.home))
         return b.here(var, Form.PACKED, node.result.type)
-    array = b.emit(lists.STACK_LIST, xs.var)
-    if xs.type.item.rank == 0:  # an empty list has no batch axis of its own
-        array = b.emit(RESHAPE, array, (b.emit(DIM, xs.var, 0), xs.home.size))
-    return Batched(_swapped(b, array), Form.DENSE, xs.home, node.result.type)
+    item = xs.type.item
+    empty = (0, *(expected_shape(b, node.result, start=1) or (0,) * item.rank))
+    # An empty list has no batch axis of its own.
+    (array,) = b.builder.cond(
+        b.emit(OPS[np.greater], b.emit(DIM, xs.var, 0), 0),
+        lambda: [_swapped(b, b.emit(lists.STACK_LIST, xs.var))],
+        lambda: [b.emit(BROADCAST_TO, item.dtype.type(0), (xs.home.size, *empty))],
+    )
+    return Batched(array, Form.DENSE, xs.home, node.result.type)
 
 
 def _unstack(b: Batcher, node: Node) -> Value:

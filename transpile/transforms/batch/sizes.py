@@ -74,10 +74,10 @@ def is_exact(b: Batcher, v: Operand) -> bool:
     return all(facts.shape(old) == facts.shape(v) for old in graph.earlier.get(v, ()))
 
 
-def expected_shape(b: Batcher, v: Operand) -> tuple[Operand, ...] | None:
+def expected_shape(b: Batcher, v: Operand, start: int = 0) -> tuple[Operand, ...] | None:
     """The shape that a result of the node at hand is taken to have, if it can be known by now."""
     plan, shape = b.plan, []
-    for size in plan.facts.shape(v):
+    for size in plan.facts.shape(v)[start:]:
         known = all(w in b.env or w not in plan.graph.inner for w in variables_of(size))
         size = size if known and is_exact(b, v) else plan.sizes.normal(size)
         if isinstance(size, Poly):
