@@ -18,7 +18,7 @@ DEVICES = ["double", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 @contextlib.contextmanager
 def device(kind):
-    """The `cupy` module, real or not. Skips with a reason if it cannot be had."""
+    """`cupy`: the "double", the real one for "cuda", or one that is just "installed". Or a skip."""
     if importlib.util.find_spec("cupy") is None:
         pytest.skip("CuPy is not installed; install the extra `cuda12` or `cuda13`")
     if kind == "double":
@@ -29,7 +29,7 @@ def device(kind):
         return
     import cupy
 
-    if not cupy.cuda.is_available():
+    if kind == "cuda" and not cupy.cuda.is_available():
         pytest.skip("there is no CUDA device")
     yield cupy
 
@@ -45,17 +45,18 @@ def moved(tree, move, seen=None):
     return structure.rebuild(type(tree), level[1], [moved(x, move, seen) for x in level[0]])
 
 
+def to_device(cp, x):
+    if isinstance(x, tp.Ragged):
+        return tp.ragged([cp.asarray(row) for row in x])
+    return cp.asarray(x) if isinstance(x, np.ndarray) and x.dtype.kind in "biufc" else x
+
+
 def through_device(cp, function):
     """`function` with NumPy arrays copied to the device on the way in, and back on the way out."""
 
-    def there(x):
-        if isinstance(x, tp.Ragged):
-            return tp.ragged([cp.asarray(row) for row in x])
-        return cp.asarray(x) if isinstance(x, np.ndarray) and x.dtype.kind in "biufc" else x
-
     def call(*args, **kwargs):
         sent = {}
-        args, kwargs = moved((args, kwargs), there, sent)
+        args, kwargs = moved((args, kwargs), lambda x: to_device(cp, x), sent)
         copies = [(host, copy) for host, copy in sent.values() if copy is not host]
 
         def back(x):

@@ -77,10 +77,14 @@ class DeviceModule(Module):
         self.require(f"import cupyx.scipy.{path.partition('.')[0]}")
         return self._dotted(f"cupyx.scipy.{path}")
 
+    def use(self, *aliases: str) -> None:
+        for alias in aliases:
+            self.require(IMPORTS[alias])
+
     def _dotted(self, text: str) -> Any:
         first, *rest = filter(None, text.split("."))
         if first in IMPORTS:
-            self.require(IMPORTS[first])
+            self.use(first)
         expression = name(first)
         for part in rest:
             expression = attribute(expression, part)

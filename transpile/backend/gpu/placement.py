@@ -78,7 +78,8 @@ def _perhaps_on_device(block: Block) -> set[Var]:
             edges += control.flows(node, functions)
         else:
             edges += [(node.operands, v) for v in node.results]
-        given = node.op is python.PART or node.op.name.startswith("rt.")
+        is_input_or_kernel = node.op.infer is None and not node.blocks and node.op not in python.CALLS
+        given = is_input_or_kernel or node.op.name.startswith("rt.")
         found.update(node.results if given else ())
         found.update(node.blocks[0].params if node.op is control.CLOSURE else ())
         found.update(v for v in (*node.operands, *node.results) if array_type(v).rank != 0)

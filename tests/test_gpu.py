@@ -1,0 +1,230 @@
+"""Transforms of functions on CuPy arrays. `-m gpu` runs these on a real GPU."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import special
+
+import devices
+import transpile as tp
+from device_double import arrays
+
+
+@pytest.fixture(scope="module", params=devices.DEVICES)
+def cp(request):
+    with devices.device(request.param) as cupy:
+        yield cupy
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found.get(), expected, rtol=1e-10, atol=1e-12)
+
+
+def with_numpy(x):
+    y = np.zeros(len(x))
+    for i in range(len(x)):
+        y[i] = x[i] * x[i]
+    return np.sum(y + special.erf(x))
+
+
+def slope_of_with_numpy(x):
+    return 2 * x + 2 / np.sqrt(np.pi) * np.exp(-x * x)
+
+
+X = np.array([0.3, -1.2, 2.0, 0.7])
+
+
+def test_the_source_is_cupy_code(cp):
+    g = tp.value_and_grad(with_numpy)
+    value, gradient = g(cp.asarray(X))
+    close(value, with_numpy(X))
+    close(gradient, slope_of_with_numpy(X))
+    text = tp.source(g)
+    assert "cp.zeros(" in text and "from cupyx.scipy import special" in text
+    assert type(g(X)[1]) is np.ndarray and "cupy" not in tp.source(g)
+
+
+def test_the_function_may_say_cp(cp):
+    from cupy import sin
+    from cupyx.scipy.special import erf
+
+    def f(x):
+        y = cp.zeros_like(x)
+        cp.add.at(y, cp.arange(len(x)), cp.exp(x))
+        return cp.sum(y + sin(x) + erf(x)) + cp.linalg.norm(x) ** 2
+
+    close(tp.grad(f)(cp.asarray(X)), np.exp(X) + np.cos(X) + slope_of_with_numpy(X))
+
+
+def test_calling_cupy_is_enough_to_run_on_the_device(cp):
+    close(tp.grad(lambda t: cp.sum(t * t * cp.arange(4)))(2.0), 24)
+
+
+def test_code_that_asks_for_the_array_module_serves_both(cp):
+    def f(x):
+        xp = cp.get_array_module(x)
+        return xp.sum(xp.sin(x)) * (2 if isinstance(x, cp.ndarray) else 1)
+
+    close(tp.grad(f)(cp.asarray(X)), 2 * np.cos(X))
+    assert type(tp.grad(f)(X)) is np.ndarray
+    np.testing.assert_allclose(tp.grad(f)(X), np.cos(X))
+
+
+def test_jacobians(cp):
+    for transform in (tp.jacfwd, tp.jacrev):
+        close(transform(lambda x: np.sin(x) * x[0])(cp.asarray(X))[1], [np.sin(X[1]), np.cos(X[1]) * X[0], 0, 0])
+    close(tp.hessian(lambda x: np.sum(x**3))(cp.asarray(X)), np.diag(6 * X))
+
+
+def test_mixed_arguments_are_named(cp):
+    def f(params, x):
+        return np.sum(params["w"] * x + params["b"])
+
+    with pytest.raises(TypeError, match=r"`params\['b'\]` is on the host.*`x`.* on the GPU"):
+        tp.grad(f)({"w": cp.asarray(X), "b": X}, cp.asarray(X))
+
+
+def test_constants_on_the_host_are_copied_at_each_call(cp):
+    weights = X.copy()
+    g = tp.grad(lambda x: np.sum(weights * x))
+    close(g(cp.asarray(X)), X)
+    weights *= 2
+    close(g(cp.asarray(X)), 2 * X)
+
+
+def test_a_write_to_a_constant_on_the_host_is_not_lost(cp):
+    history = np.zeros(4)
+
+    def f(x):
+        history[:] = x
+        return x
+
+    with pytest.raises(TypeError, match="`history` is on the host"):
+        tp.jit(f)(cp.asarray(X))
+
+
+def test_what_cupy_lacks_is_refused_by_name(cp):
+    def f(x):
+        return np.sum(special.i0e(x) * special.hyp0f1(2.0, tp.stop_gradient(x)))
+
+    with pytest.raises(tp.TranspileError, match=r"(?s)in f: CuPy has no scipy.special.hyp0f1.*return"):
+        tp.grad(f)(cp.asarray(X))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tp.jit])
+def test_the_last_write_to_a_repeated_index_stays_and_gets_the_gradient(cp, wrap):
+    def f(x, index):
+        y = np.zeros(3)
+        y[index] = x
+        return np.sum(y * y)
+
+    # 5 wraps around to 2, as in CuPy.
+    value, gradient = wrap(tp.value_and_grad(f))(cp.asarray(X), cp.asarray([0, 2, 0, 5]))
+    close(value, X[2] ** 2 + X[3] ** 2)
+    close(gradient, [0, 0, 2 * X[2], 2 * X[3]])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tp.jit])
+def test_an_index_out_of_range_wraps_in_both_passes(cp, wrap):
+    g = wrap(tp.value_and_grad(lambda x, index: np.sum(x[index] ** 2)))
+    value, gradient = g(cp.asarray(X), cp.asarray([1, 5, 3]))
+    close(value, 2 * X[1] ** 2 + X[3] ** 2)
+    close(gradient, [0, 4 * X[1], 0, 2 * X[3]])
+
+
+def test_an_element_keeps_its_value_when_the_array_changes(cp):
+    def f(x):
+        y = x * 1
+        first = y[0]
+        y[0] = y[1]
+        y[1] = first
+        return y[0] + 10 * y[1] ** 2
+
+    value, gradient = tp.value_and_grad(f)(cp.asarray(X))
+    close(value, f(X))
+    close(gradient, [20 * X[0], 1, 0, 0])
+
+
+def test_scalar_gradients_share_no_memory(cp):
+    a, b = tp.grad(lambda a, b: np.sin(a + b), (0, 1))(cp.asarray(1.0), cp.asarray(2.0))
+    a *= 0
+    close(b, np.cos(3))
+
+
+def test_a_count_on_the_device_bounds_a_loop(cp):
+    def f(x):
+        total = 0.0
+        for i in range(np.sum(x > 0)):
+            total = total + x[i] ** 2
+        return total
+
+    close(tp.grad(f)(cp.asarray(X)), [*(2 * X[:3]), 0])
+
+
+def test_ragged_rows_stay_on_the_device_and_apart(cp):
+    rows = [np.array([1e300, np.nan]), np.array([1.0, 2.0, 3.0]), np.array([4.0])]
+    batch = tp.ragged([cp.asarray(row) for row in rows])
+    sums, tops = tp.vmap(lambda x: (np.sum(x), np.max(x)))(batch)
+    close(sums, [np.nan, 6, 4])
+    close(tops, [np.nan, 3, 4])
+    close(tp.vmap(lambda x: x * 2)(batch)[1], 2 * rows[1])
+
+
+def test_random_draws_are_numpy_s(cp):
+    found = tp.grad(lambda x, rng: np.sum(x * rng.normal(size=4)))(cp.asarray(X), np.random.default_rng(1))
+    close(found, np.random.default_rng(1).normal(size=4))
+
+
+def layer(w, x):
+    h = np.maximum(x @ w, 0)
+    h = np.where(h > 1, np.sqrt(h), h)
+    return np.mean(special.logsumexp(h, axis=1) * h[:, 0])
+
+
+DOUBLE = pytest.mark.parametrize("cp", ["double"], indirect=True)
+
+
+@DOUBLE
+@pytest.mark.parametrize("wrap", [lambda f: f, tp.jit])
+def test_nothing_goes_to_the_host_without_control_flow(cp, wrap, rng):
+    w, x = rng.normal(size=(3, 2)), rng.normal(size=(5, 3))
+    arrays.transfers.clear()
+    found = wrap(tp.grad(layer))(cp.asarray(w), cp.asarray(x))
+    assert arrays.transfers == []
+    step = 1e-6 * np.eye(6).reshape(6, 3, 2)
+    expected = [(layer(w + h, x) - layer(w - h, x)) / 2e-6 for h in step]
+    np.testing.assert_allclose(found.get().ravel(), expected, atol=1e-7)
+
+
+@DOUBLE
+def test_the_double_is_strict(cp):
+    x = cp.asarray(X)
+    for wrong in (lambda: np.asarray(x), lambda: x + X, lambda: cp.sum(1.0), lambda: range(x.argmax())):
+        with pytest.raises(TypeError):
+            wrong()
+    with pytest.raises(TypeError, match="initial"):
+        cp.sum(x, initial=1)
+
+
+def test_numpy_code_imports_neither_cupy_nor_dask(tmp_path):
+    script = tmp_path / "plain.py"
+    script.write_text(
+        "import sys, numpy as np, transpile as tp\n"
+        "tp.vmap(tp.grad(lambda x: np.sum(x * x)))(np.ones((2, 2)))\n"
+        "words = 'cupy', 'dask', 'cloudpickle', 'gpu', 'runtime.device'\n"
+        "assert not [name for name in sys.modules if any(word in name for word in words)]\n"
+    )
+    subprocess.run([sys.executable, script], check=True)
+
+
+@pytest.mark.slow
+def test_cupy_without_a_driver_does_no_harm(tmp_path):
+    pytest.importorskip("cupy")
+    script = tmp_path / "plain.py"
+    script.write_text(
+        "import cupy, numpy as np, transpile as tp\n"
+        "assert tp.grad(lambda x: np.sum(x * x))(np.ones(1)).tolist() == [2]\n"
+    )
+    subprocess.run([sys.executable, script], check=True)

@@ -1,0 +1,95 @@
+"""What we emit, against the real CuPy and NVRTC. Neither needs a GPU for this."""
+
+import ast
+import importlib
+import inspect
+import operator
+import pathlib
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import devices
+import transpile as tp
+import transpile_runtime as rt
+from device_double import kernels
+
+sys.path.append(str(pathlib.Path(__file__).parents[1] / "benchmarks"))
+workloads = importlib.import_module("workloads")
+
+
+def numpy_calls(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Call) and (text := ast.unparse(node.func)).startswith("np."):
+            if text.replace(".", "").isidentifier():
+                yield text.removeprefix("np."), node
+
+
+def test_the_helpers_call_only_what_the_real_cupy_takes():
+    files = {inspect.getfile(x) for x in vars(rt).values() if inspect.isfunction(x)}
+    with devices.device("installed"):
+        xp = importlib.import_module("transpile_runtime.device_numpy")
+        calls = [call for file in files for call in numpy_calls(pathlib.Path(file))]
+        assert len(calls) > 100
+        for name, call in calls:
+            operator.attrgetter(name)(xp)
+            function = xp.SUPPLIED.get(f"numpy.{name}") or xp.counterpart(f"numpy.{name}")
+            if inspect.isfunction(function):
+                keywords = [k.arg for k in call.keywords if k.arg]
+                inspect.signature(function).bind_partial(*call.args, **dict.fromkeys(keywords))
+
+
+def assert_compiles(sources):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="NVRTC is not installed")
+    for source in sources:
+        _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+        (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=sm_80"])
+        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        nvrtc.nvrtcGetProgramLog(program, log)
+        nvrtc.nvrtcDestroyProgram(program)
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode() + source
+
+
+QUICK = ("elementwise", "kepler")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in workloads.NAMES]
+)
+def test_workload_kernels_compile_with_nvrtc(name):
+    workload = importlib.import_module(f"workloads.{name}")
+    g, args = workload.with_transpile(tp, *workload.inputs(np.random.default_rng(0)))
+    with devices.device("double") as cp:
+        text = tp.source(tp.jit(g), *devices.moved(args, lambda x: devices.to_device(cp, x)))
+        prelude = importlib.import_module("transpile_runtime.device_kernels").PRELUDE
+    sources = re.findall(r'gpu.Kernel\("\w+", """(.*?)"""\)', text, re.DOTALL)
+    assert sources or name not in ("elementwise", "heat", "mlp", "per_example", "kepler")
+    assert_compiles([prelude + "".join(sources)])
+    with devices.device("installed") as cupy:
+        for dotted in set(re.findall(r"\bcp\.([\w.]+)", text)):
+            operator.attrgetter(dotted)(cupy)
+
+
+def every_function(x, y, k):
+    a = np.sin(x) + np.cos(x) + np.tan(x) + np.sinh(x) + np.cosh(x) + np.tanh(x) + np.arctan(x)
+    a += np.arcsin(y) + np.arccos(y) + np.arcsinh(x) + np.arccosh(1 + y) + np.arctanh(y)
+    a += np.exp(x) + np.exp2(x) + np.expm1(x) + np.log(y) + np.log2(y) + np.log10(y) + np.log1p(y)
+    a += np.sqrt(y) + np.cbrt(x) + np.hypot(x, y) + np.arctan2(x, y) + y**x + np.logaddexp(x, y)
+    b = x // y + x % y + np.fmod(x, y) + np.copysign(y, x) + np.floor(x) + np.ceil(x) + np.rint(x)
+    b += np.maximum(x, y) + np.minimum(x, 0) + abs(x) + np.sign(x) + np.isfinite(x) + np.trunc(x)
+    c = k // 3 + k % -3 + (k * k) ** 2 + (1 << (k & 7)) + (k >> 1) + (k ^ 5) + (k | 2) + ~k
+    return a, b, c + np.maximum(k, 0), (x > y) & ~(k == 2), np.where(x > 0, -np.inf, np.nan)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_every_elementwise_function_compiles_and_agrees(dtype, rng):
+    args = rng.normal(size=9).astype(dtype), rng.uniform(0.2, 0.9, 9).astype(dtype), np.arange(-4, 5)
+    with devices.device("double") as cp:
+        kernels.launches.clear()
+        found = devices.through_device(cp, tp.jit(every_function))(*args)
+    for actual, expected in zip(found, every_function(*args), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=300 * np.finfo(dtype).eps, strict=True)
+    assert len(kernels.launches) == 1
+    assert_compiles(source for _, source in kernels.launches)
