@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from transpile.frontend import builtins, dtypes, libraries, prelude
+from transpile.frontend import builtins, dtypes, prelude
 from transpile.ops import registry
 
 NAMESPACES = (
@@ -82,7 +82,7 @@ def status(function: Any) -> Status:
         return Status.DIFFERENTIABLE
     if function in registry.OPS:
         return _status_of_op(registry.OPS[function])
-    effect = libraries.package_of(function) == "numpy" and function.__name__ in EFFECTS
+    effect = function.__name__ in EFFECTS and function is vars(np).get(function.__name__)
     return Status.EFFECT if effect else Status.UNKNOWN
 
 

@@ -11,7 +11,7 @@ import transpile_runtime as rt
 from transpile.ir import Array, Op, array_type, sizes
 from transpile.ops.common import conj, constant, same_type, vector_on, with_size
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import compile_time, defines, static
+from transpile.ops.registry import compile_time, defines, is_static, static
 from transpile.ops.shapes import along, as_shape, axes_of, axis_of
 
 
@@ -164,7 +164,10 @@ def plan(a, s, axes):
         return [(None, axis) for axis in axes]
     if len(s) != len(axes):
         raise ValueError("Shape and axes have different lengths.")
-    return [(a.shape[axis] if s[k] == -1 else s[k], axis) for k, axis in enumerate(axes)]
+    return [
+        (a.shape[axis] if is_static(s[k]) and s[k] == -1 else s[k], axis)
+        for k, axis in enumerate(axes)
+    ]
 
 
 def _define_many(name: str, last: Any, others: Any) -> None:
