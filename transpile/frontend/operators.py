@@ -61,7 +61,7 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
         if name == "matmul":
             return calls.call(
-                m, *((unknown_times, [a, b]) if _is_unknown(a) else (times_unknown, [a, b]))
+                m, *((unknown_times, [a, b]) if is_unknown(a) else (times_unknown, [a, b]))
             )
     elif name == "add" and _is_sequence(a) and _is_sequence(b):
         if (type(a) is Cell) != (type(b) is Cell):
