@@ -28,9 +28,9 @@ INTRODUCTION = """\
 
 `python docs/make_functions.py` writes this page from the registry in `transpile/ops`.
 
-Every function listed as *differentiable* works in both modes, to any order, and under `vmap`. A
+Every function listed as *supported* works in both modes, to any order, and under `vmap`. A
 method of an array is the function of its name, and the methods of ufuncs (`reduce`, `accumulate`,
-`outer`, `at`, `reduceat`) are differentiable too. A *constant* function has the derivative zero.
+`outer`, `at`, `reduceat`) are supported too. A *constant* function has the derivative zero.
 
 Any other function, and any keyword that is not supported, runs as written. It is an error only
 where a differentiated value flows through it to the result; `vmap` calls it once per example.
@@ -42,6 +42,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | --- | --- |
 | `eigh`, `eig`, `svd` | The vectors have no derivative where two values are equal; expect `inf` or NaN there. Complex vectors follow the phase that LAPACK gives them. |
 | `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. The other columns are not affected. |
+| `eig`, `eigvals`, `roots` | For a real matrix the dtype of the result depends on the values, so `vmap` calls them once per example. |
 | `pinv`, `lstsq` | The derivative holds the rank fixed. |
 | `std`, `norm` | The slope is 0 where the result is 0. |
 | `squeeze` without `axis`, `cov` | The rank of the result depends on which sizes are 1, and the code is specialised on that. |
@@ -56,7 +57,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 
 
 class Status(enum.Enum):
-    DIFFERENTIABLE = "Differentiable"
+    DIFFERENTIABLE = "Supported"
     PARTLY = "Differentiable in some arguments"
     CONSTANT = "Constant"
     BATCHED = "Batched, with no derivative"
@@ -66,7 +67,8 @@ class Status(enum.Enum):
 
 
 def _status_of_op(op: Any) -> Status:
-    if op.constant or all(kinds[-1] not in "fdFD" for kinds in getattr(op.ufunc, "types", "f")):
+    results = "".join(kinds.partition("->")[2] for kinds in getattr(op.ufunc, "types", ["->d"]))
+    if op.constant or set(results).isdisjoint("fdFD"):
         return Status.CONSTANT
     if op.partials is None and op.jvp is None:
         return Status.BATCHED

@@ -55,3 +55,9 @@ def test_float32(row):
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_half_precision(row, dtype):
     checks.check_narrow(row, dtype, 0.1)
+
+
+@pytest.mark.slow
+@rows(1)
+def test_compiled(row):
+    checks.check_compiled(row)

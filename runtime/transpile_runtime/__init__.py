@@ -18,7 +18,18 @@ from transpile_runtime.arrays import (
     unbroadcast,
     zeros_like_list,
 )
-from transpile_runtime.lanes import each, first_size, put, put_each, repeated, schedule, size_groups, stacked, take, unzip
+from transpile_runtime.lanes import (
+    each,
+    first_size,
+    put,
+    put_each,
+    repeated,
+    schedule,
+    size_groups,
+    stacked,
+    take,
+    unzip,
+)
 from transpile_runtime.lanes_lists import (
     Lists,
     add_item,
@@ -46,6 +57,8 @@ from transpile_runtime.products import (
     convolve,
     einsum,
     finite_max,
+    maximum_at,
+    minimum_at,
     nearly_singular,
     product_of_others,
     quiet_log,

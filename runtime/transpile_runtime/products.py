@@ -1,4 +1,4 @@
-"""Products, recurrences and convolutions that NumPy has no single call for."""
+"""Products, reductions and recurrences that NumPy has no single call for."""
 
 from __future__ import annotations
 
@@ -32,6 +32,16 @@ def einsum(spec: str, *arrays: Any, shape: tuple[int, ...] | None = None) -> Any
 def quiet_log(x: Any) -> Any:
     with np.errstate(divide="ignore"):
         return np.log(x)
+
+
+def maximum_at(a: Any, places: Any, values: Any) -> Any:
+    np.maximum.at(out := a.copy(), places, values)
+    return out
+
+
+def minimum_at(a: Any, places: Any, values: Any) -> Any:
+    np.minimum.at(out := a.copy(), places, values)
+    return out
 
 
 def finite_max(a: Any, axis: Any = None, keepdims: bool = False) -> Any:

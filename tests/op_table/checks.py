@@ -190,3 +190,11 @@ def check_narrow(row: Row, dtype: Any, tolerance: float) -> None:
             )
             slope = _pairing(cotangent, _difference(row.function, wide, along))
             assert_same(_pairing(gradients, tangents), slope, 20 * tolerance)
+
+
+def check_compiled(row: Row) -> None:
+    """Under `jit`, where ops are replaced by their expansions."""
+    ((args,),) = itertools.islice(samples(row, float), 1)
+    gradient = gradient_of(row, args)
+    assert_same(tp.jit(row.function)(*args), row.function(*args), 1e-9)
+    assert_same(tp.jit(gradient)(*args), gradient(*args), 1e-8)

@@ -127,6 +127,17 @@ row(lambda a: (np.tril(a), np.triu(a, 1), np.tril(a, -1)), T)
 row(writing(lambda a, v: np.fill_diagonal(a, v)), M, (2,))
 row(writing(lambda a, s: np.fill_diagonal(a, s, wrap=True)), (7, 2), S)
 
+row(lambda a: (a[np.diag_indices_from(a)], a[np.diag_indices(len(a))]), SQUARE)
+row(lambda a: (a[np.tril_indices_from(a, -1)], a[np.triu_indices_from(a)]), M)
+row(lambda a, i: a[np.ix_([0, 2], i)], M, integers(4, 5))
+row(
+    lambda a, i: a[np.unravel_index(i, a.shape)] + a[np.unravel_index(i, a.shape, "F")],
+    M,
+    integers(12, 5),
+)
+row(lambda a, i: a.ravel()[np.ravel_multi_index((i, i + 3), a.shape, "wrap")], M, integers(3, 5))
+row(lambda a, i, j: a * np.isin(i, j), V, integers(4, 4), integers(4, 2))
+
 # Elementwise
 real_row(lambda a, low: (np.clip(a, low, 0.7), a.clip(min=low), np.clip(a, None, low)), M, V)
 real_row(lambda a: a * (np.round(a) + np.around(a, 1) + a.round(-1) + np.fix(a)), M)
@@ -172,6 +183,7 @@ row(lambda a, v: (np.multiply.outer(a, v), np.subtract.outer(v, v)), M, W)
 row(writing(lambda a, i, v: np.add.at(a, (i, i), v)), M, integers(3, 5), (5,))
 row(writing(lambda a, i, v: np.multiply.at(a, i, v)), M, integers(3, 5), V)
 real_row(writing(lambda a, i, v: np.maximum.at(a, i, v)), V, integers(3, 5), (5,))
+real_row(writing(lambda a, i, v: np.minimum.at(a, i, v)), M, integers(3, 5), V)
 row(lambda a: (np.add.reduceat(a, [0, 3, 1], 1), np.multiply.reduceat(a, [0, 2])), M)
 
 # Sorting and statistics

@@ -15,9 +15,8 @@ def _named(names: str) -> list[object]:
 CONSTANTS.update(
     _named(
         """
-        nonzero flatnonzero argwhere isin in1d array_equiv
-        indices ix_ diag_indices diag_indices_from tril_indices tril_indices_from
-        triu_indices triu_indices_from mask_indices unravel_index ravel_multi_index
+        nonzero flatnonzero argwhere in1d array_equiv
+        indices tril_indices triu_indices mask_indices
         bartlett blackman hamming hanning packbits unpackbits
         common_type min_scalar_type mintypecode promote_types typename isdtype
         einsum_path iterable

@@ -82,7 +82,9 @@ def _grid(key, sparse):
     if isinstance(key, slice):
         return _line(key)
     lines = [_line(part) for part in key]
-    dtype = np.result_type(*lines)
+    steps = [abs(part.step) for part in key if part.step is not None]
+    bounds = [x for part in key for x in (part.start, part.stop) if x is not None]
+    dtype = np.result_type(*bounds, *steps)
     grids = np.meshgrid(*[CAST(line, dtype) for line in lines], sparse=sparse, indexing="ij")
     return grids if sparse else np.stack(grids)
 

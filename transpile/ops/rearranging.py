@@ -148,7 +148,7 @@ def astype(x, dtype, /, *, copy=True):
 
 @defines(np.asfortranarray, aliasing=True)
 def asfortranarray(a, dtype=None):
-    return at_least(np.asarray(a, dtype), 1)
+    return np.ascontiguousarray(np.asarray(a).T, dtype).T
 
 
 @defines(np.asarray_chkfinite, aliasing=True)

@@ -55,6 +55,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "scans",
         "ufunc_methods",
         "selecting",
+        "positions",
         "sorting",
         "statistics",
         "calculus",

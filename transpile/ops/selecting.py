@@ -11,7 +11,7 @@ from transpile.ops.shapes import along, axes_of, axis_of
 from transpile.ops.ufunc_methods import add_at
 
 
-def _bounded(indices, n, mode):
+def bounded(indices, n, mode):
     indices = np.asarray(indices)
     indices = CAST(indices, np.dtype(int)) if indices.dtype == bool else indices
     if static(mode) == "wrap":
@@ -22,7 +22,7 @@ def _bounded(indices, n, mode):
 @defines(np.take)
 def take(a, indices, axis=None, *, mode="raise"):
     a, axis = flat_axis(a, axis)
-    return a[along(axis, _bounded(indices, a.shape[axis], mode))]
+    return a[along(axis, bounded(indices, a.shape[axis], mode))]
 
 
 def index_along(a, indices, axis):
@@ -53,7 +53,7 @@ def put_along_axis(arr, indices, values, axis):
 
 @defines(np.put, aliasing=True)
 def put(a, ind, v, mode="raise"):
-    places = np.ravel(_bounded(ind, a.size, mode))
+    places = np.ravel(bounded(ind, a.size, mode))
     places = places if np.size(v) else places[:0]
     values = v if np.ndim(v) == 0 else np.resize(v, len(places))
     if a.ndim == 1:
@@ -106,7 +106,7 @@ def extract(condition, arr):
 
 @defines(np.choose)
 def choose(a, choices, *, mode="raise"):
-    a = _bounded(a, len(choices), mode)
+    a = bounded(a, len(choices), mode)
     if np.any((a < 0) | (a >= len(choices))):
         raise ValueError("invalid entry in choice array")
     chosen = np.where(a == 0, choices[0], choices[0])

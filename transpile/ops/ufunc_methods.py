@@ -7,8 +7,18 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.ir import Op
-from transpile.ops.common import cast, keep_axes, kind, merge_axes, with_size
+from transpile.ops.common import (
+    batched,
+    cast,
+    keep_axes,
+    kind,
+    merge_axes,
+    same_shape,
+    same_type,
+    with_size,
+)
 from transpile.ops.elementwise import CAST, operand
 from transpile.ops.indexing import ADD_AT
 from transpile.ops.registry import OPS, UFUNC_METHODS, compile_time, static, unsupported
@@ -90,17 +100,64 @@ def add_at(a, indices, values):
     a[...] = ADD_AT(a, _as_index(indices), values)
 
 
+def _one_by_one(ufunc, a, places, values):
+    a = np.copy(a)
+    for i in range(len(places)):
+        a[places[i]] = ufunc(a[places[i]]) if values is None else ufunc(a[places[i]], values[i])
+    return a
+
+
+def _extreme_at(ufunc: np.ufunc, function: Any) -> Op:
+    """The op of `ufunc.at` on vectors, for the maximum or the minimum. Ties share evenly."""
+
+    def ties(out, a, places, values):
+        count = CAST(a == out, out.dtype)
+        add_at(count, places, values == out[places])
+        return count
+
+    def by_values(t, out, a, places, values):
+        total = np.zeros_like(out)
+        add_at(total, places, np.where(values == out[places], t, 0))
+        return total / ties(out, a, places, values)
+
+    def batch(mapped, *args):
+        size = len(args[mapped.index(True)])
+        a, places, values = [batched(m, x, size) for m, x in zip(mapped, args)]
+        places = places + a.shape[1] * np.arange(size)[:, None]
+        return op(a.ravel(), places.ravel(), values.ravel()).reshape(a.shape)
+
+    op: Op = Op(
+        f"rt.{function.__name__}",
+        function,
+        same_type,
+        same_shape,
+        jvp=(
+            lambda t, out, a, *rest: np.where(a == out, t, 0) / ties(out, a, *rest),
+            None,
+            by_values,
+        ),
+        discards=(0, 2),
+        batch=batch,
+        expand=lambda *args: _one_by_one(ufunc, *args),
+    )
+    return op
+
+
+MAXIMUM_AT = _extreme_at(np.maximum, rt.maximum_at)
+MINIMUM_AT = _extreme_at(np.minimum, rt.minimum_at)
+
+
 def at(ufunc, a, indices, b=None, /):
     if ufunc is np.add or ufunc is np.subtract:
         add_at(a, indices, operand(b) if ufunc is np.add else -operand(b))
         return
     places = np.arange(a.size).reshape(a.shape)[_as_index(indices)]
     values = None if b is None else np.broadcast_to(b, places.shape).ravel()
-    flat, places = a.flatten(), np.ravel(places)
-    for i in range(len(places)):
-        old = flat[places[i]]
-        flat[places[i]] = ufunc(old) if values is None else ufunc(old, values[i])
-    a[...] = flat.reshape(a.shape)
+    if ufunc is np.maximum or ufunc is np.minimum:
+        op = MAXIMUM_AT if ufunc is np.maximum else MINIMUM_AT
+        a[...] = op(a.ravel(), np.ravel(places), CAST(values, a.dtype)).reshape(a.shape)
+    else:
+        a[...] = _one_by_one(ufunc, a.ravel(), np.ravel(places), values).reshape(a.shape)
 
 
 def reduceat(ufunc, array, indices, axis=0, dtype=None):
