@@ -24,6 +24,7 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
 _PART = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _loading = threading.RLock()
 SHORT = 16  # iterations of a loop that is worth unrolling
+LONG = 48  # and of the loop around it
 
 
 def _renew_lock() -> None:
@@ -45,8 +46,9 @@ class Kernel:
         calls: Sequence[Callable[..., Any]],
         parts: Sequence[Callable[..., None]],
         inner: Sequence[str],
+        long: bool,
     ) -> None:
-        self.inner = inner
+        self.inner, self.long = inner, long
         self.functions, self.slots, self.calls = (function, *parts), slots, calls
         kinds = function.__annotations__.values()
         self.pack = struct.Struct("".join("d" if k in _FLOATS else "q" for k in kinds)).pack
@@ -87,8 +89,12 @@ class Kernel:
     def _load(self, args: tuple[Any, ...]) -> None:
         with _loading:
             if self.entry is None:
-                given = dict(zip(self.functions[0].__annotations__, args, strict=True))
+                kinds = self.functions[0].__annotations__
+                given = dict(zip(kinds, args, strict=True))
                 usual = {name: given[name] for name in self.inner if 0 < given[name] <= SHORT}
+                sizes = (given[name] for name, kind in kinds.items() if kind == "int64")
+                if not self.long and max(sizes, default=0) < LONG:
+                    usual = {}
                 entry, *parts = native_code.load(self.functions, usual)
                 self.parts = [_PART(part) for part in parts]
                 self.entry = _ENTRY(entry)
@@ -102,13 +108,15 @@ def kernel(
     calls: Sequence[Callable[..., Any]] = (),
     parts: Sequence[Callable[..., None]] = (),
     inner: Sequence[str] = (),
+    long: bool = False,
 ) -> Callable[[Callable[..., None]], Kernel]:
     """Make a kernel that keeps `slots` buffers, and refers to `calls` and `parts` by position.
 
     `inner` names the arguments that are the lengths of inner loops. Where the first call finds some
-    of them short, the machine code gets a second, unrolled path for those lengths.
+    of them short, the machine code gets a second, unrolled path for those lengths, if another
+    size is large or the kernel is known to be `long`.
     """
-    return lambda function: Kernel(function, slots, calls, parts, inner)
+    return lambda function: Kernel(function, slots, calls, parts, inner, long)
 
 
 def dense(x: Any, dtype: Any) -> Any:
@@ -142,5 +150,7 @@ def quietly(function: Callable[..., Any], *args: Any) -> Any:
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    home = "linalg" if name in ("eliminate", "cholesky") else "intrinsics"
+    home = {"eliminate": "linalg", "cholesky": "linalg", "matmul": "products"}.get(
+        name, "intrinsics"
+    )
     return getattr(importlib.import_module(f"transpile_runtime.native_{home}"), name)

@@ -6,7 +6,6 @@ A kernel *gives up* by returning early with an error status. Its caller then run
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -21,24 +20,23 @@ from transpile_runtime.native_pointers import WORD, Pointer, shaped, start_of  #
 from transpile_runtime.simd import accumulate  # noqa: F401
 
 STACK_ELEMENTS = 64
-LARGE_PRODUCT = 16**3  # multiplications, from which BLAS makes up for the call
 CHUNK_COST = 200_000  # in units of about one addition: what it takes to pay for waking a thread
 PART = ir.FunctionType(WORD, [WORD] * 5)  # (work, chunk, start, stop, address of the arguments)
 
 
-def _unless(context: Any, builder: Any, fine: Any) -> None:
+def unless(context: Any, builder: Any, fine: Any) -> None:
     with builder.if_then(builder.not_(fine), likely=False):
         context.call_conv.return_exc(builder)
 
 
-def _is_constant(builder: Any, word: Any) -> Any:
+def is_constant(builder: Any, word: Any) -> Any:
     """Whether the optimiser comes to know the value."""
     kind = ir.FunctionType(cgutils.bool_t, [WORD])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.is.constant.i64")
     return builder.call(function, [word])
 
 
-def _word_at(builder: Any, address: Any, position: Any) -> Any:
+def word_at(builder: Any, address: Any, position: Any) -> Any:
     return builder.load(builder.gep(builder.inttoptr(address, WORD.as_pointer()), [position]))
 
 
@@ -50,10 +48,10 @@ def _row(builder: Any, words: list[Any]) -> Any:
     return builder.ptrtoint(row, WORD)
 
 
-def _ask(builder: Any, work: Any, request: int, number: Any, words: list[Any]) -> Any:
+def ask(builder: Any, work: Any, request: int, number: Any, words: list[Any]) -> Any:
     """Whether Python did what was asked."""
     kind = ir.FunctionType(WORD, [WORD] * 4).as_pointer()
-    callback = builder.inttoptr(_word_at(builder, work, WORD(host.CALLBACK)), kind)
+    callback = builder.inttoptr(word_at(builder, work, WORD(host.CALLBACK)), kind)
     status = builder.call(callback, [WORD(request), number, _row(builder, words), WORD(len(words))])
     return builder.icmp_signed("==", status, WORD(0))
 
@@ -71,7 +69,7 @@ def require(typing_context: Any, test: Any) -> Any:
     """Give up unless the test holds."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _unless(context, builder, args[0])
+        unless(context, builder, args[0])
 
     return types.none(types.boolean), lower
 
@@ -83,7 +81,7 @@ def index(typing_context: Any, position: Any, size: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         k, n = args
         k = builder.select(builder.icmp_signed("<", k, WORD(0)), builder.add(k, n), k)
-        _unless(context, builder, builder.icmp_unsigned("<", k, n))
+        unless(context, builder, builder.icmp_unsigned("<", k, n))
         return k
 
     return types.int64(types.int64, types.int64), lower
@@ -159,12 +157,12 @@ def _memory(module: Any, keep: bool) -> Any:
     builder = ir.IRBuilder(function.append_basic_block())
     work, slot, size = function.args
     at = builder.add(builder.shl(slot, WORD(1)), WORD(host.FIRST_SLOT))
-    capacity = _word_at(builder, work, builder.add(at, WORD(1)))
+    capacity = word_at(builder, work, builder.add(at, WORD(1)))
     with builder.if_then(builder.icmp_unsigned(">=", size, capacity), likely=False):
         words = [builder.add(size, WORD(1)), WORD(int(keep))]
-        with builder.if_then(builder.not_(_ask(builder, work, host.ENLARGE, slot, words))):
+        with builder.if_then(builder.not_(ask(builder, work, host.ENLARGE, slot, words))):
             builder.ret(cgutils.voidptr_t(None))
-    builder.ret(builder.inttoptr(_word_at(builder, work, at), cgutils.voidptr_t))
+    builder.ret(builder.inttoptr(word_at(builder, work, at), cgutils.voidptr_t))
     return function
 
 
@@ -175,12 +173,12 @@ def _allocator(name: str, keep: bool) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             work, slot, count, _ = args
             stored = context.get_data_type(element)
-            _unless(context, builder, builder.icmp_unsigned("<", count, WORD(1 << 56)))
+            unless(context, builder, builder.icmp_unsigned("<", count, WORD(1 << 56)))
             size = builder.mul(count, WORD(as_dtype(element).itemsize))
 
             def from_slot() -> Any:
                 memory = builder.call(_memory(builder.module, keep), [work, slot, size])
-                _unless(context, builder, cgutils.is_not_null(builder, memory))
+                unless(context, builder, cgutils.is_not_null(builder, memory))
                 return builder.bitcast(memory, stored.as_pointer())
 
             if keep:
@@ -189,7 +187,7 @@ def _allocator(name: str, keep: bool) -> Any:
                 builder, cgutils.alloca_once(builder, stored, size=STACK_ELEMENTS)
             )
             small = builder.icmp_unsigned("<=", count, WORD(STACK_ELEMENTS))
-            with builder.if_then(builder.not_(builder.and_(_is_constant(builder, count), small))):
+            with builder.if_then(builder.not_(builder.and_(is_constant(builder, count), small))):
                 builder.store(from_slot(), result)
             return builder.load(result)
 
@@ -231,7 +229,7 @@ def _request(name: str, request: int) -> Any:
             values = cgutils.unpack_tuple(builder, args[2], len(operands))
             pairs = zip(values, operands, strict=True)
             words = [word for pair in pairs for word in _describe(context, builder, *pair)]
-            _unless(context, builder, _ask(builder, args[0], request, args[1], words))
+            unless(context, builder, ask(builder, args[0], request, args[1], words))
 
         return types.none(types.int64, types.int64, operands), lower
 
@@ -246,69 +244,6 @@ fetch = _request("fetch", host.FETCH)  # those sizes, then room for the results
 export = _request("export", host.EXPORT)  # arrays to return
 
 
-def _product(module: Any, element: Any, inline: bool) -> Any:
-    """The function (a, its two strides, b, ..., out, ..., rows, inner, columns) -> None."""
-    name = f"transpile_product_{element}_{int(inline)}"
-    if name in module.globals:
-        return module.globals[name]
-    kinds = [element.as_pointer(), WORD, WORD] * 3 + [WORD] * 3
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), kinds), name)
-    function.linkage = "linkonce_odr"
-    function.attributes.add("noinline" if not inline else "alwaysinline")
-    function.args[6].add_attribute("noalias")
-    builder = ir.IRBuilder(function.append_basic_block())
-    a, b, out, (rows, inner, columns) = (function.args[k : k + 3] for k in range(0, 12, 3))
-
-    def place(matrix: Any, i: Any, j: Any) -> Any:
-        position = builder.add(builder.mul(i, matrix[1]), builder.mul(j, matrix[2]))
-        return builder.gep(matrix[0], [position], inbounds=True)
-
-    total = builder.alloca(element)
-    with cgutils.loop_nest(builder, [rows, columns], WORD) as (i, j):
-        builder.store(element(0.0), total)
-        with cgutils.for_range(builder, inner) as loop:
-            factors = (builder.load(x) for x in (place(a, i, loop.index), place(b, loop.index, j)))
-            term = builder.fmul(*factors, flags=("contract",))
-            builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
-        builder.store(builder.load(total), place(out, i, j))
-    builder.ret_void()
-    return function
-
-
-@intrinsic
-def matmul(typing_context: Any, work: Any, number: Any, operands: Any) -> Any:
-    """For (a, b, out), stacks of one rank: loops if the product is small, or else NumPy's BLAS."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pairs = list(zip(cgutils.unpack_tuple(builder, args[2], 3), operands, strict=True))
-        starts, shapes, strides = [], [], []
-        for value, kind in pairs:
-            pointer, offset, shape, steps = cgutils.unpack_tuple(builder, value, 4)
-            starts.append(builder.gep(start_of(builder, pointer, kind[0]), [offset]))
-            shapes.append(cgutils.unpack_tuple(builder, shape))
-            strides.append(cgutils.unpack_tuple(builder, steps))
-        stack, sizes = shapes[2][:-2], [*shapes[0][-2:], shapes[1][-1]]
-        each = reduce(builder.mul, sizes)
-        small = builder.icmp_unsigned("<", reduce(builder.mul, stack, each), WORD(LARGE_PRODUCT))
-        tiny = builder.icmp_unsigned("<=", each, WORD(STACK_ELEMENTS))
-        with builder.if_else(builder.or_(small, tiny)) as (by_loops, by_blas):
-            with by_loops, cgutils.loop_nest(builder, stack, WORD) as at:
-                given = []
-                for start, steps in zip(starts, strides, strict=True):
-                    offset = reduce(builder.add, map(builder.mul, at, steps), WORD(0))
-                    given += [builder.gep(start, [offset]), *steps[-2:]]
-                element = context.get_value_type(operands[2][0].dtype)
-                with builder.if_else(builder.and_(_is_constant(builder, each), tiny)) as sides:
-                    for side, inline in zip(sides, (True, False), strict=True):
-                        with side:
-                            builder.call(_product(builder.module, element, inline), given + sizes)
-            with by_blas:
-                words = [word for pair in pairs for word in _describe(context, builder, *pair)]
-                _unless(context, builder, _ask(builder, args[0], host.MULTIPLY, args[1], words))
-
-    return types.none(types.int64, types.int64, operands), lower
-
-
 @intrinsic
 def chunks(typing_context: Any, work: Any, count: Any, cost: Any) -> Any:
     """Into how many pieces to cut a loop of `count` iterations that costs so much in all."""
@@ -316,7 +251,7 @@ def chunks(typing_context: Any, work: Any, count: Any, cost: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         work, count, cost = args
         pieces = builder.sdiv(cost, WORD(CHUNK_COST))
-        for limit in (count, _word_at(builder, work, WORD(host.MOST_CHUNKS))):
+        for limit in (count, word_at(builder, work, WORD(host.MOST_CHUNKS))):
             pieces = builder.select(builder.icmp_signed("<", limit, pieces), limit, pieces)
         return builder.select(builder.icmp_signed("<", pieces, WORD(2)), WORD(1), pieces)
 
@@ -338,11 +273,11 @@ def launch(typing_context: Any, work: Any, part: Any, chunks: Any, count: Any, a
             with alone:
                 entry = cgutils.get_or_insert_function(builder.module, PART, name)
                 status = builder.call(entry, [work, WORD(0), WORD(0), count, row])
-                _unless(context, builder, builder.icmp_signed("==", status, WORD(0)))
+                unless(context, builder, builder.icmp_signed("==", status, WORD(0)))
             with shared:
                 number = WORD(part.literal_value)
-                _unless(
-                    context, builder, _ask(builder, work, host.LAUNCH, number, [chunks, count, row])
+                unless(
+                    context, builder, ask(builder, work, host.LAUNCH, number, [chunks, count, row])
                 )
 
     return types.none(types.int64, part, types.int64, types.int64, args), lower

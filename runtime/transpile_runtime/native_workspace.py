@@ -1,15 +1,18 @@
 """The memory that a kernel reuses from call to call, and the requests that it makes of Python.
 
 A kernel gets the address of a row of words: the callback, how many chunks a parallel loop may
-have, and then the address and capacity of each slot. A request is a row of words too.
+have, the two matrix products of BLAS or zeros, and then the address and capacity of each slot. A request is a row of words too.
 """
 
 from __future__ import annotations
 
 import ctypes
+import platform
 import struct
+import sys
 import weakref
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +22,7 @@ from transpile_runtime import threads
 if TYPE_CHECKING:
     from transpile_runtime.native import Kernel
 
-CALLBACK, MOST_CHUNKS, FIRST_SLOT = range(3)
+CALLBACK, MOST_CHUNKS, SGEMM, DGEMM, FIRST_SLOT = range(5)
 ENLARGE, CALL, MEASURE, FETCH, MULTIPLY, EXPORT, LAUNCH = range(7)
 KEPT_BYTES = 1 << 28  # a workspace larger than this is freed after the call
 LINE = 64
@@ -28,6 +31,20 @@ _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 _BASE = 4096
 _MEMORY: Any = (ctypes.c_char * (1 << 60)).from_address(_BASE)  # arrays are views of this
 _DTYPES = {ord(code): np.dtype(code) for code in "?bhilqBHILQfd"}
+
+
+@cache
+def _gemm(letter: str) -> int:
+    """The address of the matrix product in NumPy's BLAS, or 0. Kernels pass it 64-bit sizes."""
+    names = [f"scipy_cblas_{letter}gemm64_", f"cblas_{letter}gemm64_"]
+    if sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64"):
+        names.append(f"cblas_{letter}gemm")  # here a 32-bit argument takes the same place
+    try:
+        library = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
+    except (AttributeError, OSError):
+        return 0
+    found = (getattr(library, name) for name in names if hasattr(library, name))
+    return ctypes.cast(next(found, None), ctypes.c_void_p).value or 0
 
 
 class Workspace:
@@ -45,6 +62,7 @@ class Workspace:
         serve = weakref.WeakMethod(self._serve)
         self.callback = _CALLBACK(lambda *request: serve()(*request))  # type: ignore[misc]
         self.words[CALLBACK] = ctypes.cast(self.callback, ctypes.c_void_p).value
+        self.words[SGEMM], self.words[DGEMM] = _gemm("s"), _gemm("d")
         count = threads.thread_count()
         self.words[MOST_CHUNKS] = count * threads.CHUNKS_PER_THREAD if count > 1 else 1
 

@@ -18,11 +18,13 @@ from transpile.ir import Array, Node, Op, array_type, sizes
 from transpile.ir.sizes import Size
 from transpile.ops import creation, products, reductions, shapes
 from transpile.ops import indexing as index_ops
+from transpile.ops.elementwise import POWER
 
 if TYPE_CHECKING:
     from transpile.backend.native.lowering import Lowering
 
 RULES: dict[Op, Callable[..., Any]] = {}
+CHEAP = {"add", "subtract", "multiply", "negative", "square", "times"}
 FEW = 64  # a product with two or three fixed sizes that multiply to no more is written as loops
 
 
@@ -49,11 +51,19 @@ def elementwise(w: Lowering, node: Node, *args: Any) -> View:
         return given[0]  # type: ignore[no-any-return]
     shape = w.common_shape(*(view.shape for view in given))
     views = [view.broadcast(shape) for view in given]
-    return w.build(
-        result.dtype,
-        shape,
-        lambda at: scalars.evaluate(w, node.op, [view.at(at) for view in views], types, result),
-    )
+
+    def element(at: Index) -> Any:
+        return scalars.evaluate(w, node.op, [view.at(at) for view in views], types, result)
+
+    # With one array behind it, this is cheaper to compute where it is used than to store.
+    squares = node.op is POWER and type(node.args[1]) is int and node.args[1] == 2
+    buffers = {view.buffer for view in given if view.shape}
+    cheap = (scalars.function_of(node.op) in CHEAP or squares) and result.kind == "f"
+    if cheap and len(buffers) == 1 and all(view.shape in ((), shape) for view in given):
+        depth = 1 + max(view.computed for view in given)
+        if depth <= 3 and node.result in w.used_once:
+            return View(shape, result.dtype, element, buffers.pop(), computed=depth)
+    return w.build(result.dtype, shape, element)
 
 
 @rule(index_ops.GETITEM)
@@ -304,7 +314,7 @@ def reduce(w: Lowering, node: Node, x: View) -> View:
 
 def _by_columns(x: View) -> bool:
     """Whether a matrix is next to itself in memory down its columns, and not along its rows."""
-    if x.buffer is None or len(x.shape) < 2:
+    if x.buffer is None or x.computed or len(x.shape) < 2:
         return False
     strides = x.strided().strides
     return strides[-2] == 1 and strides[-1] != 1
@@ -351,7 +361,13 @@ def matmul(w: Lowering, node: Node, a: View, b: View) -> View:
     product = result
     if len(b.shape) == 2 and batch and a.dense:  # one tall matrix
         rows = math.prod(a.shape[:-1])
-        a, product, batch = reshaped(w, a, (rows, inner)), reshaped(w, result, (rows, b.shape[1])), ()
-    factors = (w.in_memory(x).broadcast((*batch, *x.shape[-2:])).strided() for x in (a, b))
-    w.add(loops.Request("matmul", None, tuple(factors), (product.strided(),)))
+        a, product = reshaped(w, a, (rows, inner)), reshaped(w, result, (rows, b.shape[1]))
+        batch = ()
+    stacks = [w.in_memory(x).broadcast((*batch, *x.shape[-2:])) for x in (a, b, product)]
+
+    def multiply(at: Index) -> None:
+        *factors, out = (x.reindexed(x.shape[-2:], lambda ij: at + ij).strided() for x in stacks)
+        w.add(loops.Request("matmul", None, tuple(factors), (out,)))
+
+    w.nest(batch, multiply)
     return result

@@ -61,7 +61,11 @@ def own_axis(sites: Iterable[Access], counter: Buffer, changing: set[Any]) -> in
     if None in indices or len(set(map(len, indices))) != 1:
         return None
     for axis, column in enumerate(zip(*indices, strict=True)):
-        if len(set(column)) == 1 and (split := linear(column[0], counter)):
+        if (
+            len(set(column)) == 1
+            and column[0] is not None
+            and (split := linear(column[0], counter))
+        ):
             slope, rest = split
             if isinstance(slope, int) and slope and changing.isdisjoint(variables_of(rest)):
                 return axis

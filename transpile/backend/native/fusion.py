@@ -43,13 +43,14 @@ def _vectorises(body: Footprint, counter: Buffer) -> bool:
 
 
 def fuse(body: list[Statement]) -> None:
-    units: list[_Unit] = []
-    for statement in body:
-        units.append(_Unit(statement))
-        at: int | None = len(units) - 1
-        while at is not None and isinstance(statement, For):
-            merged = _merge(units, at, dependent=True)
-            at = _merge(units, at, dependent=False) if merged is None else merged
+    units = [_Unit(statement) for statement in body]
+    for dependent in (True, False):
+        pending, units = units, []
+        for unit in pending:
+            units.append(unit)
+            at = len(units) - 1 if isinstance(unit.statement, For) else None
+            while at is not None:
+                at = _merge(units, at, dependent)
     body[:] = [unit.statement for unit in units]
     for statement in body:
         for inner in statement.bodies:
@@ -134,6 +135,8 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
             and buffer.room == 0
         ):
             sites = footprint.sites[buffer]
+            if any(site.by_address for site in sites):
+                continue
             axis = own_axis(sites, loop.counter, footprint.changing)
             if axis is not None and len(next(iter(sites)).at or ()) == len(buffer.shape):
                 shape = buffer.shape[:axis] + buffer.shape[axis + 1 :]
@@ -153,8 +156,13 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
 def split(body: list[Statement]) -> None:
     """Turn each buffer that is only ever indexed by constants into single numbers."""
     found = loops.accesses(body)
-    whole = {a.buffer for a in found if a.at is None or not isinstance(a.buffer.address(a.at), int)}
-    stored = {(a.buffer, a.buffer.address(a.at)) for a in found if a.mode != "read" and a.at}
+    whole = {
+        a.buffer
+        for a in found
+        if a.at is None or a.by_address or not isinstance(a.buffer.address(a.at), int)
+    }
+    written = (a for a in found if a.mode != "read" and a.at and a.buffer not in whole)
+    stored = {(a.buffer, a.buffer.address(a.at or ())) for a in written}
     numbers: dict[Any, Buffer] = {}
 
     def change(load: Load) -> Any:

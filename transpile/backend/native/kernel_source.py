@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import gast
+from transpile_runtime.native import LONG
 
 from transpile.backend.native import loops
 from transpile.backend.native.loops import Apply, Buffer, Launch, Load, Statement
@@ -69,6 +70,8 @@ class KernelWriter:
         inner = {v for size in _inner_sizes(body) for v in variables_of(size)}
         if names := [repr(self.speller.name(b)) for b in params if b in inner]:
             options.append(f"inner={tuple_text(names)}")
+            ends = [n for s in loops.walk(body) if isinstance(s, loops.Loop) for n in s.bounds]
+            options += ["long=True"] * any(isinstance(n, int) and n >= LONG for n in ends)
         main.decorator_list = [parsed(f"{self.nt}.kernel({', '.join(options)})").value]
         return [*self.parts, main]
 
@@ -126,6 +129,8 @@ class KernelWriter:
                 return parsed(self._shaped(buffer, f"{nt}.{how}({args})"))
             case loops.Swap(a, b):
                 return parsed(f"{name(a)}, {name(b)} = {name(b)}, {name(a)}")
+            case loops.Request("matmul", _, factors, product):
+                return parsed(f"{nt}.matmul(work, {', '.join(map(text, factors + product))})")
             case loops.Request("eliminate" | "cholesky" as kind, _, operands):
                 return parsed(f"{nt}.{kind}({tuple_text(map(text, operands))})")
             case loops.Request(kind, block, inputs, outputs):

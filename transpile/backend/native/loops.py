@@ -82,6 +82,7 @@ class Strided(NamedTuple):
     offset: Size
     shape: Index
     strides: Index
+    at: tuple[Size | None, ...]  # the buffer's index, with None for the parts that vary
 
 
 @dataclass(eq=False)
@@ -247,8 +248,9 @@ def redirect(statement: Statement, change: Callable[[Load], Any]) -> None:
 
 class Access(NamedTuple):
     buffer: Any
-    at: Index | None  # None for any part of it
+    at: tuple[Any, ...] | None  # None for any index, or for any value of one of its parts
     mode: str  # "read", "write" or "add"
+    by_address: bool = False  # whether it depends on the buffer's layout
 
 
 def own_accesses(statement: Statement) -> list[Access]:
@@ -261,7 +263,7 @@ def own_accesses(statement: Statement) -> list[Access]:
             if kind is Load:
                 found.append(Access(part.buffer, part.at, "read"))
             elif kind is Strided:
-                found.append(Access(part.buffer, None, "read"))
+                found.append(Access(part.buffer, part.at, "read", True))
             elif kind is Poly:
                 sizes.append(part)
     match statement:
@@ -274,7 +276,7 @@ def own_accesses(statement: Statement) -> list[Access]:
         case Swap():
             found += [Access(b, None, "write") for b in (statement.first, statement.second)]
         case Request():
-            found += [Access(x.buffer, None, "write") for x in statement.outputs]
+            found += [Access(x.buffer, x.at, "write", True) for x in statement.outputs]
     sizes += [size for access in found for size in access.buffer.shape if type(size) is Poly]
     return found + [Access(v, (), "read") for v in {v for size in sizes for v in size.variables}]
 

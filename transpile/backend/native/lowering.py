@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -127,6 +127,7 @@ class Lowering(Writer):
         self.holders: dict[Any, list[Var]] = defaultdict(list)
         self.frames: list[_Frame] = []
         self.calls: list[Node] = []
+        self.used_once: set[Var] = set()  # outside of loops, by an elementwise op
         self._reads: dict[Block, tuple[Var, ...]] = {}
 
     def name_of(self, v: Var, default: str = "value") -> str:
@@ -295,6 +296,9 @@ class Lowering(Writer):
                     value = loops.integer(buffer, buffer not in guesses.natural)
                     views.append(filled(guesses.resolve(value), INT))
             self.bind(v, tuple(views) if not views or isinstance(v.type, ListOf) else views[0])
+        uses = Counter(v for node in block.nodes for v in self._node_reads(node))
+        plain = {v for node in block.nodes if node.op.elementwise for v in node.operands}
+        self.used_once = {v for v in plain if uses[v] == 1}.difference(block.results)
         values = self.block(block)
         self.origin = self.origin._replace(statement="")
         results = [self._result(v, x) for v, x in zip(block.results, values, strict=True)]

@@ -36,7 +36,7 @@ COSTS = {
     **dict.fromkeys(["divide", "over", "sqrt"], 6),
 }
 SCALAR_SLOWDOWN = 6  # of code that waits for each result, against code that vectorises
-REQUEST = 300
+REQUEST = 100
 MERGING = 8  # the cost of each element of a sum that one more chunk makes
 
 
@@ -58,6 +58,9 @@ def cost(body: list[Statement], changing: set[Buffer]) -> Size:
             inner *= UNKNOWN_TRIPS * (SCALAR_SLOWDOWN if is_scalar else 1)
         elif isinstance(statement, loops.Request):
             inner = REQUEST
+            if statement.kind == "matmul":
+                volume = math.prod(statement.inputs[0].shape) * statement.outputs[0].shape[1]
+                inner += volume if changing.isdisjoint(variables_of(volume)) else 0
         total += inner
     return total
 
@@ -83,7 +86,7 @@ def share(body: list[Statement]) -> None:
 def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Statement] | None:
     inner = Footprint(loop.body)
     depth = _depth(loop)
-    costly = any(COSTS.get(name, 0) > 6 for name in inner.functions)
+    costly = loops.Request in inner.kinds or any(COSTS.get(name, 0) > 6 for name in inner.functions)
     if not (Loop in inner.kinds or depth > 2 or (not repeated and (costly or depth > 1))):
         return None
     work = cost([loop], inner.changing | {loop.counter})
@@ -102,7 +105,7 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
         if here[buffer] == everywhere[buffer] and buffer.role == "local":
             continue
         if own_axis(sites, loop.counter, inner.changing) is None:
-            indexed = all(site.at is not None for site in sites)
+            indexed = all(site.at is not None and not site.by_address for site in sites)
             added = only_added(sites) or (
                 buffer in loop.sums and (buffer.shape or buffer.dtype != INT)
             )

@@ -30,6 +30,7 @@ class View:
     buffer: Buffer | None = None  # where its elements are; None if they are computed
     dense: bool = False  # whether they are the buffer's first, in C order
     undefined: bool = False
+    computed: int = 0  # by how many operations on the buffer's elements, at each use
 
     @property
     def value(self) -> Expr:
@@ -41,7 +42,8 @@ class View:
 
     def reindexed(self, shape: Sequence[Size], index: Callable[[Index], Sequence[Size]]) -> View:
         """The view whose element `at` is this one's element `index(at)`."""
-        return View(tuple(shape), self.dtype, lambda at: self.at(tuple(index(at))), self.buffer)
+        view = View(tuple(shape), self.dtype, lambda at: self.at(tuple(index(at))), self.buffer)
+        return replace(view, computed=self.computed) if self.computed else view
 
     def row(self, k: Size) -> View:
         return self.reindexed(self.shape[1:], lambda at: (k, *at))
@@ -62,8 +64,12 @@ class View:
         assert self.buffer is not None
         rank = len(self.shape)
         corners = [tuple(int(k == axis) for k in range(rank)) for axis in range(-1, rank)]
-        offset, *steps = (self.buffer.address(self.at(corner).at) for corner in corners)
-        return loops.Strided(self.buffer, offset, self.shape, tuple(s - offset for s in steps))
+        indices = [self.at(corner).at for corner in corners]
+        offset, *steps = map(self.buffer.address, indices)
+        fixed = tuple(k[0] if len(set(k)) == 1 else None for k in zip(*indices, strict=True))
+        return loops.Strided(
+            self.buffer, offset, self.shape, tuple(s - offset for s in steps), fixed
+        )
 
 
 def filled(value: Expr, dtype: Any, shape: Index = ()) -> View:
@@ -193,7 +199,7 @@ class Writer:
         self.nest(target.shape, lambda at: self.store(target, at, source.at(at)))
 
     def in_memory(self, view: View) -> View:
-        return view if view.buffer is not None else self.copy(view)
+        return view if view.buffer is not None and not view.computed else self.copy(view)
 
     def grow(self, view: View) -> None:
         """Make sure that a dense view's buffer has room for it."""
