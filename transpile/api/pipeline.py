@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import linecache
-import os
 import sys
 import threading
 from collections import Counter
@@ -17,6 +16,7 @@ from transpile.api import staging
 from transpile.api.transformed import Transformed
 from transpile.backend.module import Module
 from transpile.cache.dispatch import Program
+from transpile.cache.paths import short_name
 from transpile.errors import Origin, Problem, TranspileError
 from transpile.frontend import calls, control, opaque
 from transpile.frontend.inputs import Inputs
@@ -201,7 +201,7 @@ def _title(g: Any) -> tuple[str, str]:
             getattr(inner, "__name__", type(inner).__name__),
             getattr(inner, "__code__", None),
         )
-        place = f" ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else ""
+        place = f" ({short_name(code.co_filename)}:{code.co_firstlineno})" if code else ""
         return name.strip("<>"), f"{name}{place}"
     name, subject = _title(g.__wrapped__)
     if isinstance(g.__wrapped__, Transformed) and g._transform.differentiates:

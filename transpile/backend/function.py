@@ -263,7 +263,13 @@ class FunctionWriter:
                 if plain
                 else subscript(spell.function("np.s_"), spell.index(index))
             )
-            return gast.Expr(call(spell.function("np.add.at"), whole, where, spell(value)))
+            # np.add.at reads out of bounds if it has to add axes to the values itself.
+            values, rank = spell(value), array_type(value).rank
+            if missing := rank and (GETITEM.infer(a, index).rank or rank) - rank:  # type: ignore[misc]
+                values = (
+                    subscript(values, spell.index((None,) * missing)) if missing > 0 else values
+                )
+            return gast.Expr(call(spell.function("np.add.at"), whole, where, values))
         if op is ADD_AT:
             negative = spell.folded(value, NEGATIVE)
             return gast.AugAssign(
@@ -352,7 +358,7 @@ class FunctionWriter:
         return [*before, gast.If(spell(flag), [statement], []) if starts_flag else statement]
 
     def condition(self, loop: Loop) -> Expression:
-        """The test of a `while`, if the first and the later ones are one expression of the state."""
+        """The test of a `while`, if the first and later ones are one function of the state."""
         if type(loop.go_on) is not Var or type(loop.go) is not Var:
             return None
         state = {self.names[v]: k for k, v in enumerate(loop.carried)}

@@ -1,4 +1,4 @@
-"""Giving each variable a name: the user's where there is one, and one name to a chain of updates."""
+"""Naming variables: the user's names where they exist, and one name for a chain of updates."""
 
 from __future__ import annotations
 
@@ -59,10 +59,7 @@ NOUNS = {
         ["reshape", "cast", "copy", "barrier", "like", "unbroadcast", "to_python"], "{}"
     ),
     **dict.fromkeys(["setitem", "add_at", "append", "pop", "list_set", "list_add"], "{}"),
-    **{
-        name: f"{name}_{{}}"
-        for name in "exp log sqrt sin cos tan tanh sinh cosh sign".split()
-    },
+    **{name: f"{name}_{{}}" for name in "exp log sqrt sin cos tan tanh sinh cosh sign".split()},
 }
 
 
@@ -91,7 +88,7 @@ class Names:
         for v in self.spans:
             self.spans[v].sort()
             self.groups[v] = [v]
-        for a, b, needed in sorted(reversed(self.pairs), key=lambda pair: not pair[2]):
+        for a, b, needed in sorted(self.pairs[::-1], key=lambda pair: not pair[2]):
             self.join(a, b, needed)
         self.names: dict[Var, str] = {}
         taken: dict[str, list[Span]] = defaultdict(list)

@@ -31,7 +31,9 @@ def is_mutable(v: Var) -> bool:
 def is_view(node: Node) -> bool:
     if node.op is GETITEM:
         return is_basic(node.args[1]) or not is_known(node.args[1])
-    if node.op is UNBROADCAST and None not in (ranks := [array_type(v).rank for v in (node.args[0], node.result)]):
+    if node.op is UNBROADCAST and None not in (
+        ranks := [array_type(v).rank for v in (node.args[0], node.result)]
+    ):
         return ranks[0] == ranks[1]
     if node.op is BROADCAST_TO:
         return array_type(node.args[0]).rank != 0
@@ -179,7 +181,12 @@ class _Ownership:
             node = self.definers.get(v)
             if param is not None:
                 pending.append(((None, None), param))
-            elif node is not None and node.op in REARRANGING and is_view(node) and self.count[node.args[0]] == 1:
+            elif (
+                node is not None
+                and node.op in REARRANGING
+                and is_view(node)
+                and self.count[node.args[0]] == 1
+            ):
                 pending.append(((node, 0), node.args[0]))
             pending += self.sources.get(v, ())
 
@@ -195,9 +202,18 @@ class _Ownership:
         node = self.definers.get(v)
         if v in self.sources or v in self.carried:
             return v in self.wanted
-        if node is None or node.op is python.PART or (node.op.name == POP.name and v is not node.result):
+        if (
+            node is None
+            or node.op is python.PART
+            or (node.op.name == POP.name and v is not node.result)
+        ):
             return False
-        return (node, 0) in self.consuming and node.op in REARRANGING or node.op is UNSTACK or not is_view(node)
+        return (
+            (node, 0) in self.consuming
+            and node.op in REARRANGING
+            or node.op is UNSTACK
+            or not is_view(node)
+        )
 
     def check(self, block: Block, after: set[Var]) -> None:
         """Going backwards, decide on each consuming use. `after` is what is read later."""

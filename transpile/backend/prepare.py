@@ -95,7 +95,9 @@ def name_shapes(block: Block) -> Block:
     uses.subtract(n.args[0] for n in block.walk() if n.op in (DIM, SHAPE))
     unfit = {n.args[0] for n in block.walk() if n.op.updates}
     for node in block.walk():
-        unfit.update(variables((node.args, [b.results for b in node.blocks])) if node.blocks else ())
+        unfit.update(
+            variables((node.args, [b.results for b in node.blocks])) if node.blocks else ()
+        )
     unfit.difference_update(block.params)
     placeholders = [n.result for n in block.walk() if n.op is control.UNDEFINED]
     unfit |= _spread(block, placeholders, lambda n: n.op in PASSING or n.op.view)
@@ -136,7 +138,9 @@ def without_markers(block: Block) -> Block:
                 nodes.append(node.map_blocks(visit))
         return Block(inner.params, tuple(nodes), substitute(inner.results, same))
 
-    return remove_dead(visit(block)) if any(n.op in (BARRIER, SIZED) for n in block.walk()) else block
+    return (
+        remove_dead(visit(block)) if any(n.op in (BARRIER, SIZED) for n in block.walk()) else block
+    )
 
 
 def without_needless_copies(block: Block) -> Block:

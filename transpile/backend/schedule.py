@@ -72,7 +72,7 @@ class Schedule:
 
     def visit(self, block: Block, returns: bool = False, tests: int = 0) -> None:
         """Fold the block's results too if it `returns` them, or else the first `tests` of them."""
-        # A value may move down to its use, but past no effect, and past no update if it reads arrays.
+        # A value moves down to its use past no effect, and past no update if it reads arrays.
         effects = updates = 0
         waiting: dict[Var, tuple[int, int | None]] = {}
 
@@ -123,11 +123,7 @@ class Schedule:
                 effects += 1
                 continue
             updates += op.updates
-            if (
-                len(node.results) != 1
-                or op.updates
-                or op in (python.PART, control.UNDEFINED)
-            ):
+            if len(node.results) != 1 or op.updates or op in (python.PART, control.UNDEFINED):
                 continue
             v = node.result
             self.width[v] = room

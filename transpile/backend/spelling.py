@@ -13,6 +13,7 @@ import numpy as np
 
 from transpile.backend.schedule import Schedule
 from transpile.ir import Array, ListOf, Node, Op, Operand, Var, array_type, control
+from transpile.ir.types import as_fraction
 from transpile.ops import python
 from transpile.ops.elementwise import CAST, NOT, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import GETITEM
@@ -134,7 +135,9 @@ class Speller:
             return gast.Dict([*map(self, x)], [*map(self, x.values())])
         if kind is slice:
             bounds = [x.start, x.stop] + [x.step] * (x.step is not None)
-            return call("slice", *map(self, bounds[1:] if len(bounds) == 2 and x.start is None else bounds))
+            return call(
+                "slice", *map(self, bounds[1:] if len(bounds) == 2 and x.start is None else bounds)
+            )
         if kind is Named:
             return self.module.reference(x)
         if isinstance(x, np.dtype):
@@ -152,6 +155,8 @@ class Speller:
                 Named("numpy", {math.inf: "inf", math.pi: "pi", math.e: "e"}.get(abs(x), "nan"))
             )
             return gast.UnaryOp(gast.USub(), known) if x < 0 else known
+        if kind is float and len(repr(x)) > 12 and (fraction := as_fraction(x)):
+            return operation("truediv", [*map(constant, fraction)])
         return constant(str(x) if isinstance(x, str) else x)
 
     def number(self, x: Operand) -> Expression:
@@ -381,7 +386,7 @@ def _undefined(s: Speller, node: Node) -> Expression:
     return call(
         s.function("np.empty"),
         several(map(s, (0,) * kind.rank)),
-        *([s(dtype)] if dtype != float else []),
+        *([s(dtype)] if dtype != np.float64 else []),
     )
 
 

@@ -41,8 +41,12 @@ def merge_tapes(block: Block) -> Block:
         if len(group) > 1:
             row = tuple(tape.push.args[1] for tape in group)
             items = (tape.pop.results[1] for tape in group)
-            replaced[leader.push] = leader.push.replace(op=APPEND_ROW, args=(leader.push.args[0], row))
-            replaced[first.pop] = leader.pop.replace(op=POP_ROW, results=(leader.pop.result, *items))
+            replaced[leader.push] = leader.push.replace(
+                op=APPEND_ROW, args=(leader.push.args[0], row)
+            )
+            replaced[first.pop] = leader.pop.replace(
+                op=POP_ROW, results=(leader.pop.result, *items)
+            )
             for v in leader.versions:
                 v.type = ListOf(OBJECT)
 
@@ -123,13 +127,19 @@ def defer_outer_products(block: Block) -> Block:
             inner.origin = step.origin
             total = step.args[0] if step.op is ADD_AT and step.args[1] == (...,) else None
             k = next((k for k, v in enumerate(loop.carried) if v is total), None)
-            alone = k is not None and loop.updated[k] is step.result and uses[total] == uses[step.result] == 1  # type: ignore[index]
+            alone = (
+                k is not None
+                and loop.updated[k] is step.result
+                and uses[total] == uses[step.result] == 1
+            )  # type: ignore[index]
             if k is None or not alone or not step.origin.backward or not (pair := factors(step)):
                 inner.add(step)
                 continue
             lists = [Var(ListOf(v.type), source=("{}_rows", v)) for v in pair]
             params += lists
-            initial += [b.node(NEW_LIST, ([], v.type), [xs.twin()])[0] for v, xs in zip(pair, lists)]
+            initial += [
+                b.node(NEW_LIST, ([], v.type), [xs.twin()])[0] for v, xs in zip(pair, lists)
+            ]
             updated += [inner.node(APPEND, (xs, v), [xs.twin()])[0] for v, xs in zip(pair, lists)]
             same[step.result], final[k] = loop.carried[k], loop.final[k].twin()
             after.append((k, [xs.twin() for xs in lists], step.origin))

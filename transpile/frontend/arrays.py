@@ -29,10 +29,21 @@ from transpile.frontend.values import (
     is_opaque,
 )
 from transpile.ir import Array, Op, Operand, Var, variables
-from transpile.ir.types import ANY_ARRAY, INT, OBJECT, kind_of, promote
+from transpile.ir.types import ANY_ARRAY, INT, OBJECT, as_fraction, kind_of, promote
 from transpile.ops import python
 from transpile.ops.creation import ARANGE
-from transpile.ops.elementwise import CAST, DIVIDE, DTYPE, NEGATIVE, POWER, REAL, TO_PYTHON
+from transpile.ops.elementwise import (
+    ADD,
+    CAST,
+    DIVIDE,
+    DTYPE,
+    FLOOR_DIVIDE,
+    MULTIPLY,
+    NEGATIVE,
+    POWER,
+    REAL,
+    TO_PYTHON,
+)
 from transpile.ops.indexing import (
     GETITEM,
     POSITION,
@@ -44,6 +55,7 @@ from transpile.ops.indexing import (
 )
 from transpile.ops.lists import STACK_LIST
 from transpile.ops.products import MATMUL
+from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO, DIM, RESHAPE, SHAPE, STACK, TRANSPOSE
 
 Layout = frozenset[int] | None
@@ -216,7 +228,8 @@ def _fold(m: Machine, op: Op, operands: list[Operand]) -> Value:
         m.throw(error)
     out = out[()] if isinstance(out, np.ndarray) else out
     long = isinstance(out, float | complex | np.inexact) and len(str(out)) > 9
-    return None if long and op is not NEGATIVE else out
+    readable = not long or op is NEGATIVE or (op is DIVIDE and as_fraction(out) is not None)
+    return out if readable else None
 
 
 def cast(m: Machine, x: Operand, dtype: Any) -> Operand:
@@ -372,12 +385,16 @@ def _view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
     if op is GETITEM and not (is_basic(args[0]) and kind.rank):
         if kind.rank is None and (is_basic(args[0]) or not is_known(args[0])):
             return view if is_basic(args[0]) else detach(m, view, None)
-        return (
-            wrap(m, read(m, view), ref.cell.layout if is_integer(args[0][0]) else None)
-            if args[0]
-            else read(m, view)
-        )
+        # Gathered rows are laid out as the array is. Other fancy indices may give any order.
+        rows = len(args[0]) == 1
+        return wrap(m, read(m, view), layout_of(ref) if rows else None)
     return _reshaped(m, ref, view) if op is RESHAPE else view
+
+
+def flat(m: Machine, value: Value) -> Ref:
+    """The elements in a row, always as a view, as `a.flat` has them."""
+    whole = value if type(value) is Ref else fresh(m, value)
+    return Ref(whole.cell, (*whole.path, View(RESHAPE, ((-1,),))), Array(whole.type.dtype, 1))
 
 
 def _reshaped(m: Machine, ref: Ref, view: Ref) -> Ref:
@@ -418,15 +435,14 @@ def _flatten(m: Machine, ref: Ref, index: tuple[Any, ...]) -> tuple[Ref, tuple[A
             index = view.args[0]
         elif view.op is TRANSPOSE and one_element:
             index = tuple(index[view.args[0].index(k)] for k in range(len(index)))
-        elif (
-            view.op is GETITEM
-            and one_element
-            and None not in view.args[0]
-            and (
-                ref.cell in m.written
-                or all(p == slice(None) or is_integer(p) for p in view.args[0])
-            )
-        ):
+        elif not one_element or not kind.rank:
+            break
+        elif view.op is RESHAPE and ref.cell in m.written:
+            index = _unraveled(m, ref, base, index)
+        elif view.op is GETITEM and None not in view.args[0]:
+            whole_axes = all(p == slice(None) or is_integer(p) for p in view.args[0])
+            if not whole_axes and ref.cell not in m.written:
+                break
             index = _within(m, base, spell_out(view.args[0], kind.rank), list(index))
         else:
             break
@@ -435,6 +451,7 @@ def _flatten(m: Machine, ref: Ref, index: tuple[Any, ...]) -> tuple[Ref, tuple[A
 
 
 def _within(m: Machine, base: Ref, outer: list[Any], inner: list[Any]) -> tuple[Any, ...]:
+    """The index into an array of an element of a slice of it."""
     for axis, part in enumerate(outer):
         if part == slice(None):
             outer[axis] = inner.pop(0)
@@ -442,6 +459,18 @@ def _within(m: Machine, base: Ref, outer: list[Any], inner: list[Any]) -> tuple[
             length = m.emit(DIM, read(m, base), axis)
             outer[axis] = m.emit(POSITION, length, part.start, part.stop, part.step, inner.pop(0))
     return tuple(outer)
+
+
+def _unraveled(m: Machine, view: Ref, base: Ref, index: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The index into an array of an element of it in another shape."""
+    k = index[0]
+    for n, i in zip(shape(m, view)[1:], index[1:], strict=True):
+        k = m.emit(ADD, m.emit(MULTIPLY, k, n), m.emit(POSITION, n, None, None, None, i))
+    found = []
+    for n in reversed(shape(m, base)[1:]):
+        found.append(m.emit(OPS[np.remainder], k, n))
+        k = m.emit(FLOOR_DIVIDE, k, n)
+    return k, *reversed(found)
 
 
 def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:

@@ -27,17 +27,15 @@ from transpile.frontend.values import (
     Record,
     Ref,
     Value,
-    View,
     is_array,
     is_cell,
     is_constant,
     is_opaque,
 )
-from transpile.ir import Array, Opaque, Var
+from transpile.ir import Opaque, Var
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
-from transpile.ops.indexing import GETITEM
-from transpile.ops.shapes import RESHAPE, SHAPE
+from transpile.ops.shapes import SHAPE
 
 
 def content(m: Machine, cell: Cell) -> Any:
@@ -130,8 +128,8 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
     if is_array(value):
         return arrays.getitem(m, value, index)
     if type(value) is Lazy and value.kind == "flat":
-        flat = arrays.emit(m, RESHAPE, arrays.read(m, value.parts[0]), (-1,))
-        return arrays.wrap(m, arrays.emit(m, GETITEM, flat, arrays.as_index(m, index)))
+        picked = arrays.getitem(m, arrays.flat(m, value.parts[0]), index)
+        return arrays.wrap(m, arrays.read(m, picked))
     if is_cell(value, "dict"):
         return _lookup(m, value, key_of(m, index))
     if is_cell(value, "list") or type(value) in (tuple, Record):
@@ -208,9 +206,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
     if is_array(target):
         arrays.setitem(m, target, index, value)
     elif type(target) is Lazy and target.kind == "flat":
-        whole = target.parts[0]
-        kind = Array(whole.type.dtype, 1)
-        flat = Ref(whole.cell, (*whole.path, View(RESHAPE, ((-1,),))), kind)
+        flat = arrays.flat(m, target.parts[0])
         arrays.setitem(
             m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,14 @@ def type_of_constant(value: Any) -> Type:
     if isinstance(value, np.ndarray | np.generic) and is_numeric(value.dtype):
         return Array(value.dtype, value.ndim)
     return Opaque(type(value))
+
+
+def as_fraction(x: Any) -> tuple[int, int] | None:
+    """The quotient of small integers that a float is, exactly. It is printed as that."""
+    if type(x) is not float or not 1e-6 < abs(x) < 1e6:
+        return None
+    above, below = Fraction(x).limit_denominator(10**6).as_integer_ratio()
+    return (above, below) if above / below == x else None
 
 
 def can_vary(kind: Type) -> bool:

@@ -14,7 +14,6 @@ from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_SIZE, DIM, SLICE_LENGTH
 
-
 # sized(x, n): x, whose leading size has been checked to be n. It is never printed.
 SIZED = Op(
     "sized",

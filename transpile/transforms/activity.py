@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
@@ -28,7 +29,7 @@ def reach(edges: Mapping[Hashable, Iterable[Hashable]], start: Iterable[Hashable
 
 
 class _Graph:
-    """How small changes flow. What unknown code was once given, it may give back at any later time."""
+    """How small changes flow. What unknown code was once given, it may give back later."""
 
     def __init__(self, block: Block) -> None:
         self.forward: dict[Hashable, list[Hashable]] = defaultdict(list)
@@ -103,14 +104,23 @@ def _only_wraps(node: Node) -> bool:
     return node.op in (python.LITERAL, python.FORMAT, python.EFFECT, python.CALL)
 
 
+def _closed_over(block: Block) -> set[Var]:
+    """What a block reads from outside, other than for its shape or as a constant."""
+    nodes = list(block.walk())
+    results = [b.results for b in (block, *(inner for n in nodes for inner in n.blocks))]
+    read = {v for n in nodes if not n.op.constant for v in n.operands}
+    return read.union(variables(results)).intersection(block.free)
+
+
 def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
     op, origin = node.op, node.origin
+    moving = [k for k, arg in enumerate(node.args) if active.intersection(variables(arg))]
     if op in CUSTOM:
-        for v in {v for block in node.blocks for v in block.free} & active:
+        for v in {v for block in node.blocks for v in _closed_over(block) if v in active}:
             yield Problem(
                 origin,
-                f"a function with a custom rule closes over {f'`{v.name}`' if v.name else 'a value'}, "  # type: ignore[attr-defined]
-                "which is differentiated.",
+                f"a function with a custom rule closes over `{v.name or 'a value'}`, which is "
+                "differentiated.",
                 "Pass it as an argument, so that the rule can give its derivative.",
             )
     elif op is control.ATTEMPT:
@@ -124,22 +134,25 @@ def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
             origin,
             "this value comes from code that is not transformed, after a differentiated value was "
             "stored or passed there, so it may depend on that.",
-            "Pass the value as an argument or a result, or wrap one of the two in tp.stop_gradient.",
+            "Pass the value as an argument or a result, or wrap what is stored in "
+            "tp.stop_gradient.",
         )
     elif node.refusal:
         yield from node.refusal
-    elif not all(
-        _has_rule(node, k) for k, a in enumerate(node.args) if active.intersection(variables(a))
-    ) or (active.intersection(variables(dict(node.kwargs)))):
+    elif active.intersection(variables(dict(node.kwargs))) or not all(
+        _has_rule(node, k) for k in moving
+    ):
+        kept = op in (*python.CALLS, python.LITERAL, python.FORMAT)
         what = (
-            "code that is not transformed"
-            if op in (*python.CALLS, python.LITERAL, python.FORMAT)
-            else op.name
+            "code that is not transformed" if kept else re.sub("^special", "scipy.special", op.name)
+        )
+        name = next(
+            (f"`{v.name}`" for v in node.operands if v.name and v in active), "its argument"
         )
         yield Problem(
             origin,
-            f"a differentiated value goes through {what.replace('special.', 'scipy.special.')}, which has no derivative for it.",
-            "Give it one with tp.custom_jvp, or write tp.stop_gradient on the value if it should "
+            f"{what} has no derivative, and {name} is differentiated.",
+            f"Give it one with tp.custom_jvp, or wrap {name} in tp.stop_gradient if it should "
             "count as a constant.",
         )
 

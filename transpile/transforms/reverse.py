@@ -79,7 +79,9 @@ def _quiet(block: Block) -> Block:
     """The block, for a second run that prints nothing."""
     read = {v for node in block.walk() for v in node.reads}.union(variables(block.results))
     read.update(variables([inner.results for node in block.walk() for inner in node.blocks]))
-    return remove_dead(replace_nodes(block, lambda b, n: n.op is SINK and read.isdisjoint(n.results)))
+    return remove_dead(
+        replace_nodes(block, lambda b, n: n.op is SINK and read.isdisjoint(n.results))
+    )
 
 
 def _without_repeated_effects(b: Builder, node: Node) -> bool:
@@ -253,14 +255,11 @@ class _Reverse(Builder):
                 (x, cotangents[v]) for x, v in zip(block.results, node.results) if v in cotangents
             ]
             local = {v: cotangents[v] for v in targets if v in cotangents}
-            sweeps.append(self.inner(block, local, pairs, targets))
+            with self.saver.nested():
+                sweeps.append(self.inner(block, local, pairs, targets))
         node, blocks = self.saver.close_branches(node, sweeps)
-        cotangents.update(
-            zip(
-                targets,
-                self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks),
-            )
-        )
+        found = self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks)
+        cotangents.update(zip(targets, found, strict=True))
         return [node]
 
     def loop_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
@@ -273,7 +272,7 @@ class _Reverse(Builder):
         local: Cotangents = dict(zip(targets, params[len(moving) :], strict=True))
         pairs = [(loop.updated[k], g) for k, g in zip(moving, params, strict=False)]
         counter = loop.counter.twin()
-        with self.saver.repeating():
+        with self.saver.nested():
             sweep = self.inner(loop.body, local, pairs, wanted)
             body, backward = self.saver.close(loop.body, *sweep, {loop.counter: counter})
         bounds = loop.start, loop.stop, loop.step
@@ -307,7 +306,7 @@ class _Reverse(Builder):
             local: Cotangents = dict(zip(targets, params[len(outputs) :], strict=True))
             pairs = zip((x for x, flag in zip(body.results, outs) if flag), params, strict=False)
             wanted = [*(v for v in body.params if v in self.active), *targets]
-            with self.saver.repeating():
+            with self.saver.nested():
                 body, backward = self.saver.close(body, *self.inner(body, local, pairs, wanted), {})
             node, blocks = node.replace(blocks=(body,)), [backward.replace(params=tuple(params))]
             del self.functions[label]
@@ -370,7 +369,8 @@ class _Reverse(Builder):
         sources = [*node.args, *block.free]
         again = [self.node(BARRIER, [x], [type_of(x)])[0] for x in sources]
         body = clone(
-            _quiet(block).replace(params=()), dict(zip((*block.params, *block.free), again, strict=True))
+            _quiet(block).replace(params=()),
+            dict(zip((*block.params, *block.free), again, strict=True)),
         )
         moving = [k for k, x in enumerate(sources) if self.is_active(x)]
         pairs = [(x, cotangents[v]) for x, v in zip(body.results, node.results) if v in cotangents]

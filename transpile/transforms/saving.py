@@ -32,7 +32,7 @@ class Saver:
         self.changing: set[Any] = set()  # arrays and lists that a loop updates in place
         self.placeholders: set[Any] = set()  # what may be undefined, and so of any size
         self.queries: dict[Var, dict[Any, Node]] = defaultdict(dict)
-        self.repeats = 0  # loops and recursive functions around the current block
+        self.depth = 0  # of the blocks around the current one
         self.learn(block.nodes)
         self.changing -= {*block.defined, *block.free}  # one copy of these serves every iteration
 
@@ -60,10 +60,10 @@ class Saver:
         self.placeholders |= reach(onward, undefined)
 
     @contextmanager
-    def repeating(self) -> Iterator[None]:
-        self.repeats += 1
+    def nested(self) -> Iterator[None]:
+        self.depth += 1
         yield
-        self.repeats -= 1
+        self.depth -= 1
 
     def query(self, node: Node) -> Node:
         """Move a look at a forward variable's size or dtype to where that variable is made."""
@@ -197,8 +197,8 @@ class Saver:
         return all(can_have(operand, depth + 1) for operand in node.operands)
 
     def close_branches(self, node: Node, sweeps: Sequence[Any]) -> tuple[Node, list[Block]]:
-        """Outside of loops, what a branch must save becomes one more of its results."""
-        exports: list[Any] = [None if self.repeats else {} for _ in sweeps]
+        """What an outermost branch must save becomes one more of its results."""
+        exports: list[Any] = [None if self.depth else {} for _ in sweeps]
         closed = [
             self.close(block, *sweep, {}, e)
             for block, sweep, e in zip(node.blocks, sweeps, exports)
