@@ -10,7 +10,9 @@ import transpile as tp
 
 def looped(f, in_axes, *args):
     """The leaves of each example's result."""
-    size = next(len(a) if axis == 0 else a.shape[axis] for a, axis in zip(args, in_axes) if axis is not None)
+    size = next(
+        len(a) if axis == 0 else a.shape[axis] for a, axis in zip(args, in_axes) if axis is not None
+    )
 
     def part(a, axis, k):
         return a if axis is None else a[k] if axis == 0 else np.moveaxis(a, axis, 0)[k]

@@ -67,13 +67,14 @@ def slopes(f, x):
 
 
 def test_alone_and_under_vmap(case):
-    f, g, _, padded, want = case
+    _, g, _, padded, want = case
     report = str(tp.explain(tp.vmap(g), [padded], {"n": SIZES}))
-    assert ("once per example" in report) == (f is CASES["gram"][0]), report
+    assert "once per example" not in report, report
     assert_allclose([g([x], {"n": n}) for x, n in zip(padded, SIZES)], want)
     assert_allclose(tp.vmap(g)([padded], {"n": SIZES}), want, strict=True)
 
 
+@pytest.mark.slow
 def test_gradients_inside_and_outside_vmap(case):
     f, g, xs, padded, _ = case
     want = [slopes(f, x) for x in xs]

@@ -108,6 +108,15 @@ def test_writes():
             check(f, *args, in_axes=axes)
 
 
+def test_adding_shared_values_at_mapped_places():
+    got = tp.vmap(np.bincount, (0, None))(np.array([[0, 1, 1], [2, 2, 0]]), np.array([1.0, 2, 3]))
+    assert [row.tolist() for row in got] == [[1, 5], [3, 0, 3]]
+
+
+def test_an_empty_list_keeps_the_batch_axis():
+    assert tp.vmap(lambda v: np.array([x * x for x in v]))(np.zeros((3, 0))).shape == (3, 0)
+
+
 def test_axes_follow_trees():
     def f(pair, scale, *, shift):
         return {"sum": pair["a"] + pair["b"][0] + shift, "scale": scale}

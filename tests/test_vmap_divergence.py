@@ -108,6 +108,23 @@ def grows(x, w):
     return np.sum(y)
 
 
+def patches(x, w):
+    i = np.argmax(x[:4])
+    return np.sum(w[i : i + 2, i : i + 2] * x[:2]) + np.sum(np.tanh(w[:, : i + 1] @ x[: i + 1]))
+
+
+def swapped_buffers(x, w):
+    a, b = x.copy(), w[0].copy()
+    while a[0] ** 2 < 4:
+        a[1] += b[0]
+        a, b = b + 1, a
+        if a[2] > 0:
+            a, b = b, a
+            b[3] *= 2
+        a[0] += 1
+    return a @ b
+
+
 def inner_map(x, w):
     def climb(row, limit):
         h = row
@@ -123,13 +140,28 @@ def inner_map(x, w):
     [
         *(guarded_log, shrink, first_large, counted_down, nested_loops, halve, two_calls),
         *(kept_in_a_list, starts_as_none, selected_elements, windows, sizes_by_branch, grows),
-        inner_map,
+        *(patches, swapped_buffers, inner_map),
     ],
 )
 def test_value_and_gradients(f):
     check_gradients(f, XS, W)
     assert tp.vmap(f, (0, None))(XS[:0], W).shape == (0,)
     assert tp.vmap(tp.grad(f), (0, None))(XS[:0], W).shape == (0, 5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("f", [shrink, nested_loops, halve, kept_in_a_list, windows, inner_map])
+def test_second_derivatives(f):
+    def total(xs):
+        return np.sum(tp.vmap(f, (0, None))(xs, W))
+
+    v = np.cos(3 * XS)
+    bent = lambda x, v, a, b: f(x + 1e-4 * (a * v + b), W) * a * b
+    want = [sum(bent(x, u, a, b) for a in (1, -1) for b in (1, -1)) / 4e-8 for x, u in zip(XS, v)]
+    inside = tp.vmap(tp.hvp(f), (0, 0, None))(XS, v, W)
+    twice_reversed = tp.grad(lambda xs: np.sum(tp.grad(total)(xs) * v))(XS)
+    for got in (inside, tp.hvp(total)(XS, v), twice_reversed):
+        np.testing.assert_allclose(got.sum(axis=1), want, rtol=1e-4, atol=1e-5)
 
 
 def recurrent(xs, w):
@@ -156,14 +188,40 @@ def attention(xs, w):
     return np.sum(np.exp(xs @ w @ xs.T / 9) @ xs)
 
 
+def summary(xs, w):
+    x = xs[:, 0]
+    spread = x.std() + np.sum(np.diff(x) ** 2) + np.sort(x) @ np.arange(len(x)) + np.prod(x)
+    return spread + np.einsum("ti,ij,tj->", xs, w, xs)
+
+
+def map_over_rows(xs, w):
+    return np.sum(tp.vmap(lambda x: np.sum(w @ x) if x[0] > 0 else x[1] ** 2)(xs))
+
+
 def sequences(*lengths):
     rng = np.random.default_rng(2)
     return tp.ragged([rng.normal(size=(n, 5)) for n in lengths])
 
 
-@pytest.mark.parametrize("f", [recurrent, pooled, smoothed, attention])
+@pytest.mark.parametrize("f", [recurrent, pooled, smoothed, attention, summary, map_over_rows])
 def test_ragged_input(f):
-    check_gradients(f, sequences(3, 1, 4, 0 if f in (recurrent, smoothed) else 2), W, loops=f is attention)
+    check_gradients(f, sequences(3, 2, 4, 0 if f in (recurrent, smoothed) else 2), W)
+
+
+def test_ragged_values_between_transforms():
+    def f(x):
+        pieces = tp.vmap(np.sin)(tp.ragged([x[:2], x[2:]]))
+        return np.prod(tp.vmap(np.sum)(pieces))
+
+    x = XS[0]
+    sums = np.repeat([np.sin(x[2:]).sum(), np.sin(x[:2]).sum()], [2, 3])
+    np.testing.assert_allclose(tp.grad(f)(x), sums * np.cos(x))
+
+
+def test_a_shared_gradient_is_summed_by_a_matrix_product():
+    g = tp.grad(lambda w, xs: np.sum(tp.vmap(recurrent, (0, None))(xs, w)))
+    source = tp.source(g, W, sequences(2, 3))
+    assert ".T @" in source and ":, :, None" not in source
 
 
 def test_a_size_that_may_vary_gives_a_ragged():

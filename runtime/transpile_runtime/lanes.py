@@ -105,11 +105,15 @@ def first_size(batch: Any, lanes: Any, axis: int) -> int:
 
 
 def size_groups(*keys: Any) -> list[Any]:
-    """The lanes of each set of examples that agree in these integers and in these arrays' shapes."""
+    """The lanes of each set of examples that agree in these integers and arrays' shapes."""
     if not len(keys[0]):
         return []
     columns = [
-        key.lengths if isinstance(key, Ragged) else key if _is_vector(key) else [*map(np.shape, key)]
+        key.lengths
+        if isinstance(key, Ragged)
+        else key
+        if _is_vector(key)
+        else [*map(np.shape, key)]
         for key in keys
     ]
     table = np.column_stack(columns)

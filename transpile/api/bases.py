@@ -61,7 +61,9 @@ def _cut(batch: Any, shapes: Any, last: bool) -> Any:
     return parts
 
 
-def _over_basis(m: Machine, spanned: Sequence[Operand], block: Block, last: bool, unit: Any = 1) -> Table:
+def _over_basis(
+    m: Machine, spanned: Sequence[Operand], block: Block, last: bool, unit: Any = 1
+) -> Table:
     """Each result of a linear block, for each of its parameters."""
     if m.transforms.count("derivative") <= 1:
         block = replace_nodes(block, unwrap)
@@ -142,7 +144,9 @@ def _jacobian(
     effects = any(node.op.effect and node.op is not RAISE for node in trace.block.walk())
     if effects or any(array_type(x).kind == "c" for x in trace.inputs):
         method = _by_rows
-    table, (value, aux) = method(m, trace) if trace.outputs else ([], trace.leave(trace.block.nodes))
+    table, (value, aux) = (
+        method(m, trace) if trace.outputs else ([], trace.leave(trace.block.nodes))
+    )
     rows = iter(table)
 
     def row(path: str, leaf: Value) -> Value:
@@ -155,15 +159,21 @@ def _jacobian(
     return (result, aux) if options.has_aux else result
 
 
-def jacfwd(m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def jacfwd(
+    m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords
+) -> Value:
     return _jacobian(m, options, function, args, kwargs, _by_columns)
 
 
-def jacrev(m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def jacrev(
+    m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords
+) -> Value:
     return _jacobian(m, options, function, args, kwargs, _by_rows)
 
 
-def hessian(m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def hessian(
+    m: Machine, options: Jacrev, function: Value, args: Arguments, kwargs: Keywords
+) -> Value:
     inner = Staged(Jacrev(options.argnums, options.has_aux), function)
     rollback = m.checkpoint()
     try:

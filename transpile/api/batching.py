@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.api.staging import as_data, is_data
 from transpile.api.vmap import Vmap
 from transpile.errors import Origin, Problem, ShapeError
@@ -84,7 +84,11 @@ def _with_axes(
                 f"{_summary(m, tree, node)}; it must be an integer, None, or a prefix of the tree"
             )
         by_label = dict(zip(given.labels, given.items, strict=True))
-        parts = [by_label[k] for k in node.labels] if node.labels[:1] and node.labels[0] in by_label else given.items
+        parts = (
+            [by_label[k] for k in node.labels]
+            if node.labels[:1] and node.labels[0] in by_label
+            else given.items
+        )
     rows = zip(parts, node.items, node.labels, strict=True)
     return node.rebuild([_with_axes(m, change, a, x, path + k, option) for a, x, k in rows])
 
@@ -136,7 +140,9 @@ def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) ->
     sizes = [(axis_size, "axis_size is", axis_size)] * (axis_size is not None)
     sizes += [part.size(m) for part in mapped]
     if not sizes:
-        raise ValueError("vmap has nothing to map: give an array an axis in in_axes, or pass axis_size")
+        raise ValueError(
+            "vmap has nothing to map: give an array an axis in in_axes, or pass axis_size"
+        )
     for size, *told in sizes[1:]:
         calls.call(m, _check_size, [sizes[0][0], size, *sizes[0][1:], *told])
     return sizes[0][0]
@@ -177,7 +183,9 @@ def vmap(
     def body() -> Value:
         result = calls.call(m, function, given, keywords)
         result = _with_axes(m, lambda path, leaf, _: _result(m, leaf), 0, result, "", "out_axes")
-        written[:] = [p for p in mapped if type(p.value) is Ref and m.get(p.value.cell) is not p.item]
+        written[:] = [
+            p for p in mapped if type(p.value) is Ref and m.get(p.value.cell) is not p.item
+        ]
         found = [p.value for p in written] + [x for x in trees.leaves(m, result) if is_data(x)]
         return tuple(arrays.read(m, x) for x in found), result
 

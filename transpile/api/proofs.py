@@ -146,7 +146,11 @@ def _read(f: Any, inputs: Specs, outputs: Specs) -> _Program:
             if not always_raises(read.program.block):
                 return read.program
             failed.append(read.program.block)
-    at = next(k for k, node in enumerate(failed[0].nodes) if node.op is RAISE or always_raises(Block((), (node,), ())))
+    at = next(
+        k
+        for k, node in enumerate(failed[0].nodes)
+        if node.op is RAISE or always_raises(Block((), (node,), ()))
+    )
     told = _texts(failed[0].nodes[max(at - 1, 0) : at + 1])
     _fail(failed[0].nodes[at].origin, f"this always raises for arguments of these shapes{told}.")
 

@@ -28,7 +28,14 @@ class Vmap(Transform):
 
 
 @decorator
-def vmap(f: Callable[..., Any] | None = None, /, in_axes: Any = 0, *, out_axes: Any = 0, axis_size: int | None = None) -> Any:
+def vmap(
+    f: Callable[..., Any] | None = None,
+    /,
+    in_axes: Any = 0,
+    *,
+    out_axes: Any = 0,
+    axis_size: int | None = None,
+) -> Any:
     """Return a function that equals stacking a Python loop over `f`.
 
     Axes are integers, `None`, or tree prefixes of those. Keyword arguments are mapped on axis 0.

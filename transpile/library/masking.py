@@ -72,7 +72,7 @@ def _names(texts: tuple[str, ...]) -> tuple[str, ...]:
 
 @_worked_out_once
 def _solutions(texts: tuple[str, ...]) -> tuple[tuple[str, int, int, Terms, Terms], ...]:
-    """How to find the padded sizes: (name, argument, axis, a, b), where its size is a * name + b."""
+    """For each padded size: (name, argument, axis, a, b), where that axis has a * name + b."""
     sizes = [(k, j, s) for k, text in enumerate(texts) for j, s in enumerate(parse_spec(text))]
     found: dict[str, Any] = {}
     for _ in _names(texts):
@@ -111,7 +111,7 @@ def _check_outputs(texts: tuple[str, ...], out_texts: tuple[str, ...]) -> None:
                 )
 
 
-def _value(terms: Terms, sizes: Any) -> Any:
+def _value(terms: Any, sizes: Any) -> Any:
     total = 0
     for coefficient, names in terms:
         term = coefficient

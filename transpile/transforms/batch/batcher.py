@@ -78,7 +78,9 @@ class Batcher(Lanes):
         if not self.needs_an_example:
             self.builder.nodes += whole.nodes
             return list(whole.results)
-        nothing = self.builder.block((), lambda: [*map(self._no_rows, m.rows, m.stacked), *m.initial])
+        nothing = self.builder.block(
+            (), lambda: [*map(self._no_rows, m.rows, m.stacked), *m.initial]
+        )
         made = [v.twin() for v in (*m.stacked, *m.sums)]
         test = self.emit(OPS[np.greater], m.size, 0)
         return list(self.builder.node(COND, [test], made, blocks=[whole, nothing]))
@@ -87,7 +89,7 @@ class Batcher(Lanes):
         kind: Any = result.type
         if not is_regular(kind):
             return self.builder.undefined(kind)
-        shape = sizes.expected_shape(self, row) or (0,) * (kind.rank - 1)
+        shape = sizes.expected_shape(self, row, typical=True) or (0,) * (kind.rank - 1)
         return self.emit(BROADCAST_TO, kind.dtype.type(0), (0, *shape))
 
     def _results(self, m: Map) -> list[Operand]:
@@ -200,7 +202,9 @@ class Batcher(Lanes):
             raise Unbatchable from None
         # The rule measures the batch on its operands, which `Facts` cannot tell to be one size.
         batches = variables([each(arg, self._if_mapped, list) for arg in args])
-        measures = {n.result for n in nodes if n.op is DIM and n.args[0] in batches and not n.args[1]}
+        measures = {
+            n.result for n in nodes if n.op is DIM and n.args[0] in batches and not n.args[1]
+        }
         kept = tuple(n for n in nodes if measures.isdisjoint(n.results))
         results = tuple(out) if isinstance(out, tuple | list) else (out,)
         written = rename(Block((), kept, results), dict.fromkeys(measures, self.level.size))

@@ -170,7 +170,7 @@ def _part_ways(b: Batcher, node: Node) -> list[Value]:
         any_taken = b.nonempty(level)
         with b.scope(level):
             blocks = b.builder.block((), side), Block((), (), tuple(before))
-        made = [v.twin(old.type) for (v, _), old in zip(changed, before, strict=True)]
+        made = [v.twin(type_of(old)) for (v, _), old in zip(changed, before, strict=True)]
         b.builder.node(COND, [any_taken], made, blocks=blocks)
         for (v, _), var in zip(changed, made, strict=True):
             current[v] = b.updated(current[v], var) if isinstance(current[v], Batched) else var

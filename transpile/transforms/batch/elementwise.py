@@ -7,8 +7,8 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Node, Op, Operand, Var, type_of
 from transpile.ir.types import promote
 from transpile.ops.elementwise import CAST, TO_PYTHON, WHERE
@@ -78,7 +78,7 @@ def even(b: Batcher, operand: Operand, shape: Any) -> Value:
 
 def _leading(b: Batcher, operand: Operand, rank: int) -> Any:
     """The operand's size along the first axis of a result of this rank."""
-    shape = b.plan.facts.shape(operand) or ()
+    shape: Any = b.plan.facts.shape(operand) or ()
     return shape[0] if len(shape) == rank else 1
 
 
@@ -100,7 +100,7 @@ def _packed(b: Batcher, operand: Operand) -> Batched:
 
 def by_row(b: Batcher, operand: Operand, level: Level, shape: Any) -> Value:
     """The operand, as each row of an array of this shape meets it."""
-    own = b.plan.facts.shape(operand) or ()
+    own: Any = b.plan.facts.shape(operand) or ()
     if len(own) > len(shape):
         raise Unbatchable
     if len(own) < len(shape):

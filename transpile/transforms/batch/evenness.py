@@ -138,6 +138,14 @@ class Evenness:
                 return
             self.unsteady.update(failed)
 
+    def typical(self) -> Evenness:
+        """The sizes as they would be if each junction held its first arrival."""
+        made = Evenness(self.facts, self.mapped, self.hopeful)
+        made.junctions = self.junctions
+        while sum(made._guess(atom, j) for atom, j in self.junctions.items()):
+            pass
+        return made
+
     def _implied(self, m: Size, n: Size, block: Block | None) -> Iterable[tuple[Size, Size]]:
         """The pairs of sizes that are equal if these two are.
 
@@ -148,12 +156,18 @@ class Evenness:
             first, second = (first, second) if self._mentions_junction(first) else (second, first)
             if not self._mentions_junction(first):
                 yield first, second
+            elif all(self._is_carried(size) for size in (first, second)):
+                yield first, second  # they meet even if the loop does not run
             elif not self._mentions_junction(second) and isinstance(first, Poly):
                 atom = first.atom
                 if atom in self.junctions and atom not in self.unsteady:
                     junction = self.junctions[atom]
                     if junction.inner or (block is not None and atom.args[0] in block.defined):
                         yield from ((size, second) for size in self._defined(junction) if size != 1)
+
+    def _is_carried(self, size: Size) -> bool:
+        atom = sizes.atom_of(size, "dim")
+        return atom is not None and atom in self.junctions and bool(self.junctions[atom].inner)
 
     def _mentions_junction(self, size: Any) -> bool:
         def mentions(atom: Atom) -> bool:

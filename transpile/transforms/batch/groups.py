@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import transpile_runtime as rt
-
 from transpile.ir import Array, Block, Builder, ListOf, Node, Operand, Var
 from transpile.ir.control import ATTEMPT, MAP, Map
 from transpile.ir.nodes import clone

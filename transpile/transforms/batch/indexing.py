@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Node, Operand, Var, array_type, type_of
 from transpile.ir.types import INT
 from transpile.ops.elementwise import ADD, WHERE

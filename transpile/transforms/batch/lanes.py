@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.frontend.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Op, Operand, Type, Var, type_of
 from transpile.ir.facts import axes
@@ -233,7 +233,9 @@ class Lanes:
         def gather() -> Var:
             result = Var(value.var.type, source=(f"{{}}_{self.level.name}", value.var))
             near = self._known.get((value.var, self.level.parent))
-            batch, lanes = (near, self.level.lanes) if near else (value.var, self.lanes_in(value.home))
+            batch, lanes = (
+                (near, self.level.lanes) if near else (value.var, self.lanes_in(value.home))
+            )
             if value.form is Form.DENSE:
                 return self.builder.node(GETITEM, (batch, (lanes,)), [result])[0]
             return self.builder.node(HELPERS[rt.take], (batch, lanes), [result])[0]

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import ListOf, Node, Operand, Var
 from transpile.ops import lists
 from transpile.ops.indexing import GETITEM
@@ -29,7 +29,11 @@ from transpile.transforms.batch.sizes import expected_shape
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
-CHANGES = {lists.APPEND: rt.push, lists.LIST_SET: rt.set_item, lists.LIST_ADD: rt.add_item}
+CHANGES: dict[Any, Any] = {
+    lists.APPEND: rt.push,
+    lists.LIST_SET: rt.set_item,
+    lists.LIST_ADD: rt.add_item,
+}
 
 
 def _item(b: Batcher, operand: Operand, xs: Batched) -> Var:

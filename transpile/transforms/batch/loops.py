@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Block, ListOf, Node, Operand, Var, type_of
 from transpile.ir.control import LOOP, RECURSE, RECURSIVE, Loop, Map
 from transpile.ir.types import INT

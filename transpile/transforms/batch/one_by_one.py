@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import transpile_runtime as rt
-
 from transpile.errors import Origin
 from transpile.ir import Array, Block, ListOf, Node, Operand, Type, Var, type_of
 from transpile.ir.control import ATTEMPT, CHECKPOINT, MAP, Map

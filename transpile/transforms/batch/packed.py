@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
+import transpile_runtime as rt
 from transpile.ir import Array, Node, Op, Operand, array_type
 from transpile.ir.sizes import never_negative
 from transpile.ops.creation import ARANGE

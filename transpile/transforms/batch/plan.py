@@ -81,7 +81,9 @@ def _is_quiet(node: Node) -> bool:
         return counts or (small and "c" not in kinds)
     if op in DIVISIONS:
         exact = op is elementwise.DIVIDE or kinds == {"i"}
-        return exact and "c" not in kinds and type(node.args[1]) in (int, float) and node.args[1] >= 1
+        return (
+            exact and "c" not in kinds and type(node.args[1]) in (int, float) and node.args[1] >= 1
+        )
     return op in QUIET or (op is OPS[np.absolute] and "c" not in kinds)
 
 
@@ -140,7 +142,13 @@ class Plan:
             self.sizes.spread()
 
     def _progress(self) -> tuple[int, ...]:
-        found = self.mapped, self.divergent, self.scattered, self.sizes.uneven, self.sizes.unsteady
+        found: Any = (
+            self.mapped,
+            self.divergent,
+            self.scattered,
+            self.sizes.uneven,
+            self.sizes.unsteady,
+        )
         return tuple(map(len, found))
 
     # What emission asks

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import transpile_runtime as rt
 
-from transpile.ir import Builder, Node, Operand, Var, type_of
+import transpile_runtime as rt
+from transpile.ir import Builder, Node, Operand, type_of
 from transpile.ir.sizes import Poly, clamp, is_undefined, variables_of
 from transpile.ir.types import INT
 from transpile.ops.elementwise import WHERE
@@ -74,12 +74,15 @@ def is_exact(b: Batcher, v: Operand) -> bool:
     return all(facts.shape(old) == facts.shape(v) for old in graph.earlier.get(v, ()))
 
 
-def expected_shape(b: Batcher, v: Operand, start: int = 0) -> tuple[Operand, ...] | None:
+def expected_shape(
+    b: Batcher, v: Operand, start: int = 0, typical: bool = False
+) -> tuple[Operand, ...] | None:
     """The shape that a result of the node at hand is taken to have, if it can be known by now."""
     plan, shape = b.plan, []
+    normal = (plan.sizes.typical() if typical else plan.sizes).normal
     for size in plan.facts.shape(v)[start:]:
         known = all(w in b.env or w not in plan.graph.inner for w in variables_of(size))
-        size = size if known and is_exact(b, v) else plan.sizes.normal(size)
+        size = size if known and is_exact(b, v) else normal(size)
         if isinstance(size, Poly):
             simple = all(atom.kind in ("dim", "int", "clamp", "broadcast") for atom in size.atoms)
             known = all(w in b.env or w not in plan.graph.inner for w in size.variables)
