@@ -28,7 +28,9 @@ BLOCK = re.compile(
 
 
 def is_example(block):
-    return block["language"] == "python" and not (block["mark"] or "").startswith(("output", "not run"))
+    return block["language"] == "python" and not (block["mark"] or "").startswith(
+        ("output", "not run")
+    )
 
 
 def has_gpu():
@@ -65,7 +67,9 @@ def with_true_output(page):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("pages", nargs="+", type=Path)
     parser.add_argument("--update", action="store_true", help="rewrite the output blocks")
     options, status = parser.parse_args(), 0
@@ -75,8 +79,15 @@ def main():
         if new != old and options.update:
             path.write_text(new, encoding="utf-8")
         elif new != old:
-            changes = difflib.unified_diff(old.splitlines(), new.splitlines(), str(path), "printed", lineterm="")
-            print(*changes, "If the new output is right, run again with --update.", sep="\n", file=sys.stderr)
+            changes = difflib.unified_diff(
+                old.splitlines(), new.splitlines(), str(path), "printed", lineterm=""
+            )
+            print(
+                *changes,
+                "If the new output is right, run again with --update.",
+                sep="\n",
+                file=sys.stderr,
+            )
             status = 1
     return status
 

@@ -72,7 +72,9 @@ def main():
     fast = tp.jit(plain)
     first = seconds(fast, guess, *data, repeat=1)
     print(f"For all {EXPERIMENTS} experiments, in native loops: {tp.source(fast).path}")
-    print(f"Its first call took {first:.2f} s. The next run of this script finds it in the cache.\n")
+    print(
+        f"Its first call took {first:.2f} s. The next run of this script finds it in the cache.\n"
+    )
 
     v = rng.normal(size=guess.shape)
     expected = (python_loss(guess + 1e-6 * v, *data) - python_loss(guess - 1e-6 * v, *data)) / 2e-6

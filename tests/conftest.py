@@ -53,7 +53,9 @@ def run_python(tmp_path):
     """Run Python in `tmp_path`, with a cache of its own there, and return the finished process."""
 
     def run(*args, status=0, **variables):
-        found = [str(Path(p).resolve()) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
+        found = [
+            str(Path(p).resolve()) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p
+        ]
         own = {"TRANSPILE_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": os.pathsep.join(found)}
         done = subprocess.run(
             [sys.executable, *map(str, args)],

@@ -61,18 +61,36 @@ def test_grad_jvp_and_vmap_print_code_that_runs(transpile):
     x = np.arange(6.0).reshape(2, 3)
     assert_allclose(printed(transpile, "square_grad", "grad", "cli_model.py:square")(x), 2 * x)
     assert printed(transpile, "square_jvp", "jvp", "cli_model.py:square")((x,), (x,)) == (55, 110)
-    assert printed(transpile, "square_jvp", "jvp", "cli_model.py:square", "3.0")((3.0,), (1.0,)) == (9, 6)
+    assert printed(transpile, "square_jvp", "jvp", "cli_model.py:square", "3.0")(
+        (3.0,), (1.0,)
+    ) == (9, 6)
     for example in ([], ["f64[2,3]"]):
-        assert_allclose(printed(transpile, "square_vmap", "vmap", "cli_model.py:square", *example)(x), [5, 50])
+        assert_allclose(
+            printed(transpile, "square_vmap", "vmap", "cli_model.py:square", *example)(x), [5, 50]
+        )
 
 
 def test_options(transpile):
-    function = printed(transpile, "loss_vmap", "vmap", "cli_model.py:loss", "0.5", "f32[4]", "1", "--in-axes", "None,0,None")
+    function = printed(
+        transpile,
+        "loss_vmap",
+        "vmap",
+        "cli_model.py:loss",
+        "0.5",
+        "f32[4]",
+        "1",
+        "--in-axes",
+        "None,0,None",
+    )
     assert_allclose(function(0.5, np.float32([1, 2]), 1), np.tanh([0.5, 1]), rtol=1e-6)
-    status, out, _ = transpile("grad", "cli_model.py:loss", "0.5", "f64[3]", "--argnums", "w,x", "-o", "out.py")
+    status, out, _ = transpile(
+        "grad", "cli_model.py:loss", "0.5", "f64[3]", "--argnums", "w,x", "-o", "out.py"
+    )
     assert (status, out) == (0, "Wrote loss_grad to out.py\n")
     assert_allclose(runpy.run_path("out.py")["loss_grad"](0.5, np.zeros(2), 3)[1], [0.125, 0.125])
-    assert "cli_model.py:8" in transpile("grad", "cli_model.py:loss", "0.5", "f64[3]", "--explain")[1]
+    assert (
+        "cli_model.py:8" in transpile("grad", "cli_model.py:loss", "0.5", "f64[3]", "--explain")[1]
+    )
 
 
 def test_colour(transpile, monkeypatch):

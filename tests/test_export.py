@@ -13,14 +13,14 @@ import transpile as tp
 X = np.array([0.3, -1.2, 2.0])
 SCALE = 2.0
 WEIGHTS = np.linspace(0, 1, 600).reshape(3, 200)
-SETTINGS = {"shift": np.float32([1, 2, np.inf]), "name": "it's \"quoted\"\n"}
+SETTINGS = {"shift": np.float32([1, 2, np.inf]), "name": 'it\'s "quoted"\n'}
 Pair = collections.namedtuple("Pair", "a b")
 ONLY_NUMPY = """
 import sys
 
 class Nothing:
     def find_spec(self, name, path=None, target=None):
-        if name.partition(".")[0] in ("transpile", "transpile_runtime", "gast", "astor", *{blocked}):
+        if name.partition(".")[0] in ("transpile", "transpile_runtime", "gast", *{blocked}):
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, Nothing())
@@ -66,7 +66,9 @@ def test_it_runs_where_only_numpy_can_be_imported(tmp_path, run_python):
         f"import first, second\nprint(*first.{first}(np.array([0.1, 0.2, 0.7])))\n"
         f"print(*second.{second}(np.array([0.5, 3.0, 9.0, 1.5])))"
     )
-    slopes, halved = (np.array(row.split(), float) for row in run_python("-c", code).stdout.splitlines())
+    slopes, halved = (
+        np.array(row.split(), float) for row in run_python("-c", code).stdout.splitlines()
+    )
     assert_allclose(slopes, wave_slope(np.array([0.1, 0.2, 0.7])))
     assert_allclose(halved, [0, 2 / 4, 4 / 16, 1 / 2])
 
@@ -147,7 +149,12 @@ class Line:
 
 @pytest.mark.parametrize(
     "g",
-    [tp.grad(Line(X)), tp.grad(Line(X).__call__), Line(X).gradient, tp.grad(functools.partial(Line.__call__, Line(X)))],
+    [
+        tp.grad(Line(X)),
+        tp.grad(Line(X).__call__),
+        Line(X).gradient,
+        tp.grad(functools.partial(Line.__call__, Line(X))),
+    ],
     ids=["object", "method", "decorated method", "partial"],
 )
 def test_objects_that_are_bound(exported, g):
@@ -237,7 +244,6 @@ def test_names_that_the_module_also_uses(exported):
 
 def test_every_helper_of_the_runtime_can_be_copied():
     import transpile_runtime
-
     from transpile.standalone.bundle import Bundle
 
     bundle = Bundle([])

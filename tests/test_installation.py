@@ -17,14 +17,18 @@ pytestmark = pytest.mark.slow
 
 def check_demo(output):
     assert "def misfit_grad(" in output and "grad + vmap + jit" in output
-    slope, differences = re.search(r"direction: (\S+) \(finite differences: (\S+)\)", output).groups()
+    slope, differences = re.search(
+        r"direction: (\S+) \(finite differences: (\S+)\)", output
+    ).groups()
     assert float(slope) == pytest.approx(float(differences), rel=1e-6)
     assert float(re.search(r"(\S+) after", output)[1]) < 1e-6
 
 
 def run(*command, cwd):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -27,8 +27,19 @@ def f(x, scale):
         kept, step = numpy.tanh(kept * scale) * x, step + 1
     return numpy.sum(kept)
 """
-NAMES = "np rt nt d_x d_kept tape kept_tape range reversed sum len abs float f_grad math _ self args θ ª".split()
-TEXTS = ['"""', "'''", "\\", "\\N{", "{x} %s", "\nimport os\r1 / 0", "</pre><script>", "\x0c\u2028\x85", "\ud800\0"]
+NAMES = "np rt nt d_x d_kept tape kept_tape range reversed sum len abs float".split()
+NAMES += "f_grad math _ self args θ ª".split()
+TEXTS = [
+    '"""',
+    "'''",
+    "\\",
+    "\\N{",
+    "{x} %s",
+    "\nimport os\r1 / 0",
+    "</pre><script>",
+    "\x0c\u2028\x85",
+    "\ud800\0",
+]
 
 
 def agrees(f):
@@ -54,7 +65,11 @@ def test_such_names_as_functions_and_globals(write_module, name):
 @pytest.mark.parametrize("name", ["nt", "work", "range", "id", "exported"])
 def test_such_names_under_jit(write_module, name):
     pytest.importorskip("numba")
-    f = write_module(f"def f({name}, n):\n    while n:\n        {name}, n = {name} * {name} + 1, n - 1\n    return {name}\n").f
+    f = write_module(
+        "def f(X, n):\n    while n:\n        X, n = X * X + 1, n - 1\n    return X\n".replace(
+            "X", name
+        )
+    ).f
     assert_allclose(tp.jit(f)(X, 2), f(X, 2))
 
 
@@ -90,11 +105,15 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
     "tabs": CLEAN.replace("    ", "\t").encode(),
-    "latin-1": ("# coding: latin-1\n" + CLEAN.replace("kept", "größe").replace("NOTE", "é\x85")).encode("latin-1"),
+    "latin-1": (
+        "# coding: latin-1\n" + CLEAN.replace("kept", "größe").replace("NOTE", "é\x85")
+    ).encode("latin-1"),
     "non-ascii": CLEAN.replace("kept", "状态").replace("scale", "σ").encode(),
     "form feed": CLEAN.replace("\n\n\n", "\n\x0c\n").replace("DOC", "\x0c\u2028").encode(),
     "no final newline": CLEAN.rstrip().encode(),
-    "continued": CLEAN.replace("] * numpy", "] \\\n* numpy").replace('"DOC"', '"""a\nb"""').encode(),
+    "continued": CLEAN.replace("] * numpy", "] \\\n* numpy")
+    .replace('"DOC"', '"""a\nb"""')
+    .encode(),
     "indented": ("if True:\n" + "".join(f"  {line}\n" for line in CLEAN.splitlines())).encode(),
 }
 

@@ -48,7 +48,9 @@ def test_an_edited_function(slope, write_module):
 
 def test_an_edited_helper_in_another_module(slope, write_module):
     def write(body):
-        return lambda: write_module(f"import numpy as np\ndef h(x):\n    return {body}\n", "helping")
+        return lambda: write_module(
+            f"import numpy as np\ndef h(x):\n    return {body}\n", "helping"
+        )
 
     write("np.sin(x)")()
     model = write_module("import helping\ndef f(x):\n    return helping.h(x).sum()\n")

@@ -54,7 +54,9 @@ def test_errstate_finds_the_line_behind_an_infinite_slope():
 def test_getsource_of_the_running_code():
     g, seen = tp.grad(energy), []
     source = tp.source(g, X + 1)
-    sys.setprofile(lambda frame, *_: frame.f_code.co_name == "energy_grad" and seen.append(frame.f_code))
+    sys.setprofile(
+        lambda frame, *_: frame.f_code.co_name == "energy_grad" and seen.append(frame.f_code)
+    )
     try:
         g(X + 1)
     finally:
@@ -66,7 +68,9 @@ def test_getsource_of_the_running_code():
 def test_pdb_stops_in_generated_code():
     g, out = tp.grad(energy), io.StringIO()
     source = tp.source(g, X + 1)
-    commands = f"tbreak {source.path}:{source.count(chr(10))}\ncontinue\nlonglist\np root\ncontinue\n"
+    commands = (
+        f"tbreak {source.path}:{source.count(chr(10))}\ncontinue\nlonglist\np root\ncontinue\n"
+    )
     tracer = sys.gettrace()
     pdb.Pdb(stdin=io.StringIO(commands), stdout=out, nosigint=True, readrc=False).runcall(g, X + 1)
     sys.settrace(tracer)

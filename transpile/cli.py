@@ -125,8 +125,14 @@ def _function(target: str) -> Any:
     try:
         return functools.reduce(getattr, name.split("."), module)
     except AttributeError:
-        own = [n for n, f in vars(module).items() if callable(f) and getattr(f, "__module__", "") == module.__name__]
-        raise Failure(f"{path} has no `{name}`. It defines: {', '.join(own) or 'no functions'}") from None
+        own = [
+            n
+            for n, f in vars(module).items()
+            if callable(f) and getattr(f, "__module__", "") == module.__name__
+        ]
+        raise Failure(
+            f"{path} has no `{name}`. It defines: {', '.join(own) or 'no functions'}"
+        ) from None
 
 
 def _forward(function: Any, examples: list[Any], argnums: Any) -> tuple[Any, list[Any]]:

@@ -81,7 +81,9 @@ def _for_any_rank(g: Transformed, owner: Any, defaults: bool) -> dispatch.Varian
         raise TranspileError(f"{reason}\n{advice}") from None
     main = next(n for n in ast.parse(program.text).body if isinstance(n, ast.FunctionDef))
     if isinstance(main.body[-1], ast.Raise):
-        raise TranspileError(f"given plain arrays, {g!r} would {ast.unparse(main.body[-1])}\n{advice}")
+        raise TranspileError(
+            f"given plain arrays, {g!r} would {ast.unparse(main.body[-1])}\n{advice}"
+        )
     entry = dispatch.save(program, "any rank")
     return dispatch.Variant(entry, list(program.guards.values()), args, kwargs)
 

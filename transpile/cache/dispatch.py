@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import transpile_runtime
 
+import transpile_runtime
 from transpile.cache import guards, paths, store
 
 MOST_FUNCTIONS = 1024
@@ -66,7 +66,9 @@ class Variant:
         origins = self.entry.meta["origins"]
         if last is not None and 0 < last.tb_lineno <= len(origins) and origins[last.tb_lineno - 1]:
             frame = _frame_at(*origins[last.tb_lineno - 1])
-            last.tb_next = types.TracebackType(last.tb_next, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
+            last.tb_next = types.TracebackType(
+                last.tb_next, frame.tb_frame, frame.tb_lasti, frame.tb_lineno
+            )
 
 
 def _frame_at(file: str, line: int, function: str) -> Any:
@@ -90,7 +92,10 @@ def _identity(g: Any) -> tuple[Any, ...]:
         elif isinstance(g, functools.partial | types.MethodType):
             g = g.func if isinstance(g, functools.partial) else g.__func__
         else:
-            return (*parts, getattr(g, "__code__", None) or (g if isinstance(g, np.ufunc) else type(g)))
+            return (
+                *parts,
+                getattr(g, "__code__", None) or (g if isinstance(g, np.ufunc) else type(g)),
+            )
 
 
 def variants_of(g: Any) -> list[Variant]:

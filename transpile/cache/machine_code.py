@@ -4,9 +4,8 @@ import contextlib
 import hashlib
 import os
 
-from transpile_runtime import native_code
-
 from transpile.cache import folder
+from transpile_runtime import native_code
 
 
 def adopt(path: str) -> None:

@@ -1,7 +1,6 @@
 """Finding the syntax tree of a function, and making sure that it is the code that was loaded."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -50,7 +49,8 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
     """Whatever may be the text that the code was compiled from, the likeliest first."""
     name = code.co_filename
     yield "".join(linecache.getlines(name, namespace))
-    if len(linecache.cache.get(name, ())) > 1 and linecache.cache[name][1]:
+    cached: Any = linecache.cache.get(name, ())
+    if len(cached) > 1 and cached[1]:
         del linecache.cache[name]  # it may be older than the function
         yield "".join(linecache.getlines(name, namespace))
     loader: Any = namespace.get("__loader__")
@@ -108,7 +108,10 @@ def _candidates(file: File, code: CodeType) -> Iterator[tuple[ast.stmt, Any]]:
 
 def is_at(node: Any, code: CodeType) -> bool:
     """Whether the code has the name and the position of this `def` or lambda."""
-    if (getattr(node, "name", "<lambda>"), _first_line(node)) != (code.co_name, code.co_firstlineno):
+    if (getattr(node, "name", "<lambda>"), _first_line(node)) != (
+        code.co_name,
+        code.co_firstlineno,
+    ):
         return False
     if hasattr(node, "name"):
         return True
@@ -151,7 +154,9 @@ def _meaning(code: CodeType, skip: set[int]) -> list[Any]:
         elif step.opcode in dis.hasjrel:
             found += [] if skip else [(name, line)]
         elif not skip or ("FAST" not in name and "RETURN" not in name and value is not None):
-            found.append((name, repr(sorted(map(repr, value)) if type(value) is frozenset else value)))
+            found.append(
+                (name, repr(sorted(map(repr, value)) if type(value) is frozenset else value))
+            )
         elif "FAST" in name:
             found += [v for v in (value if type(value) is tuple else [value]) if v[0] != "@"]
     return found

@@ -140,7 +140,9 @@ class Bundle:
             return self.copy(home, alias.name)
         if (home, alias.name) not in self.names:
             own = self.names[home, alias.name] = self.fresh(alias.name)
-            self.imports[f"from {home} import {alias.name}" + f" as {own}" * (own != alias.name)] = None
+            self.imports[
+                f"from {home} import {alias.name}" + f" as {own}" * (own != alias.name)
+            ] = None
         return self.names[home, alias.name]
 
     def _define(self, module: str, node: Any) -> None:
@@ -167,7 +169,9 @@ class Bundle:
         for name in waiting:
             if name not in sources and (folder / f"{name}.py").exists():
                 sources[name] = (folder / f"{name}.py").read_text(encoding="utf-8")
-                for inner, names in re.findall(rf"from {RUNTIME}\.?(\w*) import (.*)", sources[name]):
+                for inner, names in re.findall(
+                    rf"from {RUNTIME}\.?(\w*) import (.*)", sources[name]
+                ):
                     waiting += [inner] if inner else re.findall(r"\w+", names)
         package = f"_kernels_{hashlib.sha256(repr(sources).encode()).hexdigest()[:8]}"
         items = "".join(

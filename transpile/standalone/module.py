@@ -20,7 +20,9 @@ from transpile.standalone.wrapper import Wrapper
 
 def _stamp(body: bytes) -> bytes:
     checksum = hashlib.sha256(body.replace(b"\r\n", b"\n")).hexdigest()[:16]
-    return f"# Written by transpile.export, which replaces it only if unedited ({checksum}).".encode()
+    return (
+        f"# Written by transpile.export, which replaces it only if unedited ({checksum}).".encode()
+    )
 
 
 def save(path: str, text: str) -> None:
@@ -44,7 +46,7 @@ def save(path: str, text: str) -> None:
 
 def _chains(node: Any, roots: dict[str, str]) -> Iterator[tuple[Any, list[str]]]:
     """Each longest expression `root.a.b`, with its parts."""
-    parts, inner = [], node
+    parts, inner = list[str](), node
     while isinstance(inner, ast.Attribute):
         parts, inner = [inner.attr, *parts], inner.value
     if parts and isinstance(inner, ast.Name) and inner.id in roots:
@@ -103,7 +105,9 @@ def standalone(g: Any, owner: Sequence[Any], variant: Variant) -> str:
     imports = sorted(bundle.imports, key=lambda line: (line.startswith("from"), line))
     head = "\n".join([_tidy(repr(doc)), *imports, f'\n__all__ = ["{name}"]\n'])
     # Python needs the helpers first only if the module calls them as it loads.
-    needed_early = setup or any(helper in constants for helper in bundle.names.values() if helper != "np")
+    needed_early = setup or any(
+        helper in constants for helper in bundle.names.values() if helper != "np"
+    )
     own = [constants, *setup, public, generated]
     parts = [*bundle.definitions, *own] if needed_early else [*own, *bundle.definitions]
     return "\n\n".join(filter(None, [head, *parts]))

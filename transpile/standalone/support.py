@@ -13,6 +13,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+
 from transpile_runtime import Ragged
 
 

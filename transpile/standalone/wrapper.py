@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from transpile_runtime import Ragged
 
 from transpile.cache import guards, paths
 from transpile.cache.dispatch import Variant
@@ -22,8 +21,13 @@ from transpile.errors import TranspileError
 from transpile.standalone.bundle import Bundle
 from transpile.standalone.support import portable
 from transpile.standalone.values import Speller, Unwritable
+from transpile_runtime import Ragged
 
 COMPILED_IN = ("member", "inherited", "registration")  # what a class does is part of the code
+# Python's numbers pass for NumPy's of the same dtype and the reverse, so they are converted.
+INTERCHANGEABLE = {cls: cls.__name__ for cls in (float, int, complex)} | {
+    cls: f"np.{cls.__name__}" for cls in (np.float64, np.int64, np.complex128)
+}
 SUBJECTS = {"dtype": "the dtype of", "rank": "the rank of", "type": "the type of"}
 
 
@@ -153,7 +157,9 @@ class Wrapper:
                 self.roots[step] = self._constant(self._name(step), self._real(step))
         for step in range(len(self.steps)):  # imported code may change its module's globals
             if self._live(step) is None and self._module_of(step) in self.speller.modules:
-                self.roots[step] = f"{self._global('vars')}({self.speller.module(self._module_of(step) or '')})"
+                self.roots[step] = (
+                    f"{self._global('vars')}({self.speller.module(self._module_of(step) or '')})"
+                )
         for step in frozen:
             if self._live(step) is None:
                 self.roots[step] = self._constant(self._name(step), self._real(step))
@@ -162,7 +168,9 @@ class Wrapper:
         step, test, key = guard
         try:
             self._real(step), self._real(key if test in guards.ON_TWO_STEPS else step)
-            same = paths.describe(eval(paths.guard_source(guard), self.scope)) == paths.describe(expected)
+            same = paths.describe(eval(paths.guard_source(guard), self.scope)) == paths.describe(
+                expected
+            )
         except Exception:
             same = False
         if not same:
@@ -190,8 +198,8 @@ class Wrapper:
             elif test == "type" and expected in (np.ndarray, np.memmap):
                 arrays.add(step)
                 dtype, rank = (self.guards.get((step, t, None)) for t in ("dtype", "rank"))
-                name = live[step]
-                yield f"{self.bundle.support('check_array')}({name!r}, {name}, {str(dtype)!r}, {rank})"
+                name, check = live[step], self.bundle.support("check_array")
+                yield f"{check}({name!r}, {name}, {str(dtype)!r}, {rank})"
             elif test != "registered" and not (step in arrays and test in ("dtype", "rank")):
                 yield from self._check(guard, expected, live)
 
@@ -209,11 +217,12 @@ class Wrapper:
             return
         source = name if test == "value" else self._fill(paths.guard_source(guard), live)
         subject = f"{SUBJECTS[test]} {name}" if test in SUBJECTS else source
-        yield f"{check}({subject!r}, {source}, {portable(expected[1] if test == 'value' else expected)!r})"
-        if test == "type" and step in self.roots and expected in (float, int, complex):
-            yield f"{name} = {self._global(expected.__name__)}({name})"
-        elif test == "type" and step in self.roots and expected in (np.float64, np.int64, np.complex128):
-            yield f"{name} = {self._global(self.bundle.imported('numpy'))}.{expected.__name__}({name})"
+        wanted = portable(expected[1] if test == "value" else expected)
+        yield f"{check}({subject!r}, {source}, {wanted!r})"
+        if test == "type" and step in self.roots and expected in INTERCHANGEABLE:
+            first, dot, rest = INTERCHANGEABLE[expected].partition(".")
+            first = self.bundle.imported("numpy") if dot else first
+            yield f"{name} = {self._global(first)}{dot}{rest}({name})"
 
     def _default(self, parameter: inspect.Parameter) -> inspect.Parameter:
         value = parameter.default
@@ -229,7 +238,9 @@ class Wrapper:
         signature = inspect.Signature(list(map(self._default, self.parameters)))
         self._freeze()
         call = f"return {inner}({', '.join(str(self._live(step)) for step in self.hidden)})"
-        return f"def {name}{signature}:\n" + "".join(f"    {line}\n" for line in (repr(doc), *checks, call))
+        return f"def {name}{signature}:\n" + "".join(
+            f"    {line}\n" for line in (repr(doc), *checks, call)
+        )
 
 
 class _Verbatim(str):
