@@ -128,6 +128,6 @@ def require_scalar(x: Any) -> None:
     """Check the result of a function under `grad`, where its type was not known beforehand."""
     if np.ndim(x) or np.iscomplexobj(x):
         raise TypeError(
-            f"grad needs a function whose result is a real scalar, not {np.result_type(x)} of shape "
-            f"{np.shape(x)}. Use tp.jacobian or tp.vjp for other results."
+            f"grad needs a function whose result is a real scalar, not {np.result_type(x)} of "
+            f"shape {np.shape(x)}. Use tp.jacobian or tp.vjp for other results."
         )

@@ -106,7 +106,7 @@ class Hvp(Derivative):
         chosen = self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
         if unknown := [n for n in chosen if isinstance(n, str) and n not in names]:
             raise TypeError(
-                f"argnums names {unknown[0]!r}, which is not one of the parameters {', '.join(names)}"
+                f"argnums names {unknown[0]!r}, but the parameters are {', '.join(names)}"
             )
         return 1 + max(
             names.index(n) if isinstance(n, str) else n if n >= 0 else n + len(names)

@@ -39,7 +39,8 @@ def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
         or containers.length(m, result) != 2
     ):
         raise TypeError(
-            f"with has_aux=True the function must return (value, aux), not {opaque.describe(m, result)}"
+            f"with has_aux=True the function must return (value, aux), "
+            f"not {opaque.describe(m, result)}"
         )
     first, second = containers.items(m, result)
     return m.resolve(first), second
@@ -57,8 +58,8 @@ def vary_arguments(trace: Trace, places: Sequence[tuple[Any, Any, str]], what: s
                 dict.fromkeys(opaque.describe(m, x) for x in trees.leaves(m, originals[-1]))
             )
             raise TypeError(
-                f"{what} needs a float or complex number in `{name}`, which holds {found or 'nothing'}. "
-                "Pass floats, such as 2.0 for 2, or np.asarray(x, float)."
+                f"{what} needs a float or complex number in `{name}`, which holds "
+                f"{found or 'nothing'}. Pass floats, such as 2.0 for 2, or np.asarray(x, float)."
             )
     return originals
 
@@ -111,8 +112,9 @@ def _scalar(m: Machine, value: Value) -> Operand:
     kind = arrays.type_of(value) if is_array(value) else None
     if kind is None or kind.rank or kind.kind in "cb":
         raise TypeError(
-            f"grad needs a function whose result is a real scalar, not {opaque.describe(m, value)}. "
-            "Use tp.jacobian or tp.vjp for other results, or has_aux=True for extra ones."
+            f"grad needs a function whose result is a real scalar, "
+            f"not {opaque.describe(m, value)}. Use tp.jacobian or tp.vjp for other results, or "
+            "has_aux=True for extra ones."
         )
     operand = arrays.read(m, value)
     if kind.rank is None or kind.dtype is None:
@@ -167,8 +169,8 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
             return leaf
         if not varies(leaf):
             raise TypeError(
-                f"`{path}` is {opaque.describe(m, leaf)}, which cannot vary, so its tangent must be None. "
-                "Pass floats, such as 2.0 for 2."
+                f"`{path}` is {opaque.describe(m, leaf)}, which cannot vary, so its tangent "
+                "must be None. Pass floats, such as 2.0 for 2."
             )
         tangent = matching(m, given, arrays.read(m, leaf), f"the tangent of {path}")
         made = trace.vary(path, leaf)

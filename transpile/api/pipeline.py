@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import linecache
 import sys
@@ -37,14 +38,17 @@ _lock = threading.RLock()
 
 @contextmanager
 def _room() -> Iterator[None]:
-    """The compiler recurses once or more for each level of the user's nesting."""
+    """The compiler recurses for each level of nesting, and makes many objects that all stay."""
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, collecting = sys.getrecursionlimit(), gc.isenabled()
         sys.setrecursionlimit(max(limit, 12_000))
+        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
 
 
 def generate(g: Transformed, args: Any, kwargs: Any, any_rank: bool = False) -> Program:

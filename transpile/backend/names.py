@@ -88,7 +88,8 @@ class Names:
         for v in self.spans:
             self.spans[v].sort()
             self.groups[v] = [v]
-        for a, b, needed in sorted(self.pairs[::-1], key=lambda pair: not pair[2]):
+        self.pairs.reverse()
+        for a, b, needed in sorted(self.pairs, key=lambda pair: not pair[2]):
             self.join(a, b, needed)
         self.names: dict[Var, str] = {}
         taken: dict[str, list[Span]] = defaultdict(list)

@@ -24,7 +24,7 @@ def write_raise(m: Machine, thrown: Thrown) -> None:
         m.origin = thrown.origin
         if m.inputs is not None:
             m.inputs.flush(final=True)
-        cause = {"cause": opaque.reify(m, c) for c in thrown.cause}
+        cause = {"cause": opaque.reify(m, thrown.cause[0])} if thrown.cause else {}
         m.node(RAISE, [opaque.reify(m, thrown.exception)], (), cause)
 
 

@@ -55,7 +55,7 @@ class Op:
     updates: bool = False  # the first result is the first operand, changed; printed in place
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """In a rule, a call of an op becomes a node. Keywords that are `None` or `False` drop out."""
+        """In a rule, this becomes a node, without the keywords that are `None` or `False`."""
         assert self.function is not None
         return self.function(*args, **kwargs)
 
