@@ -78,6 +78,20 @@ def test_hessian_of_a_singular_determinant():
     np.testing.assert_allclose(hessian, np.diag([1.0, -1, -1, 1])[::-1], atol=1e-15)
 
 
+@pytest.mark.parametrize(
+    "square",
+    [
+        lambda x: np.linalg.norm(x) ** 2,
+        lambda x: np.square(np.linalg.norm(x)),
+        lambda x: np.sum(np.abs(x) ** 2.0),
+        lambda x: np.abs(x[0] + 1j * x[1]) ** 2,
+        lambda x: np.hypot(x[0], x[1]) * np.hypot(x[0], x[1]),
+    ],
+)
+def test_a_squared_length_is_smooth_at_zero(square):
+    np.testing.assert_array_equal(tp.hessian(square)(np.zeros(2)), 2 * np.eye(2))
+
+
 def test_curvature_of_sinc_at_zero():
     assert tp.grad(tp.grad(np.sinc))(0.0) == pytest.approx(-(np.pi**2) / 3)
 

@@ -21,7 +21,6 @@ from transpile.ops.elementwise import CAST
 from transpile.ops.registry import defines, is_static, static
 from transpile.ops.sampling import sampled
 from transpile.ops.shapes import axis_of
-from transpile.ops.ufunc_methods import add_at
 
 
 def _pattern(function: Any, test: Any) -> Op:
@@ -171,11 +170,10 @@ def trace_of_each(x, /, *, offset=0, dtype=None):
 
 def _matrices(v, k=0):
     """A matrix for each vector along the last axis."""
-    n = v.shape[-1] + abs(k)
-    out = np.zeros((*v.shape[:-1], n, n), v.dtype)
-    i = np.arange(v.shape[-1])
-    add_at(out, last(out, i + max(-k, 0), i + max(k, 0)), v)
-    return out
+    if not (is_static(k) and k == 0):
+        v = np.pad(v, [(0, 0)] * (v.ndim - 1) + [(max(-k, 0), max(k, 0))])
+    on_it = np.eye(v.shape[-1], k=k, dtype=bool)
+    return np.where(on_it, v[..., None], False if v.dtype == bool else 0)
 
 
 DIAG = Op(

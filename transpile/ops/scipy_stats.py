@@ -401,4 +401,4 @@ def entropy(pk, qk=None, base=None, axis=0):
         terms = special.entr(p)
     else:
         terms = special.rel_entr(p, np.asarray(qk) / np.sum(qk, axis, keepdims=True))
-    return np.sum(terms, axis) / (1 if base is None else np.log(base))
+    return np.sum(terms, axis) / (1 if base is None else math.log(base))

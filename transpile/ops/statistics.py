@@ -203,7 +203,8 @@ def _quantile(a, q, axis, method, keepdims, skip_nan):
     rows = np.sort(merge_axes(a, axis))
     n = rows.shape[-1]
     q = q if np.ndim(q) == 0 else np.asarray(q)
-    if np.any((q < 0) | (q > 1)):
+    outside = (q < 0) | (q > 1)
+    if np.any(outside) if np.ndim(q) else outside:
         raise ValueError("Quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     if skip_nan:
         n = np.maximum(np.sum(~np.isnan(rows), axis=-1), 1)

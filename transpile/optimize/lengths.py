@@ -1,0 +1,44 @@
+"""Even powers of lengths. A length has a kink at 0 and its square has none, to any order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from transpile.ir import Node, Operand, array_type
+from transpile.ops.elementwise import ADD, IMAG, MULTIPLY, POWER, REAL
+from transpile.ops.registry import OPS
+from transpile.ops.scalar_math import ROOT
+from transpile.optimize.algebra import rule
+
+if TYPE_CHECKING:
+    from transpile.optimize.simplifier import Simplifier
+
+ABS, HYPOT = OPS[np.absolute], OPS[np.hypot]
+
+
+def _square(s: Simplifier, length: Operand) -> Operand:
+    node = s.definer(length, ROOT, ABS, HYPOT)
+    if node is None or any(array_type(x).kind not in "fc" for x in node.operands):
+        return None
+    if node.op is ROOT:
+        return node.args[0]
+    parts = node.args
+    if array_type(parts[0]).kind == "c":
+        parts = (s.emit(REAL, parts[0]), s.emit(IMAG, parts[0]))
+    squares = [s.emit(POWER, x, 2) for x in parts]
+    return squares[0] if len(squares) == 1 else s.emit(ADD, *squares)
+
+
+@rule(POWER)
+def _even_power(s: Simplifier, node: Node, x: Operand, power: Operand) -> Operand:
+    if type(power) not in (int, float) or power <= 0 or power % 2:
+        return None
+    square = _square(s, x)
+    return square if square is None or power == 2 else s.emit(POWER, square, int(power) // 2)
+
+
+@rule(MULTIPLY, OPS[np.square])
+def _times_itself(s: Simplifier, node: Node, *args: Operand) -> Operand:
+    return _square(s, args[0]) if args[0] is args[-1] else None
