@@ -198,17 +198,29 @@ def test_a_linear_system_with_a_list_of_matrices(adjoint, rng):
 @slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_rejected_step_that_is_not_finite_adds_nothing_to_the_gradient():
-    def f(w, seen):
+    def f(w, watch):
         def func(y, t):
-            seen.append(bool(y[0] < 0))
+            watch(y[0])
             return -(w @ np.sqrt(y) ** 2)
 
         return tp.odeint(func, np.ones(1), [0.0, 9.0], rtol=1e-3, atol=1e-3)[-1, 0]
 
-    seen = []
-    found = tp.grad(f)(np.array([[1.0]]), seen)
-    assert any(seen)
+    seen, w = [], np.array([[1.0]])
+    f(w, seen.append)
+    assert np.isnan(seen).any()
+    found = tp.grad(f)(w, lambda y: None)
     assert_allclose(found, [[-9 * np.exp(-9)]], atol=2e-3)
+
+
+@slow
+def test_the_effects_of_func_happen_once_under_grad():
+    def f(k, seen):
+        return tp.odeint(lambda y, t: (seen.append(float(t)), -k * y)[1], 1.0, T)[-1]
+
+    plain, differentiated = [], []
+    f(0.5, plain)
+    assert_allclose(tp.grad(f)(0.5, differentiated), -2 / np.e, rtol=1e-6)
+    assert_allclose(differentiated, plain)
 
 
 @slow

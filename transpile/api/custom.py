@@ -133,6 +133,16 @@ def open_closure(f: Function, args: tuple[Any, ...]) -> Any:
     return (lambda captured, *given: f(*given)), ()
 
 
+@built_in
+def tentative(f: Callable[[], tuple[Any, ...]]) -> Any:
+    """`(arrays, keep)`, where both `arrays` and `keep()` are what one call of `f` returns.
+
+    The derivative goes through `keep()`. Where that is not called, no backward pass runs for `f`.
+    """
+    arrays = f()
+    return arrays, lambda: arrays
+
+
 def custom_jvp(f: Function | None = None, /, nondiff_argnums: Sequence[int] = ()) -> Any:
     """Return `f`, differentiated in both modes by the rule that is given to its `.defjvp`.
 

@@ -47,7 +47,7 @@ from transpile.frontend.values import (
     is_opaque,
 )
 from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, type_of
-from transpile.ir.control import CHECKPOINT, CUSTOM_JVP, CUSTOM_VJP, STOP_GRADIENT
+from transpile.ir.control import CHECKPOINT, CUSTOM_JVP, CUSTOM_VJP, RAISE, STOP_GRADIENT
 from transpile.ir.nodes import clone
 from transpile.ops import python
 from transpile.ops.lists import LIST_GET, NEW_LIST
@@ -200,6 +200,26 @@ def open_closure(m: Machine, function: Value, args: tuple[Value, ...]) -> Value:
         for x in ([v] if length is None else [m.emit(LIST_GET, v, k) for k in range(length)])
     ]
     return Opened(clone(block.replace(params=(*free, *params)), {}), tuple(lengths)), tuple(captured)
+
+
+def tentative(m: Machine, function: Value) -> Value:
+    """`keep` writes the code again. Once derivatives are done, the simplifier merges the two."""
+    start = m.moment()
+    side = control.explore(m, lambda: tuple(arrays.read(m, x) for x in calls.call(m, function, [])))
+    block = Block((), tuple(side.nodes), side.value if side.reached else ())
+    effects = any(node.op.effect and node.op is not RAISE for node in block.walk())
+    effects = effects or not side.reached or any(cell.born < start for cell in side.changes)
+
+    def values(operands: Sequence[Operand]) -> Value:
+        return tuple(arrays.wrap(m, x, arrays.DENSE) for x in operands)
+
+    if effects or "derivative" not in m.transforms:
+        found = values(control.adopt(m, side))
+        return found, Intrinsic(lambda m: found)
+    moving = [v for v in block.free if varies(v) and not v.fixed]
+    held = [m.node(STOP_GRADIENT, [v], [v.twin()])[0] for v in moving]
+    first = m.splice(block.replace(params=tuple(moving)), *held)
+    return values(first), Intrinsic(lambda m: values(m.splice(block)))
 
 
 class _Layout:

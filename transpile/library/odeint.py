@@ -4,12 +4,13 @@ The solver sees the state as one vector in double precision, and a `field(y, t)`
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from transpile import structure
-from transpile.api.custom import custom_vjp, open_closure, stop_gradient
+from transpile.api.custom import custom_vjp, open_closure, stop_gradient, tentative
 from transpile.api.derivatives import vjp
 
 Field = Callable[[Any, Any], Any]
@@ -151,7 +152,7 @@ def _first_step(field: Field, y: Any, slope: Any, times: Any, limits: Limits) ->
 
 
 def _step(field: Field, y: Any, k1: Any, t: Any, h: Any) -> Any:
-    """The next state, the mean slope, the last slope, the error, and the quartic term of the interpolant."""
+    """The error, the next state, the mean and last slopes, and the interpolant's quartic term."""
     k2 = field(y + h / 5 * k1, t + h / 5)
     k3 = field(y + h * (3 / 40 * k1 + 9 / 40 * k2), t + 0.3 * h)
     k4 = field(y + h * (44 / 45 * k1 - 56 / 15 * k2 + 32 / 9 * k3), t + 0.8 * h)
@@ -173,7 +174,7 @@ def _step(field: Field, y: Any, k1: Any, t: Any, h: Any) -> Any:
         - 1453857185 / 822651844 * k6
         + 69997945 / 29380423 * k7
     )
-    return y_next, slope, k7, error, quartic
+    return error, y_next, slope, k7, quartic
 
 
 def _integrate(field: Field, y: Any, slope: Any, times: Any, size: Any, limits: Limits) -> Any:
@@ -188,9 +189,11 @@ def _integrate(field: Field, y: Any, slope: Any, times: Any, size: Any, limits: 
     while done < len(times) and steps < limits[2] and covered + size > covered:
         reach = min(covered + size, span) if span > 0 else size
         h = direction * (reach - covered)
-        y_next, mean, slope_next, error, quartic = _step(field, y, slope, times[0] + direction * covered, h)
+        trial, keep = tentative(partial(_step, field, y, slope, times[0] + direction * covered, h))
+        error, y_next = trial[:2]
         ratio = stop_gradient(_error_norm(error, np.maximum(np.abs(y), np.abs(y_next)), limits))
         if ratio <= 1:
+            y_next, mean, slope_next, quartic = keep()[1:]
             while done < len(times) and distances[done] <= reach:
                 part = (offsets[done] - direction * covered) / h
                 rest = 1 - part
