@@ -59,6 +59,23 @@ def _sweep(body: list[Statement], needed: set[Any]) -> bool:
     return again
 
 
+def drop_repeated_checks(body: list[Statement]) -> None:
+    made: dict[Any, set[Any]] = {}  # each test that holds, and what it read
+    kept = []
+    for statement in body:
+        for inner in statement.bodies:
+            drop_repeated_checks(inner)
+        if isinstance(statement, Require):
+            if statement.test in made:
+                continue
+            made[statement.test] = {access.buffer for access in loops.own_accesses(statement)}
+        elif made:
+            written = {a.buffer for a in loops.accesses([statement]) if a.mode != "read"}
+            made = {test: read for test, read in made.items() if read.isdisjoint(written)}
+        kept.append(statement)
+    body[:] = kept
+
+
 def fold(body: list[Statement]) -> None:
     for statements in [body, *(inner for s in loops.walk(body) for inner in s.bodies)]:
         _start_sums(statements)

@@ -7,7 +7,15 @@ from typing import Any
 
 import gast
 
-from transpile.backend.native import allocation, cleanup, fusion, loops, parallel, rewrites
+from transpile.backend.native import (
+    allocation,
+    blocking,
+    cleanup,
+    fusion,
+    loops,
+    parallel,
+    rewrites,
+)
 from transpile.backend.native.kernel_source import KernelWriter, free_buffers
 from transpile.backend.native.lowering import Program, lower
 from transpile.backend.native.regions import Target, replace_regions
@@ -57,7 +65,9 @@ def optimize(body: list[loops.Statement]) -> None:
     cleanup.remove_dead(body)
     fusion.keep_sums_in_registers(body)
     cleanup.fold(body)
+    cleanup.drop_repeated_checks(body)
     parallel.share(body)
+    blocking.stage(body)
     allocation.allocate(body)
 
 

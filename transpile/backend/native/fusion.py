@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -29,6 +30,11 @@ class _Unit:
         if isinstance(statement, For):
             inner = Footprint(statement.body)
             self.nested = bool(inner.kinds - {Store, loops.Require})
+            self.ordered = not all(
+                only_added(inner.sites[b])
+                or own_axis(inner.sites[b], statement.counter, inner.changing) is not None
+                for b in inner.writes
+            )
             self.serial = loops.Require in inner.kinds or not _vectorises(inner, statement.counter)
             self.vector = not self.nested and bool(inner.functions & VECTOR_FUNCTIONS)
 
@@ -75,6 +81,7 @@ def _merge(units: list[_Unit], at: int, dependent: bool) -> int | None:
                 early.statement.sums |= late.statement.sums
                 early.footprint.absorb(late.footprint)
                 early.nested |= late.nested
+                early.ordered |= late.ordered
                 early.serial |= late.serial
                 early.vector |= late.vector
                 between = range(k + 1, at)
@@ -99,6 +106,8 @@ def _may_merge(early: _Unit, late: _Unit, conflicts: set[Buffer]) -> bool:
     for a, b in ((early, late), (late, early)):
         if a.vector and not a.serial and (b.nested or b.serial):
             return False  # the vector functions would run one element at a time
+        if loops.Request in a.footprint.kinds and not a.ordered and b.ordered:
+            return False  # threads could no longer share the products
     counter, changing = late.statement.counter, early.footprint.changing | late.footprint.changing
     for buffer in conflicts:
         sites = early.footprint.sites[buffer] | late.footprint.sites[buffer]
@@ -135,9 +144,9 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
             and buffer.room == 0
         ):
             sites = footprint.sites[buffer]
-            if any(site.by_address for site in sites):
-                continue
             axis = own_axis(sites, loop.counter, footprint.changing)
+            if any(site.by_address for site in sites) and (axis or len(buffer.shape) < 2):
+                continue
             if axis is not None and len(next(iter(sites)).at or ()) == len(buffer.shape):
                 shape = buffer.shape[:axis] + buffer.shape[axis + 1 :]
                 smaller[buffer] = Buffer(buffer.dtype, shape, buffer.name), axis
@@ -149,8 +158,17 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
         buffer, axis = smaller[load.buffer]
         return Load(buffer, load.at[:axis] + load.at[axis + 1 :])
 
+    def within(x: Any) -> Any:
+        if type(x) is not loops.Strided or x.buffer not in smaller:
+            return x
+        row = smaller[x.buffer][0]
+        return x._replace(buffer=row, offset=x.offset - x.at[0] * math.prod(row.shape), at=x.at[1:])
+
     for statement in loops.walk(loop.body) if smaller else ():
         loops.redirect(statement, change)
+        if isinstance(statement, loops.Request):
+            statement.inputs = tuple(map(within, statement.inputs))
+            statement.outputs = tuple(map(within, statement.outputs))
 
 
 def split(body: list[Statement]) -> None:

@@ -114,8 +114,8 @@ class KernelWriter:
         match statement:
             case loops.Store():
                 return parsed(self._store(statement, in_loop))
-            case loops.For(counter, size, body):
-                return parsed(f"for {name(counter)} in range({text(size)})", self._body(body, True))
+            case loops.For(counter, size, body, _, start, step):
+                return parsed(self._for(counter, start, size, step), self._body(body, True))
             case loops.Loop():
                 return self._loop(statement)
             case loops.If(test, then, otherwise):
@@ -156,31 +156,25 @@ class KernelWriter:
             return f"{place} = {self.nt}.accumulate({place}, {text(value)})"
         return f"{place} += {text(value)}"
 
+    def _for(self, counter: Buffer, *bounds: Any) -> str:
+        given = ", ".join(
+            map(self.speller.text, bounds[bounds[0] == 0 : 2] if bounds[2] == 1 else bounds)
+        )
+        return f"for {self.speller.name(counter)} in range({given})"
+
     def _loop(self, loop: loops.Loop) -> Any:
         text = self.speller.text
         if not loop.bounds:
             return parsed(f"while {text(loop.go)}", self._body(loop.body))
-        bounds = list(loop.bounds)
-        if bounds[2] == 1:
-            bounds = bounds[bounds[0] == 0 : 2]
-        head = f"for {self.speller.name(loop.counter)} in range({', '.join(map(text, bounds))})"
         leave = [parsed(f"if not {text(loop.go)}", [gast.Break()])] if loop.go else []
-        return parsed(head, leave + self._body(loop.body))
+        return parsed(self._for(loop.counter, *loop.bounds), leave + self._body(loop.body))
 
     def _launch(self, launch: Launch) -> Any:
-        speller, loop = self.speller, launch.loop
-        params = [
-            b for b in free_buffers([*launch.setup, loop, *launch.finish]) if b is not launch.chunk
-        ]
-        start, stop = speller.fresh("start"), speller.fresh("stop")
+        speller, body = self.speller, [*launch.setup, launch.loop, *launch.finish]
+        params = [b for b in free_buffers(body) if b not in launch.piece]
         self.comment = None
-        body = self._body(launch.setup)
-        head = f"for {speller.name(loop.counter)} in range({start}, {stop})"
-        body += [parsed(head, self._body(loop.body, True)), *self._body(launch.finish)]
-        name = self.fresh("shared_loop")
-        self.parts.append(
-            self._function(name, ["work", speller.name(launch.chunk), start, stop], params, body)
-        )
-        sizes = f"{speller.text(launch.chunks)}, {speller.text(loop.size)}"
+        name, leading = self.fresh("shared_loop"), ["work", *map(speller.name, launch.piece)]
+        self.parts.append(self._function(name, leading, params, self._body(body)))
+        sizes = f"{speller.text(launch.chunks)}, {speller.text(launch.count)}"
         given = tuple_text(map(speller.name, params))
         return parsed(f"{self.nt}.launch(work, {len(self.parts) - 1}, {sizes}, {given})")

@@ -110,6 +110,8 @@ class For(Statement):
     size: Size
     body: list[Statement]
     sums: frozenset[Buffer] = frozenset()  # only ever added to, however that is written
+    start: Size = 0  # these two are changed only after fusion
+    step: int = 1
 
     @property
     def bodies(self) -> tuple[list[Statement], ...]:
@@ -174,11 +176,12 @@ class Request(Statement):
 
 @dataclass(eq=False)
 class Launch(Statement):
-    """A `For` whose range is cut into `chunks` pieces for threads. `chunk` counts them."""
+    """A loop whose `count` iterations are cut into `chunks` pieces for threads."""
 
-    loop: For
-    chunk: Buffer
+    loop: For  # over one piece
+    piece: tuple[Buffer, Buffer, Buffer]  # its number, start and stop
     chunks: Size
+    count: Size
     setup: list[Statement]  # what each piece does first
     finish: list[Statement]
 
@@ -213,7 +216,7 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
         case Store():
             return (statement.value, *statement.at)
         case For():
-            return (statement.size,)
+            return statement.start, statement.size
         case Loop():
             return (*statement.bounds, statement.go)
         case If() | Require():
@@ -225,7 +228,7 @@ def expressions(statement: Statement) -> tuple[Expr, ...]:
                 size for x in statement.outputs for size in (x.offset, *x.shape, *x.strides)
             )
         case Launch():
-            return (statement.chunks,)
+            return statement.chunks, statement.count
     return ()
 
 

@@ -121,7 +121,9 @@ def _shared(loop: For, everywhere: Counter[Any], repeated: bool) -> list[Stateme
     if any(buffer.shape for buffer in sums):
         merging = MERGING * sum(math.prod(buffer.shape) for buffer in sums) + 1
         most = Apply("minimum", (most, Apply("floor_divide", (work, merging), INT)), INT)
-    launch = Launch(loop, chunk, count, [], [], origin=loop.origin)
+    ends = Buffer(INT, (), "start"), Buffer(INT, (), "stop")
+    launch = Launch(loop, (chunk, *ends), count, loop.size, [], [], origin=loop.origin)
+    loop.start, loop.size = (loops.integer(end, False) for end in ends)
     merge: list[Statement] = []
     for buffer in sums:
         merge += _privatise(launch, buffer, count, k)
