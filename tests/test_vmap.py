@@ -151,6 +151,17 @@ def test_a_write_to_a_mapped_argument_reaches_the_caller():
         tp.vmap(lambda x, y: f(y), (0, None))(X, given)
 
 
+def test_a_written_argument_may_not_have_another_name():
+    def f(a, b):
+        a[0] = 5.0
+        return b[0]
+
+    with pytest.raises(tp.TranspileError, match="`a`, which shares memory with `b`"):
+        tp.grad(lambda y: np.sum(tp.vmap(f)(*[2 * y] * 2)))(Y)
+    with pytest.raises(tp.TranspileError, match="shares memory"):
+        tp.vmap(f, (0, None))(*[Y.copy()] * 2)
+
+
 def add(x, y):
     return x + y
 

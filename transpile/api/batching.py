@@ -21,7 +21,7 @@ from transpile.ir.types import INT
 from transpile.ops import python
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
-from transpile.ops.shapes import SHAPE
+from transpile.ops.shapes import DIM, SHAPE
 from transpile.optimize import simplify
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.batch import uneven_axes, vectorize
@@ -148,6 +148,27 @@ def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) ->
     return sizes[0][0]
 
 
+def _check_aliases(
+    m: Machine, written: Sequence[_Mapped], mapped: Sequence[_Mapped], block: Block
+) -> None:
+    """An example writes to its own copy of a row, which no other name for that array would see."""
+
+    def cells(part: _Mapped) -> set[Any]:
+        cell = getattr(part.whole, "cell", part.whole)
+        return {cell, *cell.aliases}
+
+    read = {v for node in block.walk() if node.op is not DIM for v in node.operands}
+    for part in written:
+        other = next((p.path for p in mapped if p is not part and cells(p) & cells(part)), None)
+        held = m.get(part.whole.cell) if type(part.whole) is Ref else part.operand
+        if other or held in read:
+            m.refuse(
+                f"the examples write to `{part.path}`, which shares memory with "
+                f"{f'`{other}`' if other else 'an array that they all read'}.",
+                "Pass a copy of one of them.",
+            )
+
+
 def _write_back(m: Machine, part: _Mapped, batch: Var) -> None:
     if not _is_ragged(part.leaf):
         return arrays.write(m, part.whole, (...,), batch)
@@ -198,6 +219,7 @@ def vmap(
     block = simplify(Block((Var(INT), *(p.item for p in mapped)), tuple(side.nodes), tuple(rows)))
     if "derivative" not in m.transforms:
         block = replace_nodes(block, unwrap)
+    _check_aliases(m, written, mapped, block)
     ragged = {k for k, part in enumerate(written) if _is_ragged(part.leaf)}
     batches, varying = stack_rows(m, size, [p.operand for p in mapped], block, ragged=ragged)
     if not side.reached:
