@@ -35,7 +35,7 @@ def test_the_helpers_call_only_what_the_real_cupy_takes():
         assert len(calls) > 100
         for name, call in calls:
             operator.attrgetter(name)(xp)
-            function = xp.SUPPLIED.get(f"numpy.{name}") or xp.counterpart(f"numpy.{name}")
+            function = (xp.SUPPLIED | xp.EXTENDED).get(f"numpy.{name}") or xp.counterpart(f"numpy.{name}")
             if inspect.isfunction(function):
                 keywords = [k.arg for k in call.keywords if k.arg]
                 inspect.signature(function).bind_partial(*call.args, **dict.fromkeys(keywords))

@@ -152,7 +152,7 @@ class _Namespace:
 
 def _adapted(dotted: str) -> Any:
     name = dotted.rpartition(".")[2]
-    found = SUPPLIED.get(dotted) or counterpart(dotted)
+    found = SUPPLIED.get(dotted) or EXTENDED.get(dotted) or counterpart(dotted)
     if found is None:
         raise AttributeError(f"CuPy has no {dotted}")
     if isinstance(found, types.ModuleType):
@@ -226,6 +226,20 @@ def _polygamma(n: Any, x: Any) -> Any:
     return counterpart("scipy.special.polygamma")(asarray(n), asarray(x))
 
 
+def _extreme(name: str, pairwise: str) -> Any:
+    def extreme(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
+        if initial is None:
+            return getattr(a, name)(axis=axis, keepdims=keepdims)
+        if not a.size:
+            return cp.full(a.sum(axis=axis, keepdims=keepdims).shape, initial, a.dtype)
+        found = getattr(a, name)(axis=axis, keepdims=keepdims)
+        return getattr(cp, pairwise)(found, initial).astype(a.dtype)
+
+    return extreme
+
+
+# What CuPy has, with keywords that it lacks; and what it does not have, or takes less readily.
+EXTENDED = {"numpy.max": _extreme("max", "maximum"), "numpy.min": _extreme("min", "minimum")}
 SUPPLIED: dict[str, Any] = {
     "numpy.array": array,
     "numpy.asarray": asarray,

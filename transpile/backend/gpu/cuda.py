@@ -82,12 +82,12 @@ def _comment(origin: Origin) -> str:
     return f"// {'Back through: ' * origin.backward}{text.strip()}" if text.strip() else ""
 
 
-class KernelWriter(spelling.Speller):
+class KernelWriter:
     """The host passes the numbers that it has. `in_cells` are the inputs that it may not have."""
 
     def __init__(self, launch: Launch, names: Names, in_cells: set[Buffer], checks: bool) -> None:
         self.launch, self.shared, self.checks = launch, names, checks
-        self.name = names.name  # type: ignore[method-assign]
+        self.name = names.name
         found = loops.accesses(launch.statements)
         used = {access.buffer for access in found}
         used.update(v for room in launch.scratch.values() for v in getattr(room, "variables", ()))
@@ -233,8 +233,7 @@ class KernelWriter(spelling.Speller):
             at = f"{self._operand(address, 4)} * threads" if spread else self.text(address)
             return f"{self.name(expr.buffer)}[{at}]", 6
         if kind is Poly:
-            text = self._polynomial(expr)[1:-1]
-            return text, 6 if text.isidentifier() else 3
+            return self._polynomial(expr)
         if kind is bool:
             return str(expr).lower(), 6
         if kind is int and expr == -(2**63):
@@ -263,11 +262,21 @@ class KernelWriter(spelling.Speller):
             raise Unsupported(f"`{name}` in a kernel")
         return f"{name}({', '.join(map(self.text, args))})", 6
 
+    def _polynomial(self, size: Poly) -> tuple[str, int]:
+        terms = []
+        for monomial, count in size.terms.items():
+            factors = sorted(self._atom(atom) for atom, power in monomial for _ in range(power))
+            shown = [str(abs(count))] * (abs(count) != 1 or not factors) + factors
+            terms.append((count < 0, -len(factors), " * ".join(shown)))
+        text = " ".join(f"{'-' if minus else '+'} {term}" for minus, _, term in sorted(terms))
+        text = text.removeprefix("+ ")
+        return text, 6 if text.isidentifier() else 3
+
     def _atom(self, atom: Atom) -> str:
         if atom.kind in ("int", "dim"):
             return self.name(atom.args[0])
-        args = [self.text(arg) for arg in atom.args]
-        return f"maximum({args[0]}, 0)" if atom.kind == "clamp" else f"int_floor_divide({', '.join(args)})"
+        args = ", ".join(map(self.text, atom.args))
+        return f"maximum({args}, 0)" if atom.kind == "clamp" else f"int_floor_divide({args})"
 
 
 def _fail(test: str) -> str:

@@ -15,8 +15,8 @@ import numpy as np
 
 from transpile.errors import Problem, refuse_all
 from transpile.ir import Array, Block, ListOf, Node, Op, Operand, Var, array_type, control, variables
-from transpile.ir.nodes import map_variables, rename
-from transpile.ir.types import INT, OBJECT
+from transpile.ir.nodes import map_variables, rename, type_of
+from transpile.ir.types import INT, OBJECT, Opaque
 from transpile.ops import lists, python, shapes
 from transpile.ops.elementwise import CAST, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, may_repeat
@@ -158,10 +158,11 @@ class _Placer:
             if type(x) in (tuple, list, dict):
                 parts = [own(part) for part in (x.values() if type(x) is dict else x)]
                 return dict(zip(x, parts)) if type(x) is dict else type(x)(parts)
-            if not _is_scalar(x) or x in unshared:
+            is_0d = _is_scalar(x) or getattr(x, "type", None) == Opaque(np.ndarray)
+            if not is_0d or x in unshared:
                 unshared.discard(x if type(x) is Var else None)  # type: ignore[arg-type]
                 return x
-            made = Var(array_type(x))
+            made = Var(type_of(x), source=("{}", x) if type(x) is Var else None)
             nodes.append(Node(python.CALL, (_adapted("numpy.array"), x), {}, (made,)))
             return made
 
@@ -223,6 +224,8 @@ class _Placer:
                 return [node]  # these have forms of their own, which take numbers
         function = xp.SUPPLIED.get(dotted) or xp.counterpart(dotted)
         objection = _objection(dotted, function, args, node.kwargs)
+        if objection and not _objection(dotted, xp.EXTENDED.get(dotted), args, node.kwargs):
+            return [calling(_adapted(dotted))]
         module, _, path = dotted.rpartition(".")
         host = Named(f"{HOST}.{node.args[0].module}", node.args[0].path) if kept else Named(f"{HOST}.{module}", path)
         if dotted.startswith("numpy.random.") or (from_host and objection):
