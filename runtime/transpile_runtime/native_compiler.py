@@ -83,6 +83,8 @@ def _argument(context: Any, builder: Any, word: Any, kind: Any, is_object: bool)
         return builder.inttoptr(word, context.get_value_type(kind))
     if isinstance(kind, types.Float):
         return context.cast(builder, builder.bitcast(word, ir.DoubleType()), types.float64, kind)
+    if kind == types.boolean:
+        return builder.icmp_signed("!=", word, WORD(0))
     return context.cast(builder, word, types.int64, kind)
 
 

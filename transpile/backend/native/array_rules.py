@@ -149,7 +149,7 @@ def unbroadcast(w: Lowering, node: Node, x: View, shape: Any) -> View:
     extra = len(x.shape) - len(wanted)
     axes = list(range(extra))
     for k, n in enumerate(wanted, extra):
-        if n == 1 and x.shape[k] != 1:
+        if x.shape[k] != 1 and w.speculation.stretches(n, x.shape[k]):
             axes.append(k)
         else:
             w.equate(x.shape[k], n)

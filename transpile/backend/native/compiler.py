@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gast
@@ -23,14 +23,35 @@ from transpile.backend.native.spelling import Speller
 from transpile.backend.native.views import Unsupported
 from transpile.backend.native.wrapper import wrapper
 from transpile.backend.printer import to_source
-from transpile.ir import Array, Block, ListOf, Node, Op, control
+from transpile.ir import Array, Block, ListOf, Node, Op, Var, control
 from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
+from transpile.ops.python import PART
+from transpile.ops.shapes import COPY, DIM
 
 
-def compile_native(block: Block, module: Any) -> Block:
-    compiler = _Compiler(module, Facts(block))
-    return replace_regions(block, Target(_is_native, _may_pass, compiler.region, compiler.leaves))
+def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None = None) -> Block:
+    """`examples` are the inputs of the first call. They only choose which case kernels cover."""
+    compiler = _Compiler(module, Facts(block), examples or {})
+    block = replace_regions(block, Target(_is_native, _may_pass, compiler.region, compiler.leaves))
+    warns = any(_may_warn(node) and node.op not in compiler.kernels for node in block.walk())
+    return _quiet(block) if warns else block
+
+
+def _may_warn(node: Node) -> bool:
+    types = [v.type for v in node.results if isinstance(v.type, Array)]
+    computes = not node.blocks and not node.op.view and node.op not in (PART, DIM, COPY)
+    return computes and any(not kind.weak for kind in types)
+
+
+def _quiet(block: Block) -> Block:
+    """What is left to NumPy gives no floating-point warnings either."""
+
+    def quiet(node: Node) -> Node:
+        errstate = tuple(dict([("all", "ignore"), *node.origin.errstate]).items())
+        return node.replace(origin=node.origin._replace(errstate=errstate)).map_blocks(_quiet)
+
+    return block.replace(nodes=tuple(n if n.op is PART else quiet(n) for n in block.nodes))
 
 
 def _is_native(node: Node, repeated: bool) -> bool:
@@ -72,8 +93,9 @@ def optimize(body: list[loops.Statement]) -> None:
 
 
 class _Compiler:
-    def __init__(self, module: Any, facts: Facts) -> None:
-        self.module, self.facts = module, facts
+    def __init__(self, module: Any, facts: Facts, examples: Mapping[Var, Any]) -> None:
+        self.module, self.facts, self.examples = module, facts, examples
+        self.kernels: set[Op] = set()
         self.runtime = ""
 
     def leaves(self, node: Node) -> None:
@@ -88,7 +110,7 @@ class _Compiler:
             return None
         origin = next((n for n in region.nodes if n.blocks), region.nodes[-1]).origin
         try:
-            program = lower(region, self.facts)
+            program = lower(region, self.facts, self.examples)
             optimize(program.body)
         except Unsupported as reason:
             self.module.note(origin, "uncompiled", f"runs in Python: no native code for {reason}")
@@ -96,6 +118,7 @@ class _Compiler:
         self._report(program)
         stem = origin.function if origin.function.isidentifier() else "region"
         op = Op(self._define(stem, region, program), effect=region.has_effect)
+        self.kernels.add(op)
         return [Node(op, region.params, {}, region.results, origin=origin._replace(statement=""))]
 
     def _report(self, program: Program) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -65,13 +65,18 @@ class _Frame:
     position: int = 0
 
 
-def lower(block: Block, known: Facts) -> Program:
-    """`known` has the sizes that are sure of the block's parameters."""
+def lower(block: Block, known: Facts, examples: Mapping[Var, Any]) -> Program:
+    """`known` has what is sure of the parameters' sizes, and `examples` their first values."""
     block = rewrites.maps_as_loops(block, rewrites.makes_lists)
     while True:
         speculation = Speculation()
         families = list_rules.Families(block, speculation)
         inputs = {v: _declare(v, known, families) for v in block.params}
+        for v, given in inputs.items():
+            if v in examples and rewrites.is_plain(v.type):
+                speculation.example.update(zip(given.sizes[0], np.shape(examples[v]), strict=False))
+                if not given.sizes[0] and given.buffers[0].dtype == INT:
+                    speculation.example[given.buffers[0]] = int(examples[v])
         for _ in range(ATTEMPTS):
             speculation.begin()
             program = Lowering(speculation, families).region(block, inputs)

@@ -69,6 +69,7 @@ class Speculation:
     """What has been learnt about one region. It outlives each attempt at lowering it."""
 
     def __init__(self) -> None:
+        self.example: dict[Any, Size] = {}  # global symbols at the first call, to choose guesses by
         self.bound: dict[Any, Size] = {}  # global symbols that equal a function of the others
         self.natural: set[Buffer] = set()  # integer inputs that are taken not to be negative
         self.varying: set[Any] = set()  # the axes whose sizes change while the kernel runs
@@ -93,9 +94,21 @@ class Speculation:
         unsigned = {v: integer(v, signed=False) for v in self.natural}
         return replaced(replaced(size, self.bound), unsigned)  # type: ignore[arg-type]
 
+    def seen(self, size: Size) -> int | None:
+        """What a size was at the first call, if that is known."""
+        value = replaced(size, self.example)
+        return value if isinstance(value, int) else None
+
+    def stretches(self, m: Size, n: Size) -> bool:
+        """Whether `m` is 1 where it meets `n`. An argument that was broadcast is expected to be."""
+        m = self.resolve(m)
+        return m == 1 or (self.seen(m) == 1 and self.seen(n) not in (1, None) and self.bind(m, 1))
+
     def bind(self, m: Size, n: Size) -> bool:
         """Make two global sizes equal by replacing a symbol, if one can be solved for."""
         difference = m - n
+        if self.seen(difference):
+            return False
         options = []
         for v in sizes.variables_of(difference):
             if (split := linear(difference, v)) and split[0] in (1, -1):
@@ -112,8 +125,9 @@ class Speculation:
     def take_natural(self, size: Size) -> None:
         """Assume that the integer inputs in this size are not negative."""
         for atom in size.atoms if isinstance(size, Poly) else ():
-            if atom.kind == "int" and atom.args[0].role == "input":
-                self.natural.add(atom.args[0])
+            v = atom.args[0]
+            if atom.kind == "int" and v.role == "input" and (self.seen(integer(v)) or 0) >= 0:
+                self.natural.add(v)
                 self.learnt = True
 
     def least(self, size: Size) -> tuple[Size, bool]:
@@ -138,7 +152,7 @@ class Speculation:
         """Have it checked before the kernel starts that the size is never negative, if likely."""
         least, reached = self.least(size)
         likely = any(monomial and c > 0 for monomial, c in terms_of(least).items())
-        if reached and likely and is_global(least):
+        if reached and likely and is_global(least) and (self.seen(least) or 0) >= 0:
             self.conditions[least] = None
             return True
         return False

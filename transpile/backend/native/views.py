@@ -237,7 +237,8 @@ class Writer:
         return n if isinstance(n, int) or (is_global(n) and not is_global(m)) else m
 
     def meet(self, m: Size, n: Size) -> Size:
-        return n if m == 1 else m if n == 1 else self.equate(m, n)
+        stretches = self.speculation.stretches
+        return n if stretches(m, n) else m if stretches(n, m) else self.equate(m, n)
 
     def common_shape(self, *shapes: Index) -> Index:
         result = []
@@ -251,6 +252,6 @@ class Writer:
     def stretch(self, view: View, shape: Index) -> View:
         """The view, broadcast to a shape that it must fit."""
         for n, wanted in itertools.zip_longest(view.shape[::-1], shape[::-1], fillvalue=1):
-            if n != 1:
+            if not self.speculation.stretches(n, wanted):
                 self.equate(wanted, n)
         return view.broadcast(shape)
