@@ -126,7 +126,7 @@ class Trace:
             return leaf
         operand = arrays.read(m, leaf)
         (var,) = m.node(COPY, [operand], [arrays.type_of(operand)])
-        var.fixed = False
+        var.name, var.fixed = getattr(operand, "name", ""), False
         self.inputs.append(var)
         if type(leaf) is not Ref:
             return var

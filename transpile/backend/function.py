@@ -169,13 +169,17 @@ class FunctionWriter:
         ]
         return found + (self.heading(folded[0]) if folded else []) + self.moves(targets, results)
 
-    def moves(self, targets: Sequence[Var], values: Sequence[Operand]) -> list[Statement]:
-        """Assign all at once: in separate statements, as far as their order allows."""
-        pending = {
+    def to_move(self, targets: Sequence[Var], values: Sequence[Operand]) -> dict[str, Operand]:
+        """The values that do not have their target's name already."""
+        return {
             self.names[v]: x
             for v, x in zip(targets, values, strict=True)
             if type(x) is not Var or x in self.schedule.folded or self.names[x] != self.names[v]
         }
+
+    def moves(self, targets: Sequence[Var], values: Sequence[Operand]) -> list[Statement]:
+        """Assign all at once: in separate statements, as far as their order allows."""
+        pending = self.to_move(targets, values)
         reads = {
             target: {self.names[v] for v in self.schedule.leaves(variables(x))} - {target}
             for target, x in pending.items()
@@ -319,15 +323,9 @@ class FunctionWriter:
         flag = self.names.flags[node]
         as_while = loop.stop is None
         condition = self.condition(loop) if as_while else None
-        plain_end = all(
-            type(x) is Var and self.names.names.get(x) == self.names[v]
-            for v, x in zip(loop.carried, loop.updated)
-        )
-        flagged = (
-            condition is None
-            and loop.go_on is not True
-            and (not plain_end or (as_while and loop.go is not True))
-        )
+        moved = self.to_move(loop.carried, loop.updated)
+        stale = any(self.names[v] in moved for v in self.schedule.leaves(variables(loop.go_on)))
+        flagged = condition is None and (stale or (as_while and loop.go is not True))
         starts_flag = condition is None and type(loop.go) is Var
         before = self.moves(
             [*loop.carried, *[flag] * starts_flag], [*loop.initial, *[loop.go] * starts_flag]

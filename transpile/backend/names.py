@@ -53,7 +53,7 @@ NOUNS = {
     "literal": "result",
     "recurse": "result",
     "recursive": "result",
-    "undefined": "unused",
+    "undefined": "value",
     "closure": "backward",
     **dict.fromkeys(
         ["reshape", "cast", "copy", "barrier", "like", "unbroadcast", "to_python"], "{}"
@@ -66,7 +66,7 @@ NOUNS = {
 def identifier(text: str) -> str:
     """The nearest name to some text that Python accepts."""
     text = unicodedata.normalize("NFKC", text)
-    text = "".join(c if f"_{c}".isidentifier() else "_" for c in text)[:LONGEST]
+    text = "".join(c if f"_{c}".isidentifier() else "_" for c in text)
     text = text if text.isidentifier() else f"item_{text}" if text else "value"
     return f"{text}_" if keyword.iskeyword(text) or text == "__debug__" else text
 
@@ -206,12 +206,16 @@ class Names:
 
     def wish(self, group: list[Var], params: tuple[Var, ...]) -> str:
         def rank(v: Var) -> tuple[bool, ...]:
-            return v not in params, not v.is_named, not v.source, v not in self.schedule.definers
+            node = self.schedule.definers.get(v)
+            vague = node is None or node.op is control.UNDEFINED
+            return v not in params, not v.is_named, not v.source, vague
 
         best = min(group, key=lambda v: (rank(v), self.spans[v][0]))
         if best in self.counters and not self.schedule.uses[best]:
             return "_"
-        return identifier(re.sub(r"^_$", "value", self.called(best)))
+        return identifier(re.sub(r"^_$", "value", self.called(best)))[
+            : None if best.name else LONGEST
+        ]
 
     def called(self, v: Var, depth: int = 0) -> str:
         line = list(v.namesakes())
@@ -220,7 +224,8 @@ class Names:
         if not last.name and (len(name) < 4 or name in VAGUE):
             name = ""
         if not name:
-            made = next((u for u in reversed(line) if u in self.schedule.definers), None)
+            kin = [last.source[1]] if last.source else []
+            made = next((u for u in (*kin, *line[::-1]) if u in self.schedule.definers), None)
             name = "i" if v in self.counters else self.noun(made, depth) if made else "value"
             name = name.removeprefix("d_") if made is not last and len(line) > 1 else name
         for u in reversed(line[:-1]):

@@ -30,6 +30,13 @@ class Schedule:
             for v in variables((n.args, [b.results for b in n.blocks]))
             if v not in block.params
         )
+        self.merged = {
+            v
+            for node in block.walk()
+            for inner in node.blocks
+            for v in variables(inner.results[node.op is control.LOOP :])
+            if v.type == INT and self.uses[v] == 1
+        }
         self.copied = {n.args[0] for n in block.walk() if n.op is COPY}
         self.folded: set[Var] = set()
         self.width: dict[Var, int] = {}
@@ -127,7 +134,12 @@ class Schedule:
                 continue
             v = node.result
             self.width[v] = room
-            if not v.name and v not in self.updated and self._is_trivial(node):
+            if (
+                not v.name
+                and v not in self.updated
+                and v not in self.merged
+                and self._is_trivial(node)
+            ):
                 self.folded.add(v)
             elif self.uses[v] == 1 and (not v.is_named or v in self.copied):
                 waiting[v] = effects, updates if reads_arrays else None

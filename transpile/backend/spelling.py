@@ -15,7 +15,7 @@ from transpile.backend.schedule import Schedule
 from transpile.ir import Array, ListOf, Node, Op, Operand, Var, array_type, control
 from transpile.ir.types import as_fraction
 from transpile.ops import python
-from transpile.ops.elementwise import CAST, NOT, OPERATORS, TO_PYTHON, WHERE
+from transpile.ops.elementwise import CAST, NEGATIVE, NOT, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET, NEW_LIST
 from transpile.ops.products import MATMUL
@@ -273,6 +273,23 @@ FORMS |= {
 @form(DIM)
 def _dim(s: Speller, node: Node, x: Var, axis: int) -> Expression:
     return subscript(attribute(s(x), "shape"), constant(axis)) if axis else call("len", s(x))
+
+
+@form(NEGATIVE)
+def _negative(s: Speller, node: Node, x: Operand) -> Expression:
+    """`-2 * x / y` for `-(2 * x / y)`."""
+    whole = first = s(x)
+    while type(first) is gast.BinOp and type(first.op) in (gast.Mult, gast.Div):
+        last, first = first, first.left
+    if (
+        first is whole
+        or not node.origin.backward
+        or array_type(x).kind not in "fc"
+        or type(first) is not gast.Constant
+    ):
+        return gast.UnaryOp(gast.USub(), whole)
+    last.left = gast.UnaryOp(gast.USub(), first)
+    return whole
 
 
 @form(BROADCAST_SIZE)

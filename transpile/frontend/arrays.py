@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -60,6 +61,7 @@ from transpile.ops.shapes import BROADCAST_TO, DIM, RESHAPE, SHAPE, STACK, TRANS
 
 Layout = frozenset[int] | None
 DENSE: Layout = frozenset()
+_last_read: WeakKeyDictionary[Ref, Var] = WeakKeyDictionary()
 ERRORS = (TypeError, ValueError, IndexError, ArithmeticError)
 
 
@@ -118,6 +120,9 @@ def read(m: Machine, value: Value) -> Operand:
         return opaque.snapshot(m, _real_view(m, content, value.path), value.type)
     for view in value.path:
         content = emit(m, view.op, content, *view.args)
+    if value.path:  # a view is read again at each use, under the name that it was first given
+        earlier = _last_read.get(value)
+        content.name, _last_read[value] = earlier.name if earlier else "", content
     return content
 
 

@@ -166,8 +166,7 @@ class Merger:
         )
 
     def _choice(self, x: Value, y: Value, name: str) -> Value:
-        first = x if x is not DEAD else y
-        first = first.first if type(first) is Choice else first
+        first = next((v.first for v in (x, y) if type(v) is Choice), y if x is DEAD else x)
         self.changed |= type(x) is not Choice
         self.depth += 1
         if self.depth > MOST_ALTERNATIVES:

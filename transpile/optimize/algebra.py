@@ -208,6 +208,8 @@ def _add(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     if is_value(a, 0) or is_value(b, 0):
         return b if is_value(a, 0) else a
     if array_type(node.result).kind in "fc":
+        if a is b and node.origin.backward:
+            return s.emit(MULTIPLY, 2, a)
         for x, y in ((a, b), (b, a)):
             if inner := s.definer(y, NEGATIVE):
                 return s.emit(SUBTRACT, x, inner.args[0]) if array_type(y).kind in "fc" else None
@@ -229,11 +231,9 @@ def _multiply(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
             return y
         if not node.origin.backward or array_type(y).kind not in "fc":
             continue
-        if is_value(x, -1):
-            return s.emit(NEGATIVE, y)
-        inner = s.definer(y, MULTIPLY, NEGATIVE) if type(x) is not Var else None
-        if inner and inner.op is NEGATIVE:
-            return s.emit(MULTIPLY, -x, inner.args[0])
+        if isinstance(x, int | float | np.floating) and x < 0:
+            return s.emit(NEGATIVE, s.emit(MULTIPLY, -x, y))
+        inner = s.definer(y, MULTIPLY) if type(x) is not Var else None
         if inner and type(inner.args[0]) is not Var and inner.origin.backward:
             return s.emit(MULTIPLY, s.emit(MULTIPLY, x, inner.args[0]), inner.args[1])
         if isinstance(x, np.floating) and x.dtype == np.float64 and type_of(y) == node.result.type:

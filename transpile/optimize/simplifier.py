@@ -73,7 +73,8 @@ class Simplifier(Builder):
 
     def replace(self, v: Var, x: Operand) -> None:
         x = self.mapping[v] = substitute(x, self.mapping)
-        if type(x) is Var:
+        made = self.definers.get(x) if type(x) is Var else None
+        if type(x) is Var and not (made and self.origin.backward > made.origin.backward):
             x.take_name(v)
 
     def visit(self, block: Block, assume: dict[Var, Operand] | None = None) -> Block:
