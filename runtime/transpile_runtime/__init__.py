@@ -46,10 +46,17 @@ from transpile_runtime.lanes_lists import (
 from transpile_runtime.objects import (
     as_array,
     call_reading,
+    caught,
+    claim_slot,
     closure,
     expect,
+    find_key,
+    find_slot,
+    free_slot,
     instance,
+    new_slots,
     require_copy,
+    table,
     unpack,
 )
 from transpile_runtime.products import (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -95,3 +96,38 @@ def require_copy(shape: tuple[int, ...]) -> None:
             f"flattening this transposed array of shape {shape} may give a view, and one of the two "
             "is written to afterwards. Use .flatten() for a copy."
         )
+
+
+def caught(error: BaseException, *sources: Any) -> BaseException:
+    """An exception, which may hold any of the sources."""
+    return error
+
+
+# A dict whose keys are known only at run time is two lists, and the position of each key in them.
+
+
+def new_slots() -> dict[Any, int]:
+    return {}
+
+
+def find_slot(slots: dict[Any, int], key: Any) -> int:
+    return slots.get(key, -1)
+
+
+def claim_slot(slots: dict[Any, int], key: Any) -> int:
+    return slots.setdefault(key, len(slots))
+
+
+def free_slot(slots: dict[Any, int], key: Any) -> int:
+    freed = slots.pop(key)
+    slots.update({other: slot - 1 for other, slot in slots.items() if slot > freed})
+    return freed
+
+
+def find_key(keys: tuple[Any, ...], key: Any) -> int:
+    return keys.index(key) if key in keys else -1
+
+
+def table(keys: Any, values: Any, default_factory: Any) -> dict[Any, Any]:
+    pairs = zip(keys, values, strict=True)
+    return dict(pairs) if default_factory is None else defaultdict(default_factory, pairs)

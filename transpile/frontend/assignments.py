@@ -11,6 +11,7 @@ from transpile.frontend import (
     calls,
     columns,
     containers,
+    control,
     expressions,
     namespaces,
     objects,
@@ -19,7 +20,7 @@ from transpile.frontend import (
     statements,
 )
 from transpile.frontend.machine import Machine
-from transpile.frontend.values import UNBOUND, Cell, Columns, Lazy, Ref, Value
+from transpile.frontend.values import UNBOUND, Cell, Columns, Ref, Value
 from transpile.ir import Var
 
 
@@ -56,11 +57,12 @@ def assign(m: Machine, target: Any, value: Value) -> None:
         bind_name(m, target.id, value)
     elif kind is gast.Attribute:
         owner = expressions.evaluate(m, target.value)
-        give_name(m, value, target.attr) if not m.in_library else None
+        if not m.in_library:
+            give_name(m, value, target.attr)
         objects.put(m, owner, expressions.mangled(m, target.attr), value)
     elif kind is gast.Subscript:
         owner, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
-        containers.setitem(m, owner, index, value)
+        control.splitting(m, lambda: containers.setitem(m, owner, index, value))
     else:
         for part, item in zip(target.elts, _unpacked(m, target.elts, value), strict=True):
             assign(m, getattr(part, "value", None) if type(part) is gast.Starred else part, item)
@@ -94,39 +96,45 @@ def run_assign(m: Machine, s: Any) -> None:
 
 def run_augmented(m: Machine, s: Any) -> None:
     target, name = s.target, expressions.BINARY[type(s.op)]
-    if type(target) is gast.Name:
-        old = expressions.evaluate(m, target)
-    else:
-        owner = m.resolve(expressions.evaluate(m, target.value))
-        is_item = type(target) is gast.Subscript
-        key = (
-            expressions.evaluate(m, target.slice)
-            if is_item
-            else expressions.mangled(m, target.attr)
+
+    def updated(old: Value) -> Value:
+        return expressions.apply(
+            m, s, operators.in_place, name, old, expressions.evaluate(m, s.value)
         )
-        old = containers.getitem(m, owner, key) if is_item else objects.get(m, owner, key)
-    operand = expressions.evaluate(m, s.value)
-    new = expressions.apply(m, s, operators.in_place, name, old, operand)
+
+    def item(m: Machine, owner: Value, key: Value) -> None:
+        owner, key = m.resolve(owner), m.resolve(key)
+        old = containers.getitem(m, owner, key)
+        new = updated(old)
+        if new is not old or not _stays_put(owner, old):
+            expressions.apply(m, s, containers.setitem, owner, key, new)
+
+    def attribute(m: Machine, owner: Value, key: str) -> None:
+        owner = m.resolve(owner)
+        old = objects.get(m, owner, key)
+        new = updated(old)
+        if not m.in_library:
+            give_name(m, new, key)
+        if new is not old or not _stays_put(owner, old):
+            objects.put(m, owner, key, new)
+
     if type(target) is gast.Name:
-        assign(m, target, new)
-    elif (
-        new is old
-        and type(old) is Ref
-        and (type(owner) is not Ref or old.cell is owner.cell)
-        and type(owner) is not Lazy
-        and _stays_put(m, owner, old)
-    ):
-        pass
-    elif is_item:
-        expressions.apply(m, s, containers.setitem, owner, key, new)
+        assign(m, target, updated(expressions.evaluate(m, target)))
+        return
+    owner = expressions.evaluate(m, target.value)
+    if type(target) is gast.Subscript:
+        expressions.apply(m, target, item, owner, expressions.evaluate(m, target.slice))
     else:
-        give_name(m, new, key) if not m.in_library else None
-        objects.put(m, owner, key, new)
+        expressions.apply(m, target, attribute, owner, expressions.mangled(m, target.attr))
 
 
-def _stays_put(m: Machine, owner: Value, array: Ref) -> bool:
+def _stays_put(owner: Value, value: Value) -> bool:
     """Whether storing an array back where it came from, after `+=`, would change nothing."""
-    return type(owner) is Ref or (type(owner) is Cell and owner.kind != "object")
+    if type(value) is not Ref:
+        return False
+    if type(owner) is Ref:
+        return value.cell is owner.cell
+    return type(owner) is Cell and (owner.kind != "object" or owner.cls in prelude.STAND_INS)
 
 
 def run_delete(m: Machine, s: Any) -> None:
@@ -136,5 +144,8 @@ def run_delete(m: Machine, s: Any) -> None:
         elif type(target) is gast.Subscript:
             owner = expressions.evaluate(m, target.value)
             containers.delitem(m, owner, expressions.evaluate(m, target.slice))
+        elif type(target) is gast.Attribute:
+            owner = m.resolve(expressions.evaluate(m, target.value))
+            objects.delete(m, owner, expressions.mangled(m, target.attr))
         else:
             statements.unsupported(m, s)

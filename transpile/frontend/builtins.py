@@ -69,14 +69,13 @@ for _name in (*operators.UFUNCS, "matmul", "pos"):
     elif _name in ("neg", "pos", "invert", "abs"):
         INTRINSICS[_function] = lambda m, a, name=_name: operators.unary(m, name, a)
     else:
-        INTRINSICS[_function] = lambda m, a, b, name=_name: operators.binary(m, name, a, b)
+        INTRINSICS[_function] = lambda m, a, b, /, *, name=_name: operators.binary(m, name, a, b)
         INTRINSICS[getattr(operator, f"i{_name.rstrip('_')}")] = lambda m, a, b, name=_name: (
             operators.in_place(m, name, a, b)
         )
 
 INTRINSICS |= {
     abs: INTRINSICS[operator.abs],
-    pow: INTRINSICS[operator.pow],
     len: lambda m, x: containers.length(m, x),
     slice: lambda m, *parts: slice(*parts),
     setattr: lambda m, x, name, value: objects.put(m, x, static.static(m, name), value),
@@ -94,14 +93,15 @@ INTRINSICS |= {
     operator.is_: lambda m, a, b: operators.identical(m, a, b),
     typing.cast: lambda m, kind, x: x,
     functools.partial: lambda m, f, /, *args, **kwargs: Partial(f, args, Fields.of(kwargs)),
-    functools.cache: lambda m, f: f,
+    functools.cache: lambda m, f: _cached(m, f),
     functools.lru_cache: lambda m, maxsize=0, typed=False: (
-        Intrinsic(lambda m, f: f) if is_constant(maxsize) else maxsize
+        Intrinsic(_cached) if is_constant(maxsize) else _cached(m, maxsize)
     ),
     functools.wraps: lambda m, f: Intrinsic(
         lambda m, wrapper: dataclasses.replace(wrapper, wrapped=f)
     ),
-    contextlib.nullcontext: lambda m: Lazy("errstate", ()),
+    contextlib.nullcontext: lambda m, enter_result=None: Lazy("nullcontext", (enter_result,)),
+    contextlib.suppress: lambda m, *classes: Lazy("suppress", classes),
     np.errstate: lambda m, **modes: Lazy("errstate", tuple(static.static(m, tuple(modes.items())))),
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),
     registry.is_one: static.is_one,
@@ -110,6 +110,20 @@ INTRINSICS |= {
     prelude.refill: lambda m, xs, new: containers.resize(m, xs, m.get(new)),
     prelude.constant_order: lambda m, *args: calls.fold(m, prelude.constant_order, args),
 }
+
+
+def _cached(m: Machine, function: Value) -> Value:
+    return Partial(Intrinsic(calls.remembered), (function,))
+
+
+@intrinsic(pow)
+def _pow(m: Machine, base: Value, exp: Value, mod: Value = None) -> Value:
+    if mod is None:
+        return operators.binary(m, "pow", base, exp)
+    operands = [arrays.as_integer(m, x) for x in (base, exp, mod)]
+    if is_constant(tuple(operands)):
+        return calls.fold(m, pow, operands)
+    return opaque.call(m, python.CONSTANT_CALL, pow, operands, INT)
 
 
 @intrinsic(prelude.unify)
@@ -140,7 +154,7 @@ def scalar(m: Machine, x: Value) -> Value:
     if not is_array(x):
         m.throw(TypeError(f"must be a real number, not {opaque.describe(m, x)}"))
     rank = arrays.type_of(x).rank
-    return arrays.read(m, x if rank == 0 else calls.call(m, prelude.only_element, [x]))
+    return arrays.read(m, x if rank == 0 else calls.call(m, prelude.only_element, [x, TypeError]))
 
 
 def _number(cls: type, m: Machine, x: Value = 0) -> Value:
@@ -187,6 +201,7 @@ INTRINSICS |= {
     zip: lambda m, *parts, strict=False: _iterator(m, "zip", static.static(m, strict), *parts),
     enumerate: lambda m, iterable, start=0: _iterator(m, "enumerate", iterable, start),
     reversed: lambda m, x: _iterator(m, "reversed", x),
+    itertools.cycle: lambda m, x: _iterator(m, "cycle", calls.call(m, list, [x])),
     itertools.count: lambda m, start=0, step=1: _iterator(m, "count", start, step),
     itertools.repeat: lambda m, x, times=None: _iterator(m, "repeat", x, times),
 }
@@ -196,6 +211,8 @@ INTRINSICS |= {
 def _iter(m: Machine, x: Value) -> Value:
     if is_unknown(x):
         return opaque.operate(m, iter, [x])
+    if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
+        return objects.special(m, x, "iter")
     is_iterator = type(x) is Stream or (type(x) is Lazy and x.kind in iteration.ITERATORS)
     return x if is_iterator else _iterator(m, "iter", x)
 
@@ -204,6 +221,8 @@ def _iter(m: Machine, x: Value) -> Value:
 def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
     if is_unknown(it):
         return opaque.operate(m, next, [it] if default is NOTHING else [it, default])
+    if is_cell(it, "object") and default is NOTHING:
+        return objects.special(m, it, "next")
     if type(it) is not Lazy:
         return calls.call(m, prelude.first_item, [it, default])
     position, items = m.get(it.parts[0]), iteration.of_iterator(m, it)
@@ -243,18 +262,3 @@ def _set(m: Machine, x: Value = None) -> Value:
     return opaque.call(
         m, python.EFFECT, set, [] if x is None else [opaque.reify(m, x)], Opaque(set)
     )
-
-
-def _dict(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Value:
-    made = containers.new_dict(m, {}, cls)
-    calls.call(m, prelude.DICT["update"], [made, source], more)
-    return made
-
-
-INTRINSICS |= {
-    dict: functools.partial(_dict, None),
-    collections.OrderedDict: functools.partial(_dict, collections.OrderedDict),
-    collections.defaultdict: lambda m, make=None, *rest: _dict(
-        Lazy("defaultdict", (make,)), m, *rest
-    ),
-}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from collections.abc import Sequence
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from transpile.errors import Problem
 from transpile.frontend import (
     arrays,
+    contexts,
     functions,
     instances,
     kept,
@@ -36,9 +39,12 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_number,
 )
-from transpile.ir import Op, Operand, Var
+from transpile.ir import Block, Op, Operand, Var
+from transpile.ir.control import RAISE, RECURSIVE
 
+MEMOISED = type(functools.cache(len))
 DEEPEST = 200  # calls inside calls
 
 
@@ -48,7 +54,7 @@ def call(
     function, kwargs = m.resolve(function), kwargs or {}
     kind = type(function)
     if kind is Closure:
-        return _read_or_keep(m, function, function, args, kwargs)
+        return _read_or_keep(m, function, args, kwargs)
     if kind is Partial:
         return call(
             m, function.function, [*function.args, *args], function.keywords.items() | kwargs
@@ -63,7 +69,9 @@ def call(
         return library_calls.call_method(m, function, [m.resolve(a) for a in args], kwargs)
     if is_cell(function, "object"):
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
-    if hasattr(function, "call") and (isinstance(function, Compound) or hasattr(kind, "__built_in__")):
+    if hasattr(function, "call") and (
+        isinstance(function, Compound) or hasattr(kind, "__built_in__")
+    ):
         return function.call(m, args, kwargs)
     if (
         is_array(function)
@@ -134,6 +142,8 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
         m.inputs.observe(function.step, "code")
         if m.inputs.observe(function.step, "has attribute", "__wrapped__"):
             return signature(m, m.inputs.child(function.step, "attribute", "__wrapped__"))
+    if type(objects.real_of(function)) is MEMOISED:
+        return signature(m, m.inputs.child(function.step, "attribute", "__wrapped__"))
     if is_cell(function, "object"):
         return signature(m, objects.get(m, function, "__call__"))
     if isinstance(function, Compound) and hasattr(function, "signature"):
@@ -157,35 +167,83 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
         return inspect.Signature([P("args", P.VAR_POSITIONAL), P("kwargs", P.VAR_KEYWORD)])
 
 
-def _read_or_keep(
-    m: Machine, function: Value, closure: Value, args: Any, kwargs: Keywords
-) -> Value:
+def _read_or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords) -> Value:
     """Inline a function of the user's; or, if it cannot be read, call it as it is."""
-    rollback = m.checkpoint()
+    if type(function) is Closure and function.definition.library:
+        return functions.enter(m, function, args, kwargs)
+    if m.tried("generator", m.site):
+        return kept.keep(m, function, args, kwargs, _stepped(m, function))
+    rollback, resorts, start, writes = m.checkpoint(), len(m.resorts), m.moment(), len(m.writes)
     try:
-        return functions.enter(
-            m,
-            closure if type(closure) is Closure else functions.closure_of(m, closure),
-            args,
-            kwargs,
-        )
+        closure = function if type(function) is Closure else functions.closure_of(m, function)
+        return functions.enter(m, closure, args, kwargs)
     except Refusal as refusal:
-        library = type(closure) is Closure and closure.definition.library
-        if library or m.inputs is None or refusal.final:
+        if m.inputs is None or refusal.final:
             raise
+        for site in reversed(m.resorts[resorts:]):
+            m.retry(site)
         rollback()
+        if any(cell.born < start and _holds_data(m, cell) for cell, _ in m.writes[writes:]):
+            raise  # as written, it would change a copy
         try:
             return kept.keep(m, function, args, kwargs, refusal.problems)
         except Refusal:
             raise refusal from None
 
 
+def _holds_data(m: Machine, cell: Cell) -> bool:
+    content = m.heap[cell]
+    return cell.kind == "array" and type(content) is Var and not content.fixed
+
+
+def _stepped(m: Machine, function: Value) -> tuple[Problem, ...]:
+    reason = f"the generator {opaque.describe(m, function)} is not run by one loop from its start."
+    return (Problem(m.origin, reason, "Loop over it once, or have it return a list."),)
+
+
+def _memoised(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
+    """A function under `functools.cache` is read like any other, unless its memory shows."""
+    rollback, count = m.checkpoint(), len(m.nodes)
+    inner = m.inputs.child(function.step, "attribute", "__wrapped__")
+    result = remembered(m, inner, *args, **kwargs)
+    nodes = [n for node in m.nodes[count:] for n in Block((), (node,), ()).walk()]
+    shows = any(n.op is RECURSIVE or (n.op.effect and n.op is not RAISE) for n in nodes)
+    if shows and all(v.fixed for v in Block((), tuple(m.nodes[count:]), ()).free):
+        rollback()
+        return kept.keep(m, function, args, kwargs)
+    return result
+
+
+def remembered(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """A call of a memoised function. With constant arguments, a number is computed only once."""
+    if kwargs or not is_constant(args):
+        return call(m, function, args, kwargs)
+    key = function, repr(args)
+    if key in m.memos:
+        result, nodes, count, last = m.memos[key]
+        in_sight = any(nodes is block for block in (*m.open, m.nodes))
+        if in_sight and nodes[count - 1 : count] == last:
+            return result
+    result = call(m, function, args)
+    if is_number(result):
+        m.memos[key] = result, m.nodes, len(m.nodes), m.nodes[-1:]
+    return result
+
+
 def _external(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     real = function.real
+    if type(real) is MEMOISED:
+        return _memoised(m, function, args, kwargs)
+    if getattr(real, "__code__", None) is contexts.CONTEXT_MANAGER:
+        inner = m.inputs.child(function.step, "attribute", "__wrapped__")
+        if type(inner) is External and not m.tried("generator", m.site):
+            return Lazy("context", (call(m, inner, args, kwargs),))
+    if instances.is_enum(function) and len(args) == 1 and is_constant(args[0]):
+        return objects.get(m, function, fold(m, real, args).name)
     if instances.is_generated(real):
         return instances.generated_method(m, function, *args, **kwargs)
     if isinstance(real, types.FunctionType) and libraries.package_of(real) not in libraries.FOREIGN:
-        return _read_or_keep(m, function, function, args, kwargs)
+        return _read_or_keep(m, function, args, kwargs)
     if isinstance(real, type):
         if issubclass(real, BaseException):
             return instances.make_exception(m, function, args, kwargs)

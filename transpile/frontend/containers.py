@@ -11,6 +11,8 @@ from transpile.frontend import (
     calls,
     columns,
     control,
+    dicts,
+    instances,
     objects,
     opaque,
     operators,
@@ -46,10 +48,6 @@ def content(m: Machine, cell: Cell) -> Any:
 
 def new_list(m: Machine, values: Any = ()) -> Value:
     return opaque.escaped(m, m.cell("list", tuple(values)))
-
-
-def new_dict(m: Machine, values: dict[Any, Value], cls: Any = None) -> Value:
-    return opaque.escaped(m, m.cell("dict", Fields.of(values), cls))
 
 
 def range_bounds(value: Value) -> tuple[Any, ...]:
@@ -119,10 +117,6 @@ def length(m: Machine, value: Value) -> Value:
     return calls.fold(m, len, [value]) if is_constant(value) else objects.special(m, value, "len")
 
 
-def key_of(m: Machine, key: Value) -> Any:
-    return static.static(m, key, "this key")
-
-
 def getitem(m: Machine, value: Value, index: Value) -> Value:
     value, index = m.resolve(value), m.resolve(index)
     if is_array(value):
@@ -131,7 +125,7 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
         picked = arrays.getitem(m, arrays.flat(m, value.parts[0]), index)
         return arrays.wrap(m, arrays.read(m, picked))
     if is_cell(value, "dict"):
-        return _lookup(m, value, key_of(m, index))
+        return dicts.get(m, value, index)
     if is_cell(value, "list") or type(value) in (tuple, Record):
         return _item(m, value, index)
     if is_range(value) and not (is_constant(value) and is_constant(index)):
@@ -142,19 +136,12 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
         return calls.fold(m, operator.getitem, [value, index])
     if is_cell(value, "object"):
         return objects.special(m, value, "getitem", index)
+    if instances.is_enum(value) and type(index) is str:
+        calls.fold(m, operator.getitem, [value.real, index])
+        return m.inputs.child(value.step, "attribute", index)
     is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is SHAPE
     kind = (Opaque(tuple) if type(index) is slice else INT) if is_shape else OBJECT
     return opaque.operate(m, operator.getitem, [value, index], kind)
-
-
-def _lookup(m: Machine, cell: Cell, key: Any) -> Value:
-    held = m.get(cell).items()
-    if key not in held:
-        if type(cell.cls) is not Lazy or cell.cls.parts[0] is None:
-            m.throw(KeyError(key))
-        setitem(m, cell, key, calls.call(m, cell.cls.parts[0], []))
-        return _lookup(m, cell, key)
-    return m.force(held[key])
 
 
 def _item(m: Machine, value: Value, index: Value) -> Value:
@@ -167,8 +154,8 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
     index = arrays.as_integer(m, index)
     if type(held) is Columns:
         return columns.get(m, held, index, value)
-    if type(index) is not Var:
-        if not -len(held) <= index < len(held):
+    if type(index) is not Var or not held:
+        if not held or not -len(held) <= index < len(held):
             m.throw(IndexError(f"{'list' if type(value) is Cell else 'tuple'} index out of range"))
         return held[index]
     if type(value) is Cell and value.step is None and value.born >= m.shared_before:
@@ -187,7 +174,8 @@ def _select(m: Machine, held: tuple[Value, ...], index: Value) -> Value:
     try:
         return _item(m, held, static.evaluate(m, index))
     except static.NotStatic:
-        if m.loop_began:  # unrolling the loop reads better than a choice in it
+        if m.loop_began and not m.tried("select", m.site):  # unrolling reads better than a choice
+            m.resorts.append(("select", m.site))
             static.static(m, index)
 
     def from_item(k: int) -> Value:
@@ -211,9 +199,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
             m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
         )
     elif is_cell(target, "dict"):
-        if m.shared_before >= 0 and target.step is not None:
-            m.retry(("escape", target.site))
-        m.set(target, Fields.of({**m.get(target).items(), key_of(m, index): value}))
+        dicts.put(m, target, index, value)
     elif is_cell(target, "list"):
         _replace(m, target, index, value)
     elif is_cell(target, "object"):
@@ -233,6 +219,8 @@ def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
         resize(m, cell, tuple(changed))
         return
     index = arrays.as_integer(m, index)
+    if type(held) is tuple and not held:
+        m.throw(IndexError("list assignment index out of range"))
     if type(held) is tuple and type(index) is not Var:
         changed = list(held)
         calls.fold(m, operator.setitem, [changed, index, value])
@@ -245,9 +233,9 @@ def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
 def delitem(m: Machine, target: Value, index: Value) -> None:
     target = m.resolve(target)
     if is_cell(target, "dict"):
-        held = m.get(target).items()
-        calls.fold(m, operator.delitem, [held, key_of(m, index)])
-        m.set(target, Fields.of(held))
+        dicts.delete(m, target, index)
+    elif is_cell(target, "object"):
+        objects.special(m, target, "delitem", index)
     elif is_cell(target, "list") and type(index) is not slice:
         pop(m, target, index)
     elif is_cell(target, "list"):
@@ -288,7 +276,7 @@ def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:
 def contains(m: Machine, container: Value, item: Value) -> Value:
     container, item = m.resolve(container), m.resolve(item)
     if is_cell(container, "dict"):
-        return key_of(m, item) in m.get(container).keys
+        return dicts.contains(m, container, item)
     if is_constant(container) and is_constant(item):
         return calls.fold(m, operator.contains, [container, item])
     if type(container) is Ref:

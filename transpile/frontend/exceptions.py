@@ -6,12 +6,14 @@ whether it fails, and then again as ordinary code, so that derivatives pass thro
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gast
 
+import transpile_runtime as rt
 from transpile.frontend import (
     assignments,
     calls,
@@ -19,37 +21,70 @@ from transpile.frontend import (
     expressions,
     objects,
     opaque,
-    scopes,
     statements,
 )
-from transpile.frontend.machine import Machine, Thrown
-from transpile.frontend.values import Value
-from transpile.ir import Var
+from transpile.frontend.machine import INTERRUPTED, Machine, Thrown
+from transpile.frontend.values import Cell, Value
+from transpile.ir import Node, Var
 from transpile.ir.control import ATTEMPT, RAISE
-from transpile.ir.types import BOOL, OBJECT
+from transpile.ir.types import BOOL, OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import DIM
 
+Step = Callable[[], None]
+
 
 def run_try(m: Machine, s: Any) -> None:
-    if s.finalbody:
-        m.refuse(
-            "`finally` is not supported.",
-            "Move it outside the function, or into a helper that no differentiated value enters.",
-        )
+    def handled() -> None:
+        rest = functools.partial(statements.block, m, s.orelse)
+        guarded(m, steps(m, s.body), lambda error: _handle(m, s, error, 0), rest)
 
-    def from_statement(k: int) -> None:
-        if k == len(s.body):
-            statements.block(m, s.orelse)
-        else:
-            _attempt(
-                m,
-                s.body[k],
-                lambda: _unless_left(m, lambda: from_statement(k + 1)),
-                lambda e: _handle(m, s, e, 0),
-            )
+    def cleanup() -> None:
+        regardless(m, functools.partial(statements.block, m, s.finalbody))
 
-    from_statement(0)
+    def failure(error: Value) -> None:
+        cleanup()
+        _unless_left(m, lambda: m.throw(error))
+
+    if not s.finalbody:
+        handled()
+    else:
+        guarded(m, [(s, handled)] if s.handlers else steps(m, s.body), failure)
+        cleanup()
+
+
+def steps(m: Machine, body: Sequence[Any]) -> list[tuple[Any, Step]]:
+    return [(s, functools.partial(statements.run, m, s)) for s in body]
+
+
+def guarded(
+    m: Machine,
+    body: Sequence[tuple[Any, Step]],
+    failure: Callable[[Value], None],
+    success: Step = lambda: None,
+) -> None:
+    """Take the steps, each with its statement, and then `success`; or `failure(exception)`."""
+    if not body:
+        success()
+        return
+    rest = functools.partial(guarded, m, body[1:], failure, success)
+    _attempt(m, *body[0], lambda: _unless_left(m, rest), failure)
+
+
+def regardless(m: Machine, cleanup: Step) -> None:
+    """Run something even if a `return`, `break` or `continue` is under way."""
+    frame = m.frame
+    flags = [frame.skip, frame.returned, *(stop for _, stop in frame.loops)]
+    pending = {cell: m.heap[cell] for cell in (*flags, frame.result)}
+    for cell in flags:
+        m.heap[cell] = False
+    cleanup()
+
+    def resume() -> None:
+        for cell, content in pending.items():
+            m.heap[cell] = content
+
+    _unless_left(m, resume)
 
 
 def _unless_left(m: Machine, rest: Callable[[], None]) -> None:
@@ -61,39 +96,22 @@ def _unless_left(m: Machine, rest: Callable[[], None]) -> None:
 
 
 def _attempt(
-    m: Machine, statement: Any, success: Callable[[], None], failure: Callable[[Value], None]
+    m: Machine, statement: Any, step: Step, success: Step, failure: Callable[[Value], None]
 ) -> None:
-    rollback, count, origin = m.checkpoint(), len(m.nodes), m.origin
+    rollback, count = m.checkpoint(), len(m.nodes)
     caught = None
     try:
-        statements.run(m, statement)
+        step()
     except Thrown as thrown:
         caught = thrown
-    if all(
-        node.op is DIM or node.op is python.CONSTANT_CALL and not node.operands
-        for node in m.nodes[count:]
-    ):
-        if caught is None or caught.exception is not None:  # it is settled now
-            success() if caught is None else failure(caught.exception)
-            return
+    if all(map(_cannot_fail, m.nodes[count:])) and (caught is None or caught.exception is not None):
+        success() if caught is None else failure(caught.exception)
+        return
     rollback()
-    start = m.moment()
-    side = control.explore(m, lambda: statements.run(m, statement))
-    own = {
-        *m.frame.cells.values(),
-        m.frame.skip,
-        m.frame.result,
-        m.frame.returned,
-        *(stop for _, stop in m.frame.loops),
-    }
-    changed = [cell for cell in side.changes if cell.born < start]
-    calls_source = any(type(n) is gast.Call for n in scopes.own_nodes(statement))
-    if changed and (hasattr(statement, "body") or (calls_source and len(set(changed) - own) > 1)):
-        m.origin = origin
-        m.refuse(
-            "this `try` holds a statement that may fail after making some of its changes.",
-            "Keep only the call that can fail inside the `try`.",
-        )
+    start, written = m.moment(), len(m.writes)
+    side = control.explore(m, step)
+    early = {cell for cell, count in m.writes[written:] if cell.born < start and count < m.count}
+    changed = early - _assigned_last(m, statement)
     block, results, finish = control.export(m, side, start)
     effects = any(node.op.effect and node.op is not RAISE for node in block.walk())
     outputs = results if effects else [v.type for v in results]
@@ -102,12 +120,43 @@ def _attempt(
     def succeed() -> None:
         if not side.reached:
             raise Thrown(m.origin)
-        finish() if effects else statements.run(m, statement)
+        finish() if effects else step()
         success()
+
+    def fail() -> None:
+        for cell in changed:
+            m.heap[cell] = INTERRUPTED
+        m.carried[error] = [v for v in block.free if can_vary(v.type) and not v.fixed]
+        failure(error)
 
     fine = opaque.call(m, python.CONSTANT_CALL, operator.is_, [error, None], BOOL)
     m.place = statement
-    control.branch(m, fine, succeed, lambda: failure(error))
+    control.branch(m, fine, succeed, fail)
+
+
+def _cannot_fail(node: Node) -> bool:
+    return node.op is DIM or (
+        node.op in (python.CALL, python.CONSTANT_CALL) and _is_exception(node)
+    )
+
+
+def _is_exception(node: Node) -> bool:
+    cls = getattr(node.results[0].type, "cls", None) if node.results else None
+    return cls is not None and issubclass(cls, BaseException)
+
+
+def _assigned_last(m: Machine, statement: Any) -> set[Cell | None]:
+    if type(statement) not in (gast.Assign, gast.AugAssign, gast.AnnAssign):
+        return set()
+    target = statement.targets[-1] if type(statement) is gast.Assign else statement.target
+    return {expressions.find_cell(m, target.id)} if type(target) is gast.Name else set()
+
+
+def exposed(m: Machine, error: Value) -> Value:
+    """An exception for the program to look at. It may hold what the failed statement read."""
+    if type(error) is not Var or not m.carried.get(error):
+        return error
+    return opaque.call(m, python.CALL, rt.caught, [error, *m.carried[error]], OBJECT)
 
 
 def _handle(m: Machine, s: Any, error: Value, k: int) -> None:
@@ -117,7 +166,7 @@ def _handle(m: Machine, s: Any, error: Value, k: int) -> None:
 
     def run() -> None:
         if handler.name:
-            assignments.bind_name(m, handler.name.id, error)
+            assignments.bind_name(m, handler.name.id, exposed(m, error))
         outer, frame.handling = frame.handling, error
         try:
             statements.block(m, handler.body)

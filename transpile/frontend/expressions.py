@@ -11,8 +11,10 @@ import gast
 from transpile.frontend import (
     assignments,
     calls,
+    classes,
     containers,
     control,
+    dicts,
     iteration,
     namespaces,
     objects,
@@ -30,6 +32,7 @@ from transpile.frontend.values import (
     External,
     Fields,
     Lazy,
+    Marker,
     Ref,
     Stream,
     Value,
@@ -120,18 +123,22 @@ def _name(m: Machine, node: Any) -> Value:
         return namespaces.look_up(m, node.id)
     value = m.narrow(m.get(cell))
     if cell.step is not None:
-        return m.inputs.live(cell.cls[0], cell.cls[1], cell.cls[2], value)
-    part = value
-    while type(part) is Choice:
-        if part.first is UNBOUND or part.second is UNBOUND:
-            value = m.resolve(value)
-            break
-        part = part.second
-    if value is UNBOUND or value is DEAD:
-        point_at(m, node)
-        m.throw(
-            UnboundLocalError(f"cannot access local variable {node.id!r} where it has no value")
-        )
+        return m.inputs.live(*cell.cls, value)
+    if _may_be_unbound(value):
+        return apply(m, node, _bound, node.id, value)
+    return value
+
+
+def _may_be_unbound(value: Value) -> bool:
+    if type(value) is Choice:
+        return _may_be_unbound(value.first) or _may_be_unbound(value.second)
+    return value is UNBOUND or value is DEAD
+
+
+def _bound(m: Machine, name: str, value: Value) -> Value:
+    value = m.narrow(value)
+    if _may_be_unbound(value) and type(value := m.resolve(value)) is Marker:
+        m.throw(UnboundLocalError(f"cannot access local variable {name!r} where it has no value"))
     return value
 
 
@@ -172,15 +179,14 @@ def _mapping(m: Machine, value: Value) -> dict[Any, Value]:
 
 
 def _dict(m: Machine, node: Any) -> Value:
-    made: dict[Any, Value] = {}
+    m.place = node
+    made = dicts.new(m, {})
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            made |= _mapping(m, evaluate(m, value))
+            apply(m, value, calls.call, objects.get(m, made, "update"), [evaluate(m, value)])
         else:
-            name = containers.key_of(m, evaluate(m, key))
-            made[name] = evaluate(m, value)
-    m.place = node
-    return containers.new_dict(m, made)
+            apply(m, key, containers.setitem, made, evaluate(m, key), evaluate(m, value))
+    return made
 
 
 def _binary(m: Machine, node: Any) -> Value:
@@ -246,7 +252,9 @@ def _conditional(m: Machine, node: Any) -> Value:
 def _call(m: Machine, node: Any) -> Value:
     function = m.narrow(evaluate(m, node.func))
     if function is super and not node.args:
-        first = m.frame.definition.outermost.node.args
+        definition = m.frame.definition
+        local = classes.is_local(m.get(find_cell(m, "__class__")))  # type: ignore[arg-type]
+        first = (definition if local else definition.outermost).node.args
         owner = m.get(find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
         return Lazy("super", (owner, m.get(find_cell(m, "__class__"))))  # type: ignore[arg-type]
 
@@ -361,8 +369,8 @@ def _list_comprehension(m: Machine, node: Any) -> Value:
 def _dict_comprehension(m: Machine, node: Any) -> Value:
     stream = _comprehend(m, node, lambda: (evaluate(m, node.key), evaluate(m, node.value)))
     m.place = node
-    made = containers.new_dict(m, {})
-    iteration.each(m, stream, lambda pair: containers.setitem(m, made, *pair))
+    made = dicts.new(m, {})
+    iteration.each(m, stream, lambda pair: apply(m, node.key, containers.setitem, made, *pair))
     return made
 
 

@@ -29,10 +29,12 @@ from transpile.frontend.values import (
     External,
     Fields,
     Keywords,
+    Ref,
     Stream,
     Unread,
     Value,
 )
+from transpile.ir import Var
 
 
 @lru_cache(maxsize=2048)
@@ -214,6 +216,9 @@ def _run(m: Machine, closure: Closure, bound: Keywords, on_yield: Any = None) ->
         result = m.heap[frame.result]
         if result is DEAD:  # no path returns
             raise Thrown(m.origin)
+        made = m.heap[result.cell] if type(result) is Ref and not result.path else result
+        if type(made) is Var and not made.name and not definition.library and len(m.active) > 1:
+            made.source = (definition.name, made) if definition.name.isidentifier() else made.source
         return result
     finally:
         m.frame, m.calls, m.place, m.origin = outer
@@ -233,4 +238,4 @@ def _generator(m: Machine, closure: Closure, bound: Keywords) -> Stream:
         finally:
             m.active.pop()
 
-    return Stream(run, m.variable(False))
+    return Stream(run, m.variable(False), None if closure.definition.library else m.site)

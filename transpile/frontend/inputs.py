@@ -19,7 +19,7 @@ import transpile_runtime as rt
 from transpile import devices, structure
 from transpile.cache import paths
 from transpile.errors import Problem, TranspileError
-from transpile.frontend import libraries, opaque, stores
+from transpile.frontend import libraries, objects, opaque, stores
 from transpile.frontend.values import (
     UNBOUND,
     UNLOADED,
@@ -225,8 +225,9 @@ class Inputs:
             return Partial(function, args, Fields.of(given))
         if type(real).__module__.startswith("numba.") and hasattr(real, "py_func"):
             return self.child(step, "attribute", "py_func")
-        if type(real) is type(functools.cache(len)):
-            return self.child(step, "attribute", "__wrapped__")
+        if isinstance(getattr(real, "__self__", None), np.ufunc):
+            owner, name = (self.child(step, "attribute", n) for n in ("__self__", "__name__"))
+            return objects.get(self.m, owner, name)
         if isinstance(real, type):
             self.observe(step, "identity")
             return self._once(step, lambda first: External(first, real))
@@ -266,7 +267,7 @@ class Inputs:
             there = (
                 self.observe(parent, "has", key)
                 if kind == "item"
-                else _is_filled(self.real(parent))
+                else key != "cell_contents" or _is_filled(self.real(parent))
             )
             cell = Cell("variable", (self.route(parent), key), (parent, kind, key), name)
             cell.step, cell.born = parent, -1

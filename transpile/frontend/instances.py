@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -74,12 +75,12 @@ def generated_method(
     name, cls = function.real.__name__, objects.real_of(owner.cls)
     if name != "__init__":
         names = [f.name for f in dataclasses.fields(cls) if f.compare]
-        if name != "__eq__":
+        if name not in ("__eq__", "__lt__", "__le__", "__gt__", "__ge__"):
             return kept.keep(m, function, [owner, *args], kwargs)
         if getattr(args[0], "cls", None) is not owner.cls:
             return NotImplemented
         rows = [tuple(objects.get(m, side, n) for n in names) for side in (owner, args[0])]
-        return operators.compare(m, "eq", *rows)
+        return operators.compare(m, name.strip("_"), *rows)
     holder = next(c for c in cls.__mro__ if vars(c).get("__init__") is function.real)
     signature = calls.signature(m, function).replace
     given = calls.fold(m, signature().bind, [owner, *args], kwargs, raw=True).arguments
@@ -107,4 +108,12 @@ def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[s
     operands = [opaque.reify(m, arg) for arg in args]
     keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     kind = Opaque(objects.real_of(cls)) if type(cls) is not External else OBJECT
-    return opaque.call(m, python.CONSTANT_CALL, cls, operands, kind, keywords)
+    return opaque.call(m, python.CALL, cls, operands, kind, keywords)
+
+
+def is_enum(value: Value) -> bool:
+    return type(value) is External and isinstance(value.real, enum.EnumMeta)
+
+
+def members(m: Machine, cls: External) -> tuple[Value, ...]:
+    return tuple(m.inputs.child(cls.step, "attribute", member.name) for member in cls.real)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from transpile.frontend import (
     columns,
     containers,
     control,
+    instances,
     objects,
     opaque,
     operators,
@@ -32,15 +34,18 @@ from transpile.frontend.values import (
     is_cell,
     is_constant,
     is_opaque,
+    is_unknown,
 )
-from transpile.ir import Var
+from transpile.ir import Block, Var
+from transpile.ir.control import LOOP, RAISE, Loop
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
 
 Body = Callable[[Value], Any]
 # Iterators over something with a length. Their parts are (position, *arguments).
-ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat")
+ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat", "cycle")
 MOST_UNROLLED = 512  # iterations, of a loop that cannot stay one
+FEW = 16  # iterations, of a loop that could stay one at some cost
 SPENT = "spent"
 
 
@@ -67,6 +72,8 @@ def sequence(m: Machine, value: Value) -> Sequence:
         length = None if whole.length is None else operators.binary(m, "sub", whole.length, start)
         unlike = whole.unlike and whole.unlike - static.static(m, start)
         return Sequence(length, lambda i: whole.get(operators.binary(m, "add", i, start)), unlike)
+    if is_cell(value, "object") and value.cls in prelude.STAND_INS:
+        return sequence(m, _of_object(m, value))
     if is_cell(value, "dict"):
         value = m.get(value).keys
     if type(value) is frozenset:
@@ -107,6 +114,8 @@ def of_iterator(m: Machine, value: Lazy) -> Sequence:
     if value.kind == "zip":
         return _zipped(m, [sequence(m, part) for part in parts[1:]], parts[0])
     inner = sequence(m, parts[0])
+    if value.kind == "cycle":
+        return Sequence(None, lambda i: inner.get(operators.binary(m, "mod", i, inner.length)))
     if value.kind == "enumerate":
         return Sequence(
             inner.length,
@@ -152,23 +161,21 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     """
     iterable = m.resolve(iterable)
     if is_cell(iterable, "object"):
-        if objects.has_member(m, iterable.cls, "__next__"):
-            m.refuse("a class with `__next__` is not supported.", "Write it as a generator.")
-        has_iter = objects.has_member(m, iterable.cls, "__iter__")
-        iterable = (
-            objects.special(m, iterable, "iter")
-            if has_iter
-            else calls.call(m, prelude.by_index, [iterable])
-        )
+        iterable = _of_object(m, iterable)
+    if instances.is_enum(iterable):
+        iterable = instances.members(m, iterable)
     if type(iterable) is Stream:
         _stream(m, iterable, body, stop)
-    elif is_opaque(iterable) or type(iterable) is External:
-        _unknown(m, iterable, body, stop)
     elif (
         type(iterable) is Lazy
-        and iterable.kind == "enumerate"
-        and type(iterable.parts[1]) is Stream
+        and iterable.kind == "zip"
+        and _is_pulled(iterable)
+        and not iterable.parts[1]
     ):
+        _pulled_zip(m, iterable, body, stop)
+    elif is_opaque(iterable) or type(iterable) is External:
+        _unknown(m, iterable, body, stop)
+    elif type(iterable) is Lazy and iterable.kind == "enumerate" and _is_pulled(iterable.parts[1]):
         each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
     elif (
         arrays.is_number(iterable)
@@ -184,8 +191,67 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         _indexed(m, iterable, body, stop, 64 if m.in_library else few)
 
 
+def _of_object(m: Machine, value: Cell) -> Value:
+    if not objects.has_member(m, value.cls, "__iter__"):
+        return calls.call(m, prelude.by_index, [value])
+    iterator = m.resolve(objects.special(m, value, "iter"))
+    return calls.call(m, prelude.by_next, [iterator]) if is_cell(iterator, "object") else iterator
+
+
+def _is_pulled(value: Value) -> bool:
+    """Whether making the items may have effects or no end, so that each must wait its turn."""
+    if type(value) is Lazy and value.kind in ("zip", "enumerate"):
+        return any(map(_is_pulled, value.parts[1:]))
+    return type(value) is Stream or is_unknown(value)
+
+
+def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None:
+    """A `zip` in which one generator sets the pace, and the others are asked in their turn."""
+    used, _, *parts = zipped.parts
+    if m.get(used) != 0:
+        _used_twice(m)
+    m.set(used, SPENT)
+    pulled = [k for k, part in enumerate(parts) if _is_pulled(part)]
+    streams = [k for k in pulled if not is_unknown(parts[k])]
+    leader, sources = (streams or pulled)[0], {}
+    for k in streams[1:]:
+        parts[k] = _gathered(m, parts[k], sources)
+    others = [None if k == leader else calls.call(m, iter, [part]) for k, part in enumerate(parts)]
+    rows = calls.call(
+        m, prelude.zip_around, [tuple(others[:leader]), parts[leader], tuple(others[leader + 1 :])]
+    )
+    each(m, rows, body, stop)
+    if any(m.heap[cell] is not content for cell, content in sources.items()):
+        m.resorts += [
+            ("generator", zipped.parts[2 + k].site)
+            for k in streams[1:]
+            if type(zipped.parts[2 + k]) is Stream
+        ]
+        m.refuse("this loop changes what a generator in its `zip` reads.", "Index a list instead.")
+
+
+def _gathered(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
+    """The items of a generator, made early. What it read to make them is added to `sources`."""
+    start, count, outer, m.reads = m.moment(), len(m.nodes), m.reads, {}
+    try:
+        made = columns.map_items(m, stream, lambda item: item)
+    finally:
+        reads, m.reads = m.reads, outer
+    sources |= {c: m.heap[c] for c in reads if c.born < start and c.kind != "items"}
+    for node in Block((), tuple(m.nodes[count:]), ()).walk():
+        endless = node.op is LOOP and Loop.of(node).stop is None and Loop.of(node).go_on is True
+        if endless or (node.op.effect and node.op is not RAISE):
+            m.resorts += [("generator", stream.site)] if getattr(stream, "site", None) else []
+            m.refuse(
+                "this `zip` has a second generator, which has effects or no end.",
+                "Write the two as one generator, or as one loop.",
+            )
+    return made
+
+
 def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
     if m.get(stream.used) is not False:
+        m.resorts += [("generator", stream.site)] if stream.site else []
         _used_twice(m)
     m.set(stream.used, True)
     consumer = m.frame, m.calls, m.place, m.origin
@@ -195,10 +261,19 @@ def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
         m.frame, _, m.place, m.origin = consumer
         try:
             body(item)
+        except Refusal as refusal:
+            in_body.append(refusal)
+            raise
         finally:
             m.frame, m.calls, m.place, m.origin = producer
 
-    stream.run(resume, stop)
+    in_body: list[Refusal] = []
+    try:
+        stream.run(resume, stop)
+    except Refusal as refusal:
+        if stream.site and refusal not in in_body:
+            m.resorts.append(("generator", stream.site))
+        raise
 
 
 def _going(m: Machine, stop: Cell | None) -> Value:
@@ -231,7 +306,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     inner = iterable.parts[1] if backwards else iterable
     items = sequence(m, iterable)
     count, site = items.length, ("loop", m.site)
-    if items.unlike is not None and (items.unlike <= 16 or not _is_regular(m, items)):
+    if items.unlike is not None and (items.unlike <= FEW or not _is_regular(m, items)):
         rollback = m.checkpoint()
         try:
             _unrolled(m, items, items.unlike, body, stop)
@@ -241,7 +316,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
                 raise
             _unrolled(m, Sequence(known, items.get), known, body, stop)
         return
-    if type(count) is int and count <= (16 if m.strategies and m.strategies[site] else few):
+    if type(count) is int and count <= (FEW if m.strategies and m.strategies[site] else few):
         _unrolled(m, items, count, body, stop)
         return
     if containers.is_range(inner):
@@ -251,7 +326,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     else:
         bounds, get = (0, count, 1), items.get
     rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
-    strategy = m.strategies[site] if m.strategies else 0
+    strategy, resorts = m.strategies[site] if m.strategies else 0, len(m.resorts)
     try:
         if strategy == 1:
             _unrolled(m, items, 1, body, stop)
@@ -267,7 +342,8 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             return
     except Refusal as refusal:
         rollback()
-        if refusal.final or (known := _known_count(m, count)) is None:
+        most = FEW if len(m.resorts) > resorts else MOST_UNROLLED
+        if refusal.final or (known := _known_count(m, count, most)) is None:
             raise
     items.length = known
     _unrolled(m, items, known, body, stop)
@@ -283,13 +359,13 @@ def _is_regular(m: Machine, items: Sequence) -> bool:
         rollback()
 
 
-def _known_count(m: Machine, count: Value) -> int | None:
+def _known_count(m: Machine, count: Value, most: int = MOST_UNROLLED) -> int | None:
     guards = dict(m.inputs.guards) if m.inputs else None
     try:
         known = static.evaluate(m, count)
     except static.NotStatic:
         known = None
-    if known is not None and known <= MOST_UNROLLED:
+    if known is not None and known <= most:
         return known
     if guards is not None:
         m.inputs.guards = guards
@@ -305,9 +381,8 @@ def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | 
         if type(items.length) is Var:
             there = operators.compare(m, "lt", k, items.length)
             going = there if going is True else operators.binary(m, "and_", going, there)
-        control.branch(
-            m, going, lambda k=k: _step(m, stop, body, lambda: items.get(k)), lambda: None
-        )  # type: ignore[misc]
+        step = functools.partial(_step, m, stop, body, functools.partial(items.get, k))
+        control.branch(m, going, step, lambda: None)
         _require_same_length(m, items, resized, stop)
 
 

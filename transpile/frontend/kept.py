@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import operator
 import random
 import types
@@ -15,6 +16,7 @@ from transpile.errors import Problem
 from transpile.frontend import (
     arrays,
     libraries,
+    objects,
     opaque,
 )
 from transpile.frontend.machine import Machine
@@ -88,7 +90,7 @@ def keep(
     def emit(op: Op, kind: Any) -> Any:
         return opaque.call(m, op, callee, operands, kind, keywords, refusal)
 
-    if library and libraries.is_sink(real):
+    if library and libraries.is_sink(real) and not _is_readable(kwargs.get("file")):
         return emit(python.SINK, None if real is print else OBJECT)
     if (
         library
@@ -113,6 +115,11 @@ def keep(
     if user_code:
         m.retry("unknown code")
     return _unknown(m, callee, operands, keywords, seen, refusal)
+
+
+def _is_readable(file: Value) -> bool:
+    """Whether the program might read back what is printed there."""
+    return file is not None and not isinstance(objects.real_of(file), io.TextIOWrapper)
 
 
 def _unbound(m: Machine, owner: Value, name: str) -> Any:

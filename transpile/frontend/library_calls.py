@@ -21,6 +21,7 @@ from transpile.frontend import (
     objects,
     opaque,
     prelude,
+    ranks,
     static,
 )
 from transpile.frontend.intrinsics import INTRINSICS
@@ -38,6 +39,7 @@ from transpile.frontend.values import (
     is_constant,
 )
 from transpile.ir import Var
+from transpile.ir.types import is_numeric
 from transpile.ops import python, registry
 from transpile.ops.elementwise import OPERATORS, ufunc_op
 from transpile.ops.shapes import DIM
@@ -57,6 +59,8 @@ def call_method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
             or name == "put"
         ):
             return calls.call(m, function, [owner, *args], kwargs)
+    elif owner is dict and name == "fromkeys":
+        return calls.call(m, dict.fromkeys, args, kwargs)
     elif is_constant(owner):
         try:
             given = [static.evaluate(m, a) for a in args if is_constant(a) or type(a) is not Var]
@@ -151,6 +155,8 @@ def _or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords, attempt: 
     try:
         return attempt()
     except Refusal as refusal:
+        if function in (eval, exec, globals):  # as written, these would see the generated code
+            raise
         if refusal.final or libraries.package_of(function) in libraries.OURS or m.inputs is None:
             raise
         if (
@@ -185,7 +191,10 @@ def _defined(
         keywords = dict(kwargs)
         out = keywords.pop("out", None)
         rollback, count = m.checkpoint(), len(m.nodes)
-        result = calls.call(m, definition, args, keywords)
+        result = ranks.call(m, definition, args, keywords, not aliasing)
+        dtype = result.type.dtype if type(result) is Ref else None
+        if dtype is not None and not is_numeric(dtype):
+            m.refuse(f"arrays of dtype {dtype} have no derivative.", "Use a list.")
         if not aliasing:
             layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, result)])
             result = _renewed(m, result, layout)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from transpile.frontend.inputs import Inputs
 
 MOST_NODES = 400_000
+INTERRUPTED = Poison("", None)  # what a statement inside `try` was changing when it failed
+REFUSED = Poison("", None)  # what a statement that has been refused would have assigned
 
 
 class Refusal(Exception):
@@ -90,9 +92,14 @@ class Machine(Builder):
         self.shared_before = -1  # cells older than this are shared by the examples of a batch
         self.loop_began = 0  # when the innermost loop that stays a loop began
         self.written: set[Cell] = set()
+        self.writes: list[tuple[Cell, int]] = []  # the same in order, each with `count` then
+        self.carried: dict[Var, list[Var]] = {}  # what each caught exception may hold
         self.resized: Counter[Cell] = Counter()
         self.bindings: list[Node] = []  # what the parameters of staged transforms are shaped like
         self.protected: list[Value] = []  # arguments whose arrays the caller must find unchanged
+        self.resorts: list[Any] = []  # sites with a slower strategy, to try before a refusal stands
+        self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
+        self.memos: dict[Any, Any] = {}  # calls of memoised functions
         self.native = False
         self.count = 0
 
@@ -127,8 +134,14 @@ class Machine(Builder):
         if site is not None and self.inputs is not None and self.strategies[site] < most:
             raise Retry(site)
 
+    def tried(self, kind: str, site: Any) -> bool:
+        """Whether an earlier attempt has asked for this strategy at the site."""
+        return bool(self.strategies) and self.strategies[kind, site] > 0
+
     def cell(self, kind: str, content: Value, cls: Any = None, name: str = "") -> Cell:
-        return self.heap.add(Cell(kind, self.site, cls, name), content)
+        cell = Cell(kind, self.site, cls, name)
+        cell.depth = len(self.open)
+        return self.heap.add(cell, content)
 
     def variable(self, content: Value = DEAD, name: str = "") -> Cell:
         return self.cell("variable", content, name=name)
@@ -137,16 +150,27 @@ class Machine(Builder):
         """A cell's content, for the program to read."""
         content = self.heap[cell]
         if type(content) is Poison:
-            self.retry(content.site, most=2)
-            this, other = (
-                f"`{n}`" if n else "an unnamed value" for n in (cell.name, content.writer)
-            )
-            self.refuse(
-                f"{this} may be the same object as {other}, which has been written to; whether "
-                "it is depends on the data.",
-                "Make a copy where the two names part, or write to each under its own name.",
-            )
+            self._refuse_to_read(cell, content)
+        if self.reads is not None:
+            self.reads.setdefault(cell, content)
         return self.inputs.fill(cell) if content is UNLOADED else content
+
+    def _refuse_to_read(self, cell: Cell, poison: Poison) -> NoReturn:
+        if poison is REFUSED:
+            raise Refusal
+        this = f"`{cell.name}`" if cell.name else "this value"
+        if poison is INTERRUPTED:
+            self.refuse(
+                f"{this} is read after an exception that may have come while it was being changed.",
+                "Keep only the call that can fail inside the `try`.",
+            )
+        self.retry(poison.site, most=2)
+        other = f"`{poison.writer}`" if poison.writer else "another"
+        self.refuse(
+            f"{this} may be the same object as {other}, which has been written to; whether it is "
+            "depends on the data.",
+            "Make a copy where the two names part, or write to each under its own name.",
+        )
 
     def set(self, cell: Cell, content: Value) -> None:
         """A write by the program."""
@@ -161,6 +185,7 @@ class Machine(Builder):
             )
         self.heap[cell] = content
         self.written.add(cell)
+        self.writes.append((cell, self.count))
         if cell.aliases:
             self.heap.poison_aliases(cell, cell.home(self) if cell.home else None)
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile import devices
+from transpile import devices, structure
 from transpile.cache import paths
 from transpile.frontend import (
     arrays,
     builtins,
     calls,
     containers,
+    dicts,
     instances,
     libraries,
     library_calls,
@@ -70,7 +71,9 @@ def class_of(m: Machine, value: Value) -> Value:
     if type(value) is External:
         return m.inputs.child(value.step, "type")
     if type(value) is Cell and type(value.cls) is not Lazy:
-        return value.cls or {"list": list, "dict": dict}[value.kind]
+        return (
+            prelude.STAND_INS.get(value.cls, value.cls) or {"list": list, "dict": dict}[value.kind]
+        )
     if type(value) is Record:
         return value.cls
     if type(value) is Lazy or type(value) is Cell:
@@ -128,7 +131,7 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
         return MISSING
     if real is object.__init__:
         return Intrinsic(lambda m: None)
-    if callable(real) and hasattr(type(real), "__get__"):
+    if type(real) is Closure or (callable(real) and hasattr(type(real), "__get__")):
         return Partial(load(), (owner,))
     if hasattr(type(real), "__get__"):
         m.refuse(f"`{name}` is a descriptor of a kind that is not supported.", "Use a property.")
@@ -243,16 +246,49 @@ def _of_array(m: Machine, owner: Value, name: str) -> Value:
 def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
     fields = m.get(owner).items()
     if name == "__dict__":
-        return m.cell("dict", containers.content(m, owner))
+        return _attributes(m, owner)
     if name in fields:
         value = m.force(fields[name])
         if owner.step is not None:
             return m.inputs.live(owner.step, "attribute", name, value)
         return value
+    if (slot := _slot(m, owner.cls, name)) is not None:
+        return m.inputs.live(*slot.cls, m.get(slot))
     found = bind(m, owner, owner.cls, name)
     if found is MISSING and has_member(m, owner.cls, "__getattr__"):
         return special(m, owner, "getattr", name)
+    if found is MISSING and hasattr(prelude.STAND_INS.get(owner.cls), name):
+        m.resorts.append(("escape", owner.site))
+        m.refuse(
+            f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Write it as a loop."
+        )
     return found
+
+
+def _attributes(m: Machine, owner: Cell) -> Cell:
+    """`owner.__dict__`. A change to it is a change to the object."""
+    table = m.cell("dict", containers.content(m, owner), name="__dict__")
+
+    def put_back(m: Machine) -> Cell:
+        content = m.heap[table]
+        m.set(owner, content)
+        m.heap[table] = content
+        return owner
+
+    table.home = put_back
+    m.heap.link(table, owner, None)
+    return table
+
+
+def delete(m: Machine, owner: Value, name: str) -> None:
+    """`del owner.name`"""
+    if not is_cell(owner, "object"):
+        opaque.operate(m, delattr, [owner, name], None)
+        return
+    fields = m.get(owner).items()
+    if fields.pop(name, MISSING) is MISSING:
+        m.throw(AttributeError(name))
+    m.set(owner, Fields.of(fields))
 
 
 def _of_record(m: Machine, owner: Record, name: str) -> Value:
@@ -262,7 +298,7 @@ def _of_record(m: Machine, owner: Record, name: str) -> Value:
     if name == "_fields":
         return names
     if name == "_asdict":
-        return Intrinsic(lambda m: containers.new_dict(m, dict(zip(names, owner.items))))
+        return Intrinsic(lambda m: dicts.new(m, dict(zip(names, owner.items))))
     if name == "_replace":
         return Intrinsic(
             lambda m, **new: instances.record(m, owner.cls, [], dict(zip(names, owner.items)) | new)
@@ -275,12 +311,13 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
     if kind == "list" and owner.cls is rt.Ragged and name in ("lengths", "padded"):
         method = Partial(prelude.RAGGED[name], (owner,))
         return calls.call(m, method, []) if name == "lengths" else method
-    if not hasattr({"list": list, "dict": dict, "tuple": tuple}[kind], name):
+    if not hasattr(real_of(class_of(m, owner)), name):
         return MISSING
     method = builtins.METHODS.get((kind, name)) or (
         prelude.DICT if kind == "dict" else prelude.LIST
     ).get(name)
     if method is None:
+        m.resorts += [("escape", owner.site)] if type(owner) is Cell else []
         m.refuse(f"{kind}.{name} is not supported.", "Write it as a loop.")
     return Partial(method, (owner,))
 
@@ -291,6 +328,16 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
         namespace = inputs.shared(inputs.step(owner.step, "attribute", "__dict__"))
         value = namespaces.read_global(m, namespace, name)
         return MISSING if value is UNBOUND else value
+    if name == "_make" and structure.is_namedtuple(real):
+        return Intrinsic(
+            lambda m, items: instances.record(
+                m, owner, containers.unpack(m, items, len(real._fields)), {}
+            )
+        )
+    if instances.is_enum(owner) and name in real.__members__:
+        return inputs.child(owner.step, "attribute", name)
+    if (slot := _slot(m, owner, name)) is not None:
+        return inputs.live(*slot.cls, m.get(slot))
     if isinstance(real, type) and not name.startswith("__") or name == "__init__":
         return bind(m, None, owner, name)
     if not inputs.observe(owner.step, "has attribute", name):
@@ -300,6 +347,21 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
     if callable(real) or m.in_library:
         return inputs.child(owner.step, "attribute", name)
     return opaque.operate(m, getattr, [owner, name])
+
+
+def _slot(m: Machine, owner: Value, name: str) -> Cell | None:
+    """The variable for an attribute of a class or function, if the program assigns to it."""
+    if type(owner) is not External or not m.tried("assigned", name):
+        return None
+    step, inputs = owner.step, m.inputs
+    if isinstance(owner.real, type):
+        holders = [k for k, base in enumerate(owner.real.__mro__) if name in vars(base)]
+        if not holders or hasattr(type(paths.member(owner.real, name)), "__get__"):
+            return None
+        step = inputs.step(inputs.step(step, "attribute", "__mro__"), "item", holders[0])
+    elif not isinstance(owner.real, types.FunctionType) or name not in vars(owner.real):
+        return None
+    return inputs.slot(inputs.shared(step), "attribute", name, name)
 
 
 def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
@@ -331,6 +393,8 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
     elif type(owner) is External and isinstance(owner.real, types.ModuleType):
         namespace = m.inputs.shared(m.inputs.step(owner.step, "attribute", "__dict__"))
         namespaces.write_global(m, namespace, name, value)
+    elif (slot := _assigned_slot(m, owner, name)) is not None:
+        namespaces.write_variable(m, slot, value)
     elif is_opaque(owner) or type(owner) is External and not callable(owner.real):
         operands = [opaque.reify(m, owner), name, opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, setattr, operands, None)
@@ -339,6 +403,14 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
             f"assigning to `.{name}` of {opaque.describe(m, owner)} is not supported.",
             "Keep the value in a variable, or in an attribute of an object.",
         )
+
+
+def _assigned_slot(m: Machine, owner: Value, name: str) -> Cell | None:
+    if type(owner) is not External or name not in getattr(owner.real, "__dict__", ()):
+        return None
+    if isinstance(owner.real, type | types.FunctionType):
+        m.retry(("assigned", name))
+    return _slot(m, owner, name)
 
 
 def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:

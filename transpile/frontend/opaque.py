@@ -14,10 +14,13 @@ import transpile_runtime as rt
 from transpile.cache import paths
 from transpile.frontend import (
     arrays,
+    calls,
     columns,
     containers,
     iteration,
     libraries,
+    objects,
+    prelude,
     source,
 )
 from transpile.frontend.machine import Machine
@@ -62,7 +65,10 @@ def describe(m: Machine, value: Value) -> str:
         if named and libraries.is_library(real):
             return f"{named.module}.{named.path}".removeprefix("builtins.")
         return f"`{getattr(real, '__name__', type(real).__name__)}`"
-    return f"a {getattr(value, 'kind', None) or type(real).__name__}"
+    if type(value) in (Cell, Record, External) or is_constant(value):
+        real = objects.real_of(objects.class_of(m, value))
+        return "None" if value is None else f"an object of type {real.__name__}"
+    return "a generator" if type(value) is Stream else f"a {getattr(value, 'kind', 'function')}"
 
 
 def call(
@@ -146,7 +152,7 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
             m,
             python.CONSTANT_CALL,
             cls,
-            [str(value.args[0]) if cls is KeyError else str(value)],
+            [real(value.args[0]) if cls is KeyError and is_constant(value.args) else str(value)],
             Opaque(cls),
         )
     if type(value) is types.UnionType:
@@ -180,6 +186,9 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
 
 
 def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
+    if cell.kind == "object" and cell.cls in prelude.STAND_INS:
+        make, *parts = calls.call(m, objects.get(m, cell, "recipe"), [])
+        return call(m, python.EFFECT, make, [stored(m, part) for part in parts], OBJECT)
     content = containers.content(m, cell)
     if type(content) is Columns:
         made = columns.as_python_list(m, content, lambda item: reify(m, item))

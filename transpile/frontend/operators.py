@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from transpile.frontend import arrays, calls, containers, control, objects, opaque, prelude, static
+from transpile.frontend import (
+    arrays,
+    calls,
+    containers,
+    control,
+    dicts,
+    objects,
+    opaque,
+    prelude,
+    static,
+)
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Cell,
@@ -72,9 +82,7 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
     elif name == "mul" and any(_is_sequence(s) and _is_count(n) for s, n in ((a, b), (b, a))):
         return _repeat(m, *((a, b) if _is_sequence(a) else (b, a)))
     elif name == "or_" and is_cell(a, "dict") and is_cell(b, "dict"):
-        return containers.new_dict(
-            m, containers.content(m, a).items() | containers.content(m, b).items()
-        )
+        return dicts.new(m, containers.content(m, a).items() | containers.content(m, b).items())
     elif (
         not any(is_array(v) and not arrays.type_of(v).weak for v in (a, b))
         or a is None
@@ -162,6 +170,8 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
             if Ref in (type(a), type(b)):
                 return opaque.operate(m, getattr(operator, name), [a, b])
             return (a is b) == (name == "eq")
+    if is_cell(a, "object") and is_cell(b, "object"):
+        m.throw(TypeError(f"`__{name}__` is not supported between these objects"))
     if (
         type(a) is External
         and isinstance(a.real, type)

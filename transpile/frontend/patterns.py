@@ -12,6 +12,7 @@ from transpile.frontend import (
     calls,
     containers,
     control,
+    dicts,
     expressions,
     objects,
     operators,
@@ -94,12 +95,12 @@ def _matches(m: Machine, pattern: Any, value: Value) -> Value:
             ],
         )
     if kind is gast.MatchMapping:
-        keys = [containers.key_of(m, expressions.evaluate(m, key)) for key in pattern.keys]
+        keys = [dicts.key_of(m, expressions.evaluate(m, key)) for key in pattern.keys]
         if not is_cell(value, "dict") or not set(keys) <= set(m.get(value).keys):
             return False
         rest = {k: v for k, v in containers.content(m, value).items().items() if k not in keys}
         tests = [part(p, containers.getitem, key) for p, key in zip(pattern.patterns, keys)]
-        return _all(m, [*tests, lambda: capture(pattern.rest, containers.new_dict(m, rest))])
+        return _all(m, [*tests, lambda: capture(pattern.rest, dicts.new(m, rest))])
     cls = expressions.evaluate(m, pattern.cls)
     names = getattr(objects.real_of(cls), "__match_args__", ())
     tests = [lambda: calls.call(m, isinstance, [value, cls])]

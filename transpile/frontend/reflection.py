@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from transpile.frontend import (
     calls,
     columns,
     containers,
+    dicts,
     dtypes,
+    kept,
     objects,
     opaque,
     prelude,
@@ -27,6 +31,7 @@ from transpile.frontend.values import (
     Fields,
     Intrinsic,
     Lazy,
+    Marker,
     Partial,
     Record,
     Ref,
@@ -155,6 +160,24 @@ def _field_values(m: Machine, x: Value) -> dict[str, Value]:
 
 
 INTRINSICS |= {
-    dataclasses.asdict: lambda m, x: containers.new_dict(m, _field_values(m, x)),
+    dataclasses.asdict: lambda m, x: dicts.new(m, _field_values(m, x)),
     dataclasses.astuple: lambda m, x: tuple(_field_values(m, x).values()),
 }
+
+
+def _sees_the_frame(name: str) -> Callable[..., Value]:
+    def run(m: Machine, *args: Value) -> Value:
+        if len(args) > 1 and args[1] is not None:  # it is given its own namespace
+            return kept.keep(m, vars(sys.modules["builtins"])[name], args, {})
+        m.refuse(f"`{name}` reaches variables by their names at run time.", "Pass them in a dict.")
+
+    return run
+
+
+@intrinsic(locals)
+def _locals(m: Machine) -> Value:
+    found = {name: m.get(cell) for name, cell in m.frame.cells.items()}
+    return dicts.new(m, {name: v for name, v in found.items() if type(v) is not Marker})
+
+
+INTRINSICS |= {f: _sees_the_frame(f.__name__) for f in (eval, exec, globals)}

@@ -27,13 +27,16 @@ def own_nodes(root: Any) -> Iterator[Any]:
             stack += [*defaults, *getattr(node, "decorator_list", ())]
         elif isinstance(node, gast.comprehension):
             stack += [node.iter, *node.ifs]
-        elif not isinstance(node, gast.Name | gast.ClassDef):
+        elif not isinstance(node, gast.Name):
             stack += gast.iter_child_nodes(node)
 
 
 def assigned(root: Any) -> Names:
-    names = set()
-    for node in own_nodes(root):
+    names, nodes = set(), list(own_nodes(root))
+    members = {id(n) for c in nodes if type(c) is gast.ClassDef for n in own_nodes(c.body)}
+    for node in nodes:
+        if id(node) in members:
+            continue
         if isinstance(node, gast.Name):
             if not isinstance(node.ctx, gast.Load):
                 names.add(node.id)
@@ -75,6 +78,11 @@ def always_exits(body: Sequence[Any]) -> bool:
     return isinstance(last, gast.Return | gast.Break | gast.Continue)
 
 
+def _may_suppress(s: Any) -> bool:
+    called = [getattr(item.context_expr, "func", None) for item in s.items]
+    return any(getattr(function, "attr", None) != "errstate" for function in called)
+
+
 class Definition:
     """A `def` or a lambda."""
 
@@ -111,12 +119,17 @@ class Definition:
         at_once = {id(arg) for n in nodes if type(n) is gast.Call for arg in n.args}
         lazy = [n for n in nodes if type(n) is gast.GeneratorExp and id(n) not in at_once]
         inner = [self.inner(n).free for n in nodes if isinstance(n, FUNCTIONS)]
-        self.captured = loaded(lazy).union(*inner)
+        cleanups = [n.finalbody for n in nodes if type(n) is gast.Try]  # these run after any exit
+        self.captured = loaded(lazy).union(
+            *inner, *map(loaded, cleanups), self._augmented(sum(cleanups, []))
+        )
         used = loaded(self.body) | self.captured | self.declared_nonlocal
         self.free: Names = used - self.locals - self.declared_global
         if "super" in used:
             self.free |= {"__class__"}
-        if any(isinstance(n, (gast.If, gast.Match, gast.Try, *LOOPS)) for n in nodes):
+        if "locals" in used:
+            self.captured |= self.locals
+        if any(isinstance(n, (gast.If, gast.Match, gast.Try, gast.With, *LOOPS)) for n in nodes):
             self._live(self.body, frozenset(), frozenset(), frozenset())
 
     def inner(self, node: Any) -> Definition:
@@ -160,8 +173,9 @@ class Definition:
                 live = (live - assigned(unpacked)) | loaded(s)
             elif isinstance(s, gast.AugAssign):
                 live = live | loaded(s) | assigned(s)
-            elif isinstance(s, gast.With):
-                live = self._live(s.body, live, on_break, on_continue) | loaded(s.items)
+            elif isinstance(s, gast.With):  # it may be left early, if the manager stops an error
+                inside = self._live(s.body, live, on_break, on_continue)
+                live = inside | loaded(s.items) | (live if _may_suppress(s) else frozenset())
             elif isinstance(s, gast.Match | gast.Try):
                 live = live | loaded(s) | assigned(s) & self._augmented(s) | on_break | on_continue
                 for part in (s, *getattr(s, "cases", ()), *getattr(s, "handlers", ())):

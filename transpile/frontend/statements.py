@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import gast
@@ -12,6 +12,8 @@ import gast
 from transpile.frontend import (
     assignments,
     calls,
+    classes,
+    contexts,
     control,
     exceptions,
     expressions,
@@ -23,8 +25,8 @@ from transpile.frontend import (
     patterns,
     scopes,
 )
-from transpile.frontend.machine import Machine, Thrown
-from transpile.frontend.values import DEAD, Lazy, Value
+from transpile.frontend.machine import REFUSED, Machine, Refusal, Split, Thrown
+from transpile.frontend.values import DEAD, Value
 from transpile.ir import Var
 
 DEEPEST = 10  # branches that hold the rest of their block; past this, flags keep the code flat
@@ -42,11 +44,32 @@ def block(m: Machine, body: Sequence[Any]) -> None:
             _unless_skipped(m, skip, body[k:end])
             k = end
         elif _holds_the_rest(body[k]) and frame.depth < DEEPEST and k + 1 < len(body):
-            _with_place(m, body[k], lambda k=k: _if(m, body[k], body[k + 1 :]))  # type: ignore[misc]
+            _with_place(m, body[k], functools.partial(_if, m, body[k], body[k + 1 :]))
             return
         else:
-            run(m, body[k])
+            _run_or_look_on(m, body, k)
             k += 1
+
+
+def _run_or_look_on(m: Machine, body: Sequence[Any], k: int) -> None:
+    """Run a statement. If it is refused, look for more to report in those that follow."""
+    if m.in_library or m.frame.loops or k + 1 == len(body):
+        run(m, body[k])
+        return
+    rollback = m.checkpoint()
+    try:
+        run(m, body[k])
+    except Refusal as refusal:
+        rollback()
+        for name in scopes.assigned(body[k]) & m.frame.definition.locals:
+            m.heap[m.frame.cells[name]] = REFUSED
+        try:
+            block(m, body[k + 1 :])
+        except Refusal as later:
+            refusal.problems += later.problems
+        except (Thrown, Split):
+            pass
+        raise
 
 
 def _holds_the_rest(s: Any) -> bool:
@@ -106,8 +129,6 @@ def run(m: Machine, statement: Any) -> None:
 
 
 def unsupported(m: Machine, s: Any) -> None:
-    if type(s) is gast.ClassDef:
-        m.refuse("a class cannot be defined inside the function.", "Define it outside.")
     m.refuse(f"this kind of statement ({type(s).__name__}) is not supported.", "Move it outside.")
 
 
@@ -203,24 +224,6 @@ def _import(m: Machine, s: Any) -> None:
         assignments.bind_name(m, alias.asname or alias.name, value)
 
 
-def _with(m: Machine, s: Any) -> None:
-    outer = m.origin.errstate
-    settings = dict(outer)
-    for item in s.items:
-        manager = expressions.evaluate(m, item.context_expr)
-        if type(manager) is not Lazy or manager.kind != "errstate":
-            m.refuse(
-                "`with` is supported only for np.errstate.",
-                "Move it outside the function, or into a helper that no differentiated value enters.",
-            )
-        settings = ({} if "all" in dict(manager.parts) else settings) | dict(manager.parts)
-    m.origin = m.origin._replace(errstate=tuple(settings.items()))
-    try:
-        block(m, s.body)
-    finally:
-        m.origin = m.origin._replace(errstate=outer)
-
-
 def _raise(m: Machine, s: Any) -> None:
     exception = m.frame.handling if s.exc is None else m.resolve(expressions.evaluate(m, s.exc))
     cause = () if s.cause is None else (m.resolve(expressions.evaluate(m, s.cause)),)
@@ -238,7 +241,7 @@ def _assert(m: Machine, s: Any) -> None:
         control.branch(m, expressions.test(m, s.test), lambda: None, fail)
 
 
-@cache
+@functools.cache
 def _handlers() -> dict[type, Callable[[Machine, Any], None]]:
     return {
         gast.Assign: assignments.run_assign,
@@ -252,10 +255,11 @@ def _handlers() -> dict[type, Callable[[Machine, Any], None]]:
         gast.Continue: loops.run_continue,
         gast.Return: _return,
         gast.FunctionDef: _define,
+        gast.ClassDef: classes.run_class,
         gast.Delete: assignments.run_delete,
         gast.Import: _import,
         gast.ImportFrom: _import,
-        gast.With: _with,
+        gast.With: contexts.run_with,
         gast.Raise: _raise,
         gast.Assert: _assert,
         gast.Try: exceptions.run_try,

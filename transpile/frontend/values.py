@@ -48,14 +48,26 @@ class Cell:
     items     nothing: it stands for the mutable items of a `Columns`, which may be aliased
     """
 
-    __slots__ = ("aliases", "born", "cls", "home", "kind", "layout", "name", "site", "step")
+    __slots__ = (
+        "aliases",
+        "born",
+        "cls",
+        "depth",
+        "home",
+        "kind",
+        "layout",
+        "name",
+        "site",
+        "step",
+    )
 
     def __init__(self, kind: str, site: Any, cls: Any = None, name: str = "") -> None:
         self.kind, self.site, self.cls, self.name = kind, site, cls, name
         self.born = now()
+        self.depth = 0  # of the branches and loops around the place that made it
         self.aliases: dict[Cell, Any] = {}  # cells that may be this one, with the site that hid it
         self.step: int | None = None  # where it lies in the inputs, if it is the caller's
-        # For an array: the inputs that must be C-contiguous for it to be. `None` if that is unknown.
+        # For an array: the inputs that must be C-contiguous for it to be, if that is known.
         self.layout: frozenset[int] | None = None
         self.home: Any = None  # for an item taken from `Columns`: how to put it back
 
@@ -206,6 +218,7 @@ class Stream:
 
     run: Callable[[Callable[[Value], Any], Cell | None], None]
     used: Cell
+    site: Any = None  # of the call of the user's generator function, which could stay as written
 
 
 @dataclass(frozen=True, eq=False)

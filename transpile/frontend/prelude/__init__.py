@@ -3,12 +3,15 @@
 These are only ever read, like a user's functions. None of them is called.
 """
 
+from transpile.frontend.prelude import algorithms
 from transpile.frontend.prelude.builtins import constant_order, copied, rounded, unify
+from transpile.frontend.prelude.collections import STAND_INS, Deque, Table
 from transpile.frontend.prelude.iterators import vectorized
 from transpile.frontend.prelude.methods import array_attribute, cycled, harmless, refill
 from transpile.frontend.prelude.syntax import (
     array_contains,
     by_index,
+    by_next,
     check_at_least,
     check_count,
     check_lengths,
@@ -23,7 +26,10 @@ from transpile.frontend.prelude.syntax import (
     numbered,
     only_element,
     pop_inside,
+    position_among,
     range_item,
     range_length,
+    value_at,
+    zip_around,
 )
 from transpile.frontend.prelude.tables import ARRAY, DICT, FUNCTIONS, LIST, NOTHING, RAGGED, entry

@@ -195,3 +195,8 @@ def _copy(x: Any) -> Any:
 def copied(x: Any, deep: bool) -> Any:
     """The frontend does this itself."""
     return copy.deepcopy(x) if deep else copy.copy(x)
+
+
+@entry(FUNCTIONS, operator.methodcaller)
+def _methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda x: getattr(x, name)(*args, **kwargs)

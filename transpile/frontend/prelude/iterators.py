@@ -163,3 +163,14 @@ def vectorized(function: Any, *args: Any) -> Any:
     spread = np.broadcast_arrays(*args)
     values = [function(*row) for row in zip(*[a.ravel() for a in spread])]
     return np.array(values).reshape(spread[0].shape)
+
+
+@entry(FUNCTIONS, itertools.groupby)
+def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
+    pool = _reusable(iterable)
+    keys = pool if key is None else [key(item) for item in pool]
+    start = 0
+    for end in range(1, len(pool) + 1):
+        if end == len(pool) or keys[end] != keys[start]:
+            yield keys[start], iter(pool[start:end])
+            start = end

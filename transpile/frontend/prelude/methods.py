@@ -54,7 +54,9 @@ def refill(items: Any, new: Any) -> None:
 
 @entry(DICT, "update")
 def _update(table: Any, other: Any = (), /, **more: Any) -> None:
-    for key, value in [*(other.items() if isinstance(other, dict) else other), *more.items()]:
+    for key, value in other.items() if isinstance(other, dict) else other:
+        table[key] = value
+    for key, value in more.items():
         table[key] = value
 
 
@@ -76,16 +78,37 @@ def _pop(table: Any, key: Any, default: Any = NOTHING) -> Any:
 
 DICT.update(
     get=lambda table, key, default=None: table[key] if key in table else default,
-    keys=lambda table: tuple(table),
     values=lambda table: tuple(table[key] for key in table),
     items=lambda table: tuple((key, table[key]) for key in table),
     copy=lambda table: copy.copy(table),
 )
 
 
+@entry(DICT, "clear")
+def _clear(table: Any) -> None:
+    for key in list(table):
+        del table[key]
+
+
+@entry(DICT, "popitem")
+def _popitem(table: Any, last: bool = True) -> Any:
+    if len(table) == 0:
+        raise KeyError("popitem(): dictionary is empty")
+    key = list(table)[-1 if last else 0]
+    return key, table.pop(key)
+
+
+@entry(DICT, "move_to_end")
+def _move_to_end(table: Any, key: Any) -> None:
+    table[key] = table.pop(key)
+
+
 @entry(FUNCTIONS, dict.fromkeys)
 def _fromkeys(keys: Any, value: Any = None) -> Any:
-    return dict.fromkeys(keys, value)
+    table = {}
+    for key in keys:
+        table[key] = value
+    return table
 
 
 @entry(ARRAY, "item")

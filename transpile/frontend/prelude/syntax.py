@@ -30,9 +30,9 @@ def check_lengths(first: int, *others: int) -> None:
             raise ValueError("zip() arguments have different lengths")
 
 
-def only_element(a: Any) -> Any:
+def only_element(a: Any, error: type = ValueError) -> Any:
     if a.size != 1:
-        raise ValueError("only an array of size 1 can be used as a number or a truth value")
+        raise error("only an array of size 1 can be used as a number or a truth value")
     return a[(0,) * a.ndim] if is_static(a.ndim) else a.reshape(-1)[0]
 
 
@@ -131,3 +131,48 @@ def first_item(items: Any, default: Any) -> Any:
     if default is NOTHING:
         raise StopIteration
     return default
+
+
+def by_next(iterator: Any) -> Iterator[Any]:
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+def position_among(keys: Any, wanted: Any) -> int:
+    position = -1
+    for i, key in enumerate(keys):
+        if key == wanted:
+            position = i
+    return position
+
+
+def value_at(values: Any, position: int, key: Any) -> Any:
+    if position < 0:
+        raise KeyError(key)
+    return values[position]
+
+
+def zip_around(before: Any, leader: Any, after: Any) -> Iterator[Any]:
+    """`zip(*before, leader, *after)`, where all but the leader are iterators."""
+    left = _one_of_each(before)
+    if left is not None:
+        for item in leader:
+            right = _one_of_each(after)
+            if right is None:
+                return
+            yield (*left, item, *right)
+            left = _one_of_each(before)
+            if left is None:
+                return
+
+
+def _one_of_each(iterators: Any) -> Any:
+    if len(iterators) == 0:
+        return ()
+    item = next(iterators[0], ...)
+    rest = None if item is ... else _one_of_each(iterators[1:])
+    return None if rest is None else (item, *rest)

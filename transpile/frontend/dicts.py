@@ -1,0 +1,133 @@
+"""Dicts. The keys are constants at first; if they turn out not to be, a slower form takes over."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import transpile_runtime as rt
+from transpile.frontend import (
+    calls,
+    containers,
+    instances,
+    objects,
+    opaque,
+    operators,
+    prelude,
+    static,
+)
+from transpile.frontend.intrinsics import INTRINSICS
+from transpile.frontend.machine import Machine, Refusal
+from transpile.frontend.values import Cell, Fields, Lazy, Value, is_constant, is_unknown
+from transpile.ir import Opaque
+from transpile.ir.types import INT
+from transpile.ops import python
+
+LONGEST_CHAIN = 8  # keys that are compared one by one
+
+
+def new(m: Machine, items: dict[Any, Value], cls: Any = None) -> Value:
+    """A dict that the program makes. `cls` is `Lazy` for a `defaultdict`."""
+    if not m.tried("table", m.site) or m.tried("escape", m.site):
+        return opaque.escaped(m, m.cell("dict", Fields.of(items), cls))
+    made = instances.instantiate(m, prelude.Table, cls.parts if type(cls) is Lazy else (), {})
+    for key, value in items.items():
+        containers.setitem(m, made, key, value)
+    return made
+
+
+def key_of(m: Machine, key: Value, resort: Any = None) -> Any:
+    """A key as a constant. If it is not one, `resort` is the site whose strategy would help."""
+    try:
+        return static.static(m, key, "this key")
+    except Refusal:
+        m.resorts += [] if resort is None else [resort]
+        raise
+
+
+def _change(m: Machine, cell: Cell, items: dict[Any, Value]) -> None:
+    if len(items) != len(m.get(cell).keys) and cell.depth < len(m.open):
+        m.resorts.append(_for_any_keys(cell))  # its keys may come to depend on the path
+    m.set(cell, Fields.of(items))
+
+
+def _for_any_keys(cell: Cell) -> Any:
+    return "table" if cell.step is None else "escape", cell.site
+
+
+def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
+    """Where a key that is known only at run time is among these, or -1."""
+    if len(keys) <= LONGEST_CHAIN and not is_unknown(key):
+        return calls.call(m, prelude.position_among, [keys, key])
+    return opaque.call(m, python.CONSTANT_CALL, rt.find_key, opaque.reify(m, (keys, key)), INT)
+
+
+def get(m: Machine, cell: Cell, key: Value) -> Value:
+    fills = type(cell.cls) is Lazy and cell.cls.parts[0] is not None
+    if m.tried("lookup", cell.site) and not is_constant(key) and not fills:
+        held = containers.content(m, cell)
+        return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
+    key = key_of(m, key, _for_any_keys(cell) if fills else ("lookup", cell.site))
+    if key not in m.get(cell).keys:
+        if not fills:
+            m.throw(KeyError(key))
+        put(m, cell, key, calls.call(m, cell.cls.parts[0], []))
+    return m.force(m.get(cell).items()[key])
+
+
+def contains(m: Machine, cell: Cell, key: Value) -> Value:
+    keys = m.get(cell).keys
+    if m.tried("lookup", cell.site) and not is_constant(key):
+        return operators.compare(m, "ge", _position(m, keys, key), 0)
+    return key_of(m, key, ("lookup", cell.site)) in keys
+
+
+def put(m: Machine, cell: Cell, key: Value, value: Value) -> None:
+    if m.shared_before >= 0 and cell.step is not None:
+        m.retry(("escape", cell.site))
+    _change(m, cell, {**m.get(cell).items(), key_of(m, key, _for_any_keys(cell)): value})
+
+
+def delete(m: Machine, cell: Cell, key: Value) -> None:
+    items = m.get(cell).items()
+    calls.fold(m, operator.delitem, [items, key_of(m, key, _for_any_keys(cell))])
+    _change(m, cell, items)
+
+
+def _construct(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Value:
+    made = new(m, {}, cls)
+    if source != () or more:
+        calls.call(m, objects.get(m, made, "update"), [source], more)
+    return made
+
+
+def _deque(m: Machine, iterable: Value = (), maxlen: Value = None) -> Value:
+    if m.tried("escape", m.site):
+        items = opaque.stored(m, calls.call(m, list, [iterable]))
+        cls = collections.deque
+        return opaque.call(m, python.EFFECT, cls, [items, maxlen], Opaque(cls))
+    return instances.instantiate(m, prelude.Deque, [iterable, maxlen], {})
+
+
+def _slots(function: Any, kind: Any) -> Callable[..., Value]:
+    """An operation on the real dict in which a `Table` keeps the position of each key."""
+    return lambda m, *args: opaque.call(m, python.EFFECT, function, opaque.reify(m, args), kind)
+
+
+INTRINSICS.update(
+    {
+        dict: functools.partial(_construct, None),
+        collections.OrderedDict: functools.partial(_construct, collections.OrderedDict),
+        collections.defaultdict: lambda m, make=None, *rest: _construct(
+            Lazy("defaultdict", (make,)), m, *rest
+        ),
+        collections.deque: _deque,
+        rt.new_slots: _slots(rt.new_slots, Opaque(dict)),
+        rt.find_slot: _slots(rt.find_slot, INT),
+        rt.claim_slot: _slots(rt.claim_slot, INT),
+        rt.free_slot: _slots(rt.free_slot, INT),
+    }
+)

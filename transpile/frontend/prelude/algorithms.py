@@ -1,0 +1,121 @@
+"""`heapq`, `bisect`, `statistics` and `cmath`."""
+
+from __future__ import annotations
+
+import bisect
+import cmath
+import heapq
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from transpile.frontend.prelude.tables import FUNCTIONS, entry
+
+
+def _rise(heap: Any, top: int, place: int) -> None:
+    item = heap[place]
+    while place > top and item < heap[(place - 1) // 2]:
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = item
+
+
+def _sink(heap: Any, top: int) -> None:
+    """In the order of moves that `heapq` makes, which decides where equal items end up."""
+    item, place = heap[top], top
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[place] = heap[child]
+        place = child
+    heap[place] = item
+    _rise(heap, top, place)
+
+
+@entry(FUNCTIONS, heapq.heappush)
+def _heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1)
+
+
+@entry(FUNCTIONS, heapq.heapreplace)
+def _heapreplace(heap: Any, item: Any) -> Any:
+    least, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return least
+
+
+@entry(FUNCTIONS, heapq.heappop)
+def _heappop(heap: Any) -> Any:
+    last = heap.pop()
+    return _heapreplace(heap, last) if len(heap) > 0 else last
+
+
+@entry(FUNCTIONS, heapq.heapify)
+def _heapify(heap: Any) -> None:
+    for top in reversed(range(len(heap) // 2)):
+        _sink(heap, top)
+
+
+@entry(FUNCTIONS, heapq.nsmallest)
+def _nsmallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@entry(FUNCTIONS, heapq.nlargest)
+def _nlargest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def _bisection(goes_before: Any) -> Any:
+    def search(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+        hi = len(a) if hi is None else hi
+        while lo < hi:
+            middle = (lo + hi) // 2
+            if goes_before(x, a[middle] if key is None else key(a[middle])):
+                hi = middle
+            else:
+                lo = middle + 1
+        return lo
+
+    return search
+
+
+FUNCTIONS[bisect.bisect_right] = _bisection(lambda x, item: x < item)
+FUNCTIONS[bisect.bisect_left] = _bisection(lambda x, item: not item < x)
+FUNCTIONS[bisect.insort_right] = lambda a, x: a.insert(bisect.bisect_right(a, x), x)
+FUNCTIONS[bisect.insort_left] = lambda a, x: a.insert(bisect.bisect_left(a, x), x)
+
+
+def _sample(data: Any, least: int = 1) -> Any:
+    values = np.array(list(data), float)
+    if len(values) < least:
+        raise statistics.StatisticsError(f"at least {least} data points are needed")
+    return values
+
+
+FUNCTIONS.update(
+    {
+        statistics.mean: lambda data: float(np.mean(_sample(data))),
+        statistics.fmean: lambda data: float(np.mean(_sample(data))),
+        statistics.median: lambda data: float(np.median(_sample(data))),
+        statistics.pvariance: lambda data: float(np.var(_sample(data))),
+        statistics.pstdev: lambda data: float(np.std(_sample(data))),
+        statistics.variance: lambda data: float(np.var(_sample(data, 2), ddof=1)),
+        statistics.stdev: lambda data: float(np.std(_sample(data, 2), ddof=1)),
+        cmath.phase: lambda z: float(np.angle(z)),
+        cmath.polar: lambda z: (abs(complex(z)), cmath.phase(z)),
+        cmath.rect: lambda r, phi: complex(r * math.cos(phi), r * math.sin(phi)),
+    }
+)
+
+
+def _on_complex(ufunc: Any) -> Any:
+    return lambda z: complex(ufunc(complex(z)))
+
+
+for _name in "exp log sqrt sin cos tan sinh cosh tanh asin acos atan".split():
+    FUNCTIONS[getattr(cmath, _name)] = _on_complex(getattr(np, _name))

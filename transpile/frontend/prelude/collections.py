@@ -1,0 +1,165 @@
+"""Classes that stand in for containers which have no value of their own in the frontend."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import transpile_runtime as rt
+from transpile.frontend.prelude.methods import DICT
+from transpile.frontend.prelude.tables import entry
+
+
+class Table:
+    """A dict whose keys are known only at run time. A real dict holds the position of each."""
+
+    def __init__(self, default_factory: Any = None) -> None:
+        self.default_factory = default_factory
+        self.slots = rt.new_slots()
+        self.held_keys: list[Any] = []
+        self.held_values: list[Any] = []
+
+    def __len__(self) -> int:
+        return len(self.held_keys)
+
+    def __iter__(self) -> Any:
+        return iter(self.held_keys)
+
+    def __contains__(self, key: Any) -> bool:
+        return rt.find_slot(self.slots, key) >= 0
+
+    def __getitem__(self, key: Any) -> Any:
+        slot = rt.find_slot(self.slots, key)
+        if slot < 0:
+            if self.default_factory is None:
+                raise KeyError(key)
+            slot = len(self)
+            self[key] = self.default_factory()
+        return self.held_values[slot]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        slot = rt.claim_slot(self.slots, key)
+        if slot < len(self):
+            self.held_values[slot] = value
+        else:
+            self.held_keys.append(key)
+            self.held_values.append(value)
+
+    def __delitem__(self, key: Any) -> None:
+        slot = rt.free_slot(self.slots, key)
+        self.held_keys.pop(slot)
+        self.held_values.pop(slot)
+
+    def keys(self) -> Keys:
+        return Keys(self)
+
+    def values(self) -> Any:
+        return self.held_values
+
+    def items(self) -> Any:
+        return list(zip(self.held_keys, self.held_values))
+
+    def copy(self) -> Table:
+        made = Table(self.default_factory)
+        made.update(self)
+        return made
+
+    def recipe(self) -> Any:
+        return rt.table, self.held_keys, self.held_values, self.default_factory
+
+    get, pop, update, setdefault = DICT["get"], DICT["pop"], DICT["update"], DICT["setdefault"]
+    clear, popitem = DICT["clear"], DICT["popitem"]
+
+
+class Deque:
+    def __init__(self, iterable: Any, maxlen: Any) -> None:
+        self.maxlen = maxlen
+        self.held: list[Any] = []
+        self.extend(iterable)
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    def __iter__(self) -> Any:
+        return iter(self.held)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.held[index]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self.held[index] = item
+
+    def append(self, item: Any) -> None:
+        self.held.append(item)
+        if self.maxlen is not None and len(self.held) > self.maxlen:
+            self.held.pop(0)
+
+    def appendleft(self, item: Any) -> None:
+        self.held.insert(0, item)
+        if self.maxlen is not None and len(self.held) > self.maxlen:
+            self.held.pop()
+
+    def extend(self, items: Any) -> None:
+        for item in items:
+            self.append(item)
+
+    def pop(self) -> Any:
+        return self.held.pop()
+
+    def popleft(self) -> Any:
+        return self.held.pop(0)
+
+    def rotate(self, n: int = 1) -> None:
+        cut = -n % max(len(self.held), 1)
+        self.held = self.held[cut:] + self.held[:cut]
+
+    def clear(self) -> None:
+        self.held.clear()
+
+    def recipe(self) -> Any:
+        return collections.deque, self.held, self.maxlen
+
+
+class Keys:
+    """What `dict.keys` gives."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Any:
+        return iter(self.table)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.table
+
+    def __eq__(self, other: Any) -> bool:
+        return set(self.table) == set(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return set(self.table) - set(other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return set(other) - set(self.table)
+
+    def __and__(self, other: Any) -> Any:
+        return set(self.table) & set(other)
+
+    def __or__(self, other: Any) -> Any:
+        return set(self.table) | set(other)
+
+    __rand__, __ror__ = __and__, __or__
+
+    def recipe(self) -> Any:
+        return dict.keys, self.table
+
+
+@entry(DICT, "keys")
+def _keys(table: Any) -> Keys:
+    return Keys(table)
+
+
+# The class that each stands for. Its `recipe` gives a function and arguments that make a real one.
+STAND_INS = {Table: dict, Deque: collections.deque, Keys: type({}.keys())}
