@@ -9,7 +9,7 @@ import dis
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -29,9 +29,26 @@ class File:
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            self.tree = ast.parse(text)
+        self._parsed: dict[tuple[int, int], list[ast.stmt]] = {}
+
+    def statements(self, near: int | None = None) -> list[ast.stmt]:
+        """The top-level statements: all, or those of the paragraph that has the line `near`."""
+        lines, first, last = self.lines, 0, len(self.lines)
+        if near is not None and near <= last:
+
+            def begins(k: int) -> bool:
+                return not lines[k - 1] and bool(lines[k][:1].strip())
+
+            first = next(filter(begins, range(near - 1, 0, -1)), 0)
+            last = next(filter(begins, range(near, last)), last)
+        if (first, last) not in self._parsed:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    found = ast.parse("\n" * first + "\n".join(lines[first:last])).body
+            except (SyntaxError, ValueError):
+                found = [] if near is None else self.statements()
+            self._parsed[first, last] = found
+        return self._parsed[first, last]
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
@@ -72,13 +89,11 @@ def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File
     name, found_text = code.co_filename, False
     for text in filter(None, _texts(code, namespace)):
         found_text = not name.startswith("<")
-        try:
-            file = _file(name, text.removeprefix("\ufeff"))
-        except (SyntaxError, ValueError):
-            continue
-        for top, node in _candidates(file, code):
-            if trusted or _compiles_to(file, top, node, code):
-                return file, gast.ast_to_gast(node)
+        file = _file(name, text.removeprefix("\ufeff"))
+        for top in _around(file.statements(code.co_firstlineno if trusted else None), code):
+            for node in _candidates(top, code):
+                if trusted or _compiles_to(file, top, node, code):
+                    return file, gast.ast_to_gast(node)
     if found_text:
         raise NoSource(
             f"{name} has changed since `{code.co_name}` was defined.",
@@ -94,24 +109,26 @@ def _first_line(node: Any) -> int:
     return min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
 
 
-def _candidates(file: File, code: CodeType) -> Iterator[tuple[ast.stmt, Any]]:
-    """The definitions that start where the code does, each with its top-level statement."""
+def _around(nodes: Iterable[Any], code: CodeType) -> list[Any]:
+    """The nodes that may hold the code's first line."""
     line = code.co_firstlineno
-    for top in file.tree.body:
-        if _first_line(top) <= line <= (top.end_lineno or line):
-            if isinstance(top, ast.FunctionDef) and is_at(top, code):
-                yield top, top
-                continue
-            found = [n for n in ast.walk(top) if isinstance(n, ast.FunctionDef | ast.Lambda)]
-            yield from ((top, node) for node in reversed(found) if is_at(node, code))
+    return [n for n in nodes if not hasattr(n, "lineno") or _first_line(n) <= line <= n.end_lineno]
+
+
+def _candidates(top: ast.stmt, code: CodeType) -> list[Any]:
+    """The definitions in a statement that start where the code does, the innermost first."""
+    nodes = [top]
+    for node in nodes:
+        nodes += _around(ast.iter_child_nodes(node), code)
+    return [
+        n for n in nodes[::-1] if isinstance(n, ast.FunctionDef | ast.Lambda) and is_at(n, code)
+    ]
 
 
 def is_at(node: Any, code: CodeType) -> bool:
     """Whether the code has the name and the position of this `def` or lambda."""
-    if (getattr(node, "name", "<lambda>"), _first_line(node)) != (
-        code.co_name,
-        code.co_firstlineno,
-    ):
+    name = getattr(node, "name", "<lambda>")
+    if name != code.co_name or _first_line(node) != code.co_firstlineno:
         return False
     if hasattr(node, "name"):
         return True
@@ -122,16 +139,20 @@ def is_at(node: Any, code: CodeType) -> bool:
     return any(inside) or not spans
 
 
-def _compiles_to(file: File, top: ast.stmt, node: Any, code: CodeType) -> bool:
-    imports = [s for s in file.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
-    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+@lru_cache(maxsize=32)
+def _compiled(file: File, top: ast.stmt, flags: int) -> list[CodeType]:
+    """The code of each function in a statement. Imports affect how calls are compiled."""
+    imports = [s for s in file.statements() if isinstance(s, ast.Import | ast.ImportFrom)]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = compile(ast.Module([*imports, top], []), file.name, "exec", flags, True)
+        with warnings.catch_warnings(action="ignore"):
+            return nested(compile(ast.Module([*imports, top], []), file.name, "exec", flags, True))
     except SyntaxError:
-        return False
-    twins = [c for c in nested(module) if is_at(node, c)]
+        return []
+
+
+def _compiles_to(file: File, top: ast.stmt, node: Any, code: CodeType) -> bool:
+    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    twins = [c for c in _compiled(file, top, flags) if is_at(node, c)]
     if code in twins:
         return True
     # Notebooks compile a statement at a time, and pytest rewrites asserts.
