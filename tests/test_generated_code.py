@@ -173,3 +173,13 @@ def test_nesting_past_the_limit_is_refused_clearly(tmp_path):
 
     with pytest.raises(tp.TranspileError, match="too large or too deeply nested"):
         tp.grad(lambda x: f(x, 0))(0.5)
+
+
+def test_coefficients_computed_inside_a_linear_loop_are_not_stored():
+    def f(u, speed):
+        for _ in range(20):
+            u[1:-1] += 0.1 * np.exp(-speed[1:-1]) * speed[1:-1] ** 2 * np.diff(u, 2)
+        return np.sum(u**2)
+
+    assert "append" not in tp.source(tp.grad(f), X, X / 2)
+    assert_allclose(tp.grad(f)(X, X / 2), gradient(f, X, X / 2), rtol=1e-6)

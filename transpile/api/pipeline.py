@@ -234,7 +234,8 @@ def _program(
     elif m.native:
         from transpile.backend.native import compile_native
 
-        block = compile_native(block, module)
+        examples = {v: inputs.real(step) for step, v in inputs.variables.items()}
+        block = compile_native(block, module, examples)
     starts_with_name = doc.startswith(_title(innermost(g))[1])
     module.add_function(
         title, block, f"{doc if starts_with_name else doc[0].upper() + doc[1:]}.", first=True

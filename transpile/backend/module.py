@@ -14,7 +14,7 @@ from transpile.backend.ownership import insert_copies
 from transpile.backend.printer import to_source
 from transpile.backend.spelling import attribute, name
 from transpile.errors import Origin
-from transpile.ir import Block, control
+from transpile.ir import Block, Var, array_type, control
 from transpile.ir.verify import checked
 from transpile.ops.lists import APPEND
 from transpile.ops.python import Named
@@ -105,15 +105,9 @@ class Module:
         for node in block.nodes:
             source = node.result.source if node.op is APPEND else None
             if source is not None and source[0] == "{}_tape":
-                saved = next((f"`{v.name}`" for v in source[1].namesakes() if v.name), "a value")
-                self.note(
-                    node.origin,
-                    "stored",
-                    f"the backward pass stores {saved} ({source[1].type}) at each step",
-                )
+                self.note(node.origin, "stored", f"the backward pass stores {_called(source[1])}")
             elif node.op is COPY and in_loop:
-                saved = next((f"`{v.name}`" for v in node.result.namesakes() if v.name), "an array")
-                self.note(node.origin, "copied", f"{saved} is copied at each step")
+                self.note(node.origin, "copied", f"{_called(node.args[0])} is copied at each step")
             for inner in node.blocks:
                 self._explain(inner, in_loop or node.op is not control.COND)
 
@@ -126,6 +120,12 @@ class Module:
             text += gap + source
             origins += [*[None] * len(gap), *places]
         return text, origins
+
+
+def _called(v: Var) -> str:
+    rank = array_type(v).rank
+    kind = "a number" if rank == 0 else f"an array of rank {rank}" if rank else "a value"
+    return f"`{v.name}`" if v.name else kind
 
 
 def _named(block: Block) -> Iterator[Named]:

@@ -81,6 +81,7 @@ class Names:
         self.pairs: list[tuple[Var, Var, bool]] = []  # (one, another, whether they must be one)
         self.flags: dict[Node, Var] = {}  # whether a loop goes on
         self.counters: set[Var] = set()
+        self.stops: set[Var] = set()
         self.time = 0  # counts down, from the end of the function
         closures = [node.blocks[0] for node in block.walk() if node.op is control.CLOSURE]
         lasting = [*variables(block.results), *(v for inner in closures for v in inner.free)]
@@ -174,6 +175,7 @@ class Names:
     def loop(self, node: Node, live: dict[Var, int]) -> None:
         loop = Loop.of(node)
         self.counters.add(loop.counter)
+        self.stops.update(variables(loop.stop))
         flag = self.flags[node] = Var(loop.trips.type, source=("going", loop.trips))
         self.define(loop.final, live)
         self.use(self.outside(loop.body), live)
@@ -237,7 +239,7 @@ class Names:
         kind, operands = node.op.name.rpartition(".")[2], node.operands
         first = self.called(operands[0], depth + 1) if operands and depth < 3 else ""
         if v.type == INT and node.op.elementwise:
-            return "size" if kind == "max" else "index"
+            return "size" if kind == "max" else "stop" if v in self.stops else "index"
         if kind == "pop" and v is not node.result:
             return "saved"
         if kind == "getitem":

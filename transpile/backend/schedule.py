@@ -38,9 +38,15 @@ class Schedule:
             if v.type == INT and self.uses[v] == 1
         }
         self.copied = {n.args[0] for n in block.walk() if n.op is COPY}
+        # So that `u = u.copy()` can take over the name.
+        self.consumed.update(v for v in self.copied if v.name and self._only_measured(block, v))
         self.folded: set[Var] = set()
         self.width: dict[Var, int] = {}
         self.visit(block, returns=True)
+
+    def _only_measured(self, block: Block, v: Var) -> bool:
+        sizes = sum(node.op in (DIM, SHAPE) and node.args[0] is v for node in block.nodes)
+        return self.uses[v] == sizes + 1
 
     def statements(self, block: Block) -> list[Node]:
         return [node for node in block.nodes if not node.results or node.result not in self.folded]
@@ -66,8 +72,9 @@ class Schedule:
 
     def _is_trivial(self, node: Node) -> bool:
         """Whether it reads better repeated than named: `len(x)`, `w.T`, `i - 1`."""
-        if any(v in self.folded and self.definers[v].op not in (DIM,) for v in node.operands):
-            return False
+        for inner in (self.definers[v] for v in node.operands if v in self.folded):
+            if inner.op is not DIM or not self._is_trivial(inner):
+                return False
         if node.op in (DIM, SHAPE, TRANSPOSE):
             return node.args[0] not in self.consumed
         is_flag = node.op in (NOT, TO_PYTHON) and array_type(node.args[0]).kind == "b"

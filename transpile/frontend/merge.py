@@ -36,7 +36,7 @@ from transpile.ir.types import BOOL, OBJECT, join
 from transpile.ops.elementwise import NOT
 from transpile.ops.registry import OPS
 
-MOST_ALTERNATIVES = 6
+MOST_ALTERNATIVES = 8
 
 
 @dataclass
@@ -75,7 +75,12 @@ class Merger:
         self.merged: dict[tuple[Any, Any], Cell] = {}
         self.contents: dict[Cell, Value] = {}
         self.changed = False
-        self.exact = not loop and m.strategies[site] > 0
+        # Exact merging keeps older cells apart, as a choice. A loop tries it before unrolling.
+        self.exact = m.strategies[site] > 0
+        if loop and site is not None:
+            tried = m.strategies["exact", site] > 0
+            self.exact = tried and not self.exact
+            self.site = site if tried else ("exact", site)
         self.depth = 0
         self.test: Var | None = None  # of a branch: true on side `a`
 
@@ -143,8 +148,9 @@ class Merger:
             return True
         x, y = self.m.force(x), self.m.force(y)
         if is_array(x) and is_array(y):
-            if self.exact and type(x) is type(y) is Ref and x.cell is not y.cell:
-                if min(x.cell.born, y.cell.born) < self.start:
+            if self.exact and type(x) is type(y) is Ref:
+                same = x.cell is y.cell and _same_route(x, y)
+                if not same and min(x.cell.born, y.cell.born) < self.start:
                     return False
             return join(arrays.type_of(x), arrays.type_of(y)) is not None
         if is_opaque(x) or is_opaque(y):

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, type_of, variables
+from transpile.ir import (
+    Block,
+    Builder,
+    Node,
+    Opaque,
+    Operand,
+    Var,
+    array_type,
+    control,
+    type_of,
+    variables,
+)
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import frozen, rename, substitute
@@ -116,8 +127,10 @@ class Simplifier(Builder):
         kinds = tuple(v.type for v in node.results)
         key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, node.origin.errstate
         earlier = next((scope[key] for scope in self.scopes if key in scope), None)
-        is_blank = node.op is NEW_LIST or (
-            node.op is BROADCAST_TO and type(node.args[0]) is not Var
+        is_blank = (
+            node.op is NEW_LIST
+            or kinds == (Opaque(np.ndarray),)
+            or (node.op is BROADCAST_TO and type(node.args[0]) is not Var)
         )
         if earlier is None or is_blank:  # each blank is there to be filled, and would need a copy
             self.scopes[-1][key] = node.results

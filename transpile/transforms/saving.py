@@ -34,7 +34,8 @@ class Saver:
         self.queries: dict[Var, dict[Any, Node]] = defaultdict(dict)
         self.depth = 0  # of the blocks around the current one
         self.learn(block.nodes)
-        self.changing -= {*block.defined, *block.free}  # one copy of these serves every iteration
+        self.outermost = {*block.defined, *block.free}
+        self.changing -= self.outermost  # one copy of these serves every iteration
 
     def learn(self, nodes: Sequence[Node]) -> None:
         edges: list[tuple[Var, Var]] = []
@@ -106,6 +107,7 @@ class Saver:
         local |= {query.result for v in local for query in self.queries.get(v, {}).values()}
         needed = [v for v in body.free if v in local]
         at_hand, pushes = set(needed), []
+        invariant = self._invariant(forward)
 
         holders = {
             size: (v, axis)
@@ -115,9 +117,10 @@ class Saver:
         }
 
         def can_have(v: Var, depth: int) -> bool:
-            return (
-                v not in local or v in known or v in at_hand or self._is_cheap(v, depth, can_have)
-            )
+            return v not in local or v in known or v in at_hand or is_cheap(v, depth)
+
+        def is_cheap(v: Var, depth: int = 0) -> bool:
+            return v in invariant or self._is_cheap(v, depth, can_have)
 
         def measure(node: Node) -> Operand:
             """A size from an array that is saved anyway, or else from what is known outside."""
@@ -145,7 +148,7 @@ class Saver:
                 mapping[v] = size
             elif exported is not None:
                 mapping[v] = exported[v] = v.twin()
-            elif node is not None and self._is_cheap(v, 0, can_have):
+            elif node is not None and is_cheap(v):
                 for operand in node.operands:
                     obtain(operand)
                 origin = b.origin._replace(errstate=node.origin.errstate)
@@ -162,6 +165,17 @@ class Saver:
         body = rename(body, mapping)
         nodes = self._with_pushes(self.with_queries(forward, block.params), pushes, block.params)
         return block.replace(nodes=tuple(nodes)), body.replace(nodes=(*first, *body.nodes))
+
+    def _invariant(self, nodes: Sequence[Node]) -> set[Var]:
+        """What a block computes from values that no loop changes. Saving it would be a waste."""
+        found: set[Var] = set()
+        for node in nodes:
+            plain = (
+                len(node.results) == 1 and not node.op.effect and not control.is_structural(node)
+            )
+            if plain and all(v in found or v in self.outermost for v in node.operands):
+                found.add(node.result)
+        return found
 
     @staticmethod
     def _with_pushes(nodes: list[Node], pushes: list[Node], params: Sequence[Var]) -> list[Node]:

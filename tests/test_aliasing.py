@@ -1,0 +1,91 @@
+"""Names that may or may not be one array, depending on the path taken."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import transpile as tp
+from differences import gradient
+
+X = np.array([0.3, -1.2, 0.8, 1.5, 0.1])
+
+
+def swap_with_the_argument(u, steps):
+    new = u.copy()
+    for _ in range(steps):
+        new[1:-1] = np.sin(u[2:] + u[:-2])
+        u, new = new, u
+    return np.sum(u**2)
+
+
+def swap_while_the_data_says_so(u, steps):
+    first = u
+    new = np.zeros_like(u)
+    while steps > 0 and u[1] < 2:
+        new[:] = 1.1 * u + u[::-1] ** 2
+        u, new = new, u
+        steps -= 1
+    return u @ first
+
+
+def written_only_in_the_first_step(u, steps):
+    first = u
+    for _ in range(steps):
+        u[0] *= u[1]
+        u = np.cos(u)
+    return u @ first
+
+
+def window_that_moves_to_another_array(u, steps):
+    window, other = u[1:], np.exp(u)
+    for k in range(steps):
+        window[0] += u[2] ** 2
+        if k == 1:
+            window = other[:-1]
+    return np.sum(u * other)
+
+
+PROGRAMS = [
+    swap_with_the_argument,
+    swap_while_the_data_says_so,
+    written_only_in_the_first_step,
+    window_that_moves_to_another_array,
+]
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_gradient_for_any_number_of_steps_with_one_piece_of_code(f):
+    g = tp.grad(f)
+    g(X, 1)
+    misses = tp.cache_info().misses
+    for steps in range(5):
+        assert_allclose(g(X, steps), gradient(f, X, steps), rtol=1e-6, atol=1e-8)
+    assert tp.cache_info().misses == misses
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+def test_vmap_leaves_the_argument_as_the_function_does(f):
+    for steps in range(4):
+        batch = np.stack([X, -X])
+        expected = batch.copy()
+        assert_allclose(tp.vmap(f, (0, None))(batch, steps), [f(row, steps) for row in expected])
+        assert_allclose(batch, expected)
+
+
+def test_gradients_of_zero_dimensional_arrays_are_separate():
+    first, second = tp.grad(lambda a, b: np.sin(a + b), (0, 1))(np.array(1.0), np.array(2.0))
+    first += 1
+    assert_allclose([first, second], [np.cos(3) + 1, np.cos(3)])
+
+
+def test_length_of_a_list_is_taken_before_the_list_grows():
+    def f(x):
+        items = [x[0]]
+        for v in x:
+            before = len(items) + 1
+            items.append(v * v)
+            items.append(v * (len(items) - before))
+            items[before - 1] *= 2
+        return sum(items)
+
+    assert_allclose(tp.grad(f)(X), gradient(f, X), rtol=1e-6)
