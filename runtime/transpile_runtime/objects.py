@@ -93,8 +93,8 @@ def require_copy(shape: tuple[int, ...]) -> None:
     """Check that flattening a transposed array copies it, as the code was written to expect."""
     if sum(n > 1 for n in shape) < len(shape):
         raise ValueError(
-            f"flattening this transposed array of shape {shape} may give a view, and one of the two "
-            "is written to afterwards. Use .flatten() for a copy."
+            f"flattening this transposed array of shape {shape} may give a view, and one of the "
+            "two is written to afterwards. Use .flatten() for a copy."
         )
 
 

@@ -23,6 +23,9 @@ from transpile.frontend.machine import Machine
 from transpile.frontend.values import UNBOUND, Cell, Columns, Ref, Value
 from transpile.ir import Var
 
+# Their variables are named in generated code as a user's are.
+NAMED_LIBRARIES = ("transpile.library.odeint", "transpile.library.nn")
+
 
 def give_name(m: Machine, value: Value, name: str) -> None:
     """Let generated code call a value what the source calls it."""
@@ -40,7 +43,7 @@ def give_name(m: Machine, value: Value, name: str) -> None:
         found = [value]
     for var in found:
         if type(var) is Var and not var.name:
-            if not m.in_library:
+            if not m.in_library or str(getattr(m.frame, "module", "")) in NAMED_LIBRARIES:
                 var.name = name
             elif var.source is None:
                 var.source = name, var

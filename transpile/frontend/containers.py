@@ -35,7 +35,7 @@ from transpile.frontend.values import (
     is_opaque,
 )
 from transpile.ir import Opaque, Var
-from transpile.ir.types import BOOL, INT, OBJECT
+from transpile.ir.types import BOOL, INT, OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import SHAPE
 
@@ -255,8 +255,20 @@ def append(m: Machine, target: Value, item: Value) -> None:
         return
     if target.step is not None:
         m.retry(("escape", target.site))
+    if not m.in_library and target.depth < len(m.open) and _is_settled(m, item):
+        m.resorts.append(("escape", target.site))  # a real list holds anything
     held = m.get(target)
     resize(m, target, (*held, item) if type(held) is tuple else columns.append(m, held, item))
+
+
+def _is_settled(m: Machine, item: Value) -> bool:
+    """Whether an item is plainly made of things that no transform follows."""
+    if type(item) is tuple:
+        return all(_is_settled(m, part) for part in item)
+    content = m.heap[item.cell] if type(item) is Ref else item
+    if type(content) is Var:
+        return content.fixed or not can_vary(content.type)
+    return is_constant(item)
 
 
 def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:

@@ -33,6 +33,7 @@ def new(m: Machine, items: dict[Any, Value], cls: Any = None) -> Value:
     """A dict that the program makes. `cls` is `Lazy` for a `defaultdict`."""
     if not m.tried("table", m.site) or m.tried("escape", m.site):
         return opaque.escaped(m, m.cell("dict", Fields.of(items), cls))
+    m.resorts.append(("escape", m.site))
     made = instances.instantiate(m, prelude.Table, cls.parts if type(cls) is Lazy else (), {})
     for key, value in items.items():
         containers.setitem(m, made, key, value)
@@ -109,6 +110,7 @@ def _deque(m: Machine, iterable: Value = (), maxlen: Value = None) -> Value:
         items = opaque.stored(m, calls.call(m, list, [iterable]))
         cls = collections.deque
         return opaque.call(m, python.EFFECT, cls, [items, maxlen], Opaque(cls))
+    m.resorts.append(("escape", m.site))
     return instances.instantiate(m, prelude.Deque, [iterable, maxlen], {})
 
 

@@ -163,7 +163,7 @@ class Inputs:
         if (twin := devices.as_numpy(self, real)) is not real:
             self.observe(step, "identity")
             return twin
-        if libraries.is_known(real):
+        if libraries.is_known(real) and not _wraps_user_code(real):
             self.observe(step, "identity")
             libraries.remember(self, step, real)
             return real
@@ -330,7 +330,7 @@ class Inputs:
         return self.variable(step, item)
 
     def live(self, parent: int, kind: str, key: Any, value: Value) -> Value:
-        """A value read out of one of the caller's objects, read again now if it may have changed."""
+        """A value from one of the caller's objects, read again now if it may have changed."""
         m = self.m
         changing = m.strategies["unknown code"] or m.strategies["live", self.route(parent), key]
         if not changing or not (
@@ -393,3 +393,8 @@ def _is_filled(cell: types.CellType) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _wraps_user_code(real: Any) -> bool:
+    inner = getattr(real, "__wrapped__", None) if isinstance(real, types.FunctionType) else None
+    return inner is not None and not libraries.is_library(inner)

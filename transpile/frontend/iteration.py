@@ -342,7 +342,8 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             return
     except Refusal as refusal:
         rollback()
-        most = FEW if len(m.resorts) > resorts else MOST_UNROLLED
+        can_stay = any(kind != "escape" for kind, _ in m.resorts[resorts:])
+        most = FEW if can_stay else MOST_UNROLLED
         if refusal.final or (known := _known_count(m, count, most)) is None:
             raise
     items.length = known

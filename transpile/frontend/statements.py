@@ -25,11 +25,11 @@ from transpile.frontend import (
     patterns,
     scopes,
 )
-from transpile.frontend.machine import REFUSED, Machine, Refusal, Split, Thrown
+from transpile.frontend.machine import REFUSED, Frame, Machine, Refusal, Split, Thrown
 from transpile.frontend.values import DEAD, Value
 from transpile.ir import Var
 
-DEEPEST = 10  # branches that hold the rest of their block; past this, flags keep the code flat
+DEEPEST = 8  # branches that hold the rest of their block; past this, flags keep the code flat
 
 
 def block(m: Machine, body: Sequence[Any]) -> None:
@@ -43,7 +43,7 @@ def block(m: Machine, body: Sequence[Any]) -> None:
             end = next((j + 1 for j in range(k, len(body)) if scopes.may_exit(body[j])), len(body))
             _unless_skipped(m, skip, body[k:end])
             k = end
-        elif _holds_the_rest(body[k]) and frame.depth < DEEPEST and k + 1 < len(body):
+        elif _holds_the_rest(body[k]) and k + 1 < len(body) and _may_nest(frame, body):
             _with_place(m, body[k], functools.partial(_if, m, body[k], body[k + 1 :]))
             return
         else:
@@ -70,6 +70,10 @@ def _run_or_look_on(m: Machine, body: Sequence[Any], k: int) -> None:
         except (Thrown, Split):
             pass
         raise
+
+
+def _may_nest(frame: Frame, body: Sequence[Any]) -> bool:
+    return frame.depth + sum(map(_holds_the_rest, body)) <= DEEPEST
 
 
 def _holds_the_rest(s: Any) -> bool:
