@@ -141,7 +141,9 @@ def test_trees_with_integers_go_in_and_out():
 
     by_jvp, by_vjp = tp.custom_jvp(plain), tp.custom_vjp(plain)
     by_jvp.defjvp(lambda p, t: (plain(*p), {"sum": 5 * t[0]["a"], "rest": None}))
-    by_vjp.defvjp(lambda p: (plain(p), ()), lambda _, g: ({"a": 5 * g["sum"], "b": None, "n": None},))
+    by_vjp.defvjp(
+        lambda p: (plain(p), ()), lambda _, g: ({"a": 5 * g["sum"], "b": None, "n": None},)
+    )
 
     def loss(p, f):
         out = f(p)
@@ -156,7 +158,11 @@ def test_trees_with_integers_go_in_and_out():
 def test_a_function_without_source():
     routine = ctypes.CDLL(ctypes.util.find_library("m")).sinh
     routine.argtypes, routine.restype = [ctypes.c_double], ctypes.c_double
-    by_jvp, by_vjp, by_value = tp.custom_jvp(routine), tp.custom_vjp(routine), tp.custom_jvp(routine)
+    by_jvp, by_vjp, by_value = (
+        tp.custom_jvp(routine),
+        tp.custom_vjp(routine),
+        tp.custom_jvp(routine),
+    )
     by_jvp.defjvp(lambda p, t: (by_jvp(*p), np.cosh(p[0]) * t[0]))
     by_value.defjvp(lambda p, t: (by_value(*p), np.sqrt(1 + by_value(*p) ** 2) * t[0]))
     by_vjp.defvjp(lambda x: (by_vjp(x), x), lambda x, g: (np.cosh(x) * g,))

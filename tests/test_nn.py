@@ -24,13 +24,28 @@ def tanh_gelu(x):
     return 0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
-# (function, a formula that holds for complex numbers near the real ones, values and slopes at -inf and inf)
+# (function, a formula that also takes complex numbers, values at -inf and inf, slopes there)
 ELEMENTWISE = {
     "relu": (nn.relu, lambda x: x * (x.real > 0), (0, INF), (0, 1)),
-    "leaky_relu": (nn.leaky_relu, lambda x: np.where(x.real < 0, x / 100, x), (-INF, INF), (0.01, 1)),
-    "hard_tanh": (nn.hard_tanh, lambda x: np.where(abs(x.real) > 1, np.sign(x.real), x), (-1, 1), (0, 0)),
+    "leaky_relu": (
+        nn.leaky_relu,
+        lambda x: np.where(x.real < 0, x / 100, x),
+        (-INF, INF),
+        (0.01, 1),
+    ),
+    "hard_tanh": (
+        nn.hard_tanh,
+        lambda x: np.where(abs(x.real) > 1, np.sign(x.real), x),
+        (-1, 1),
+        (0, 0),
+    ),
     "elu": (nn.elu, lambda x: np.where(x.real > 0, x, np.exp(x) - 1), (-1, INF), (0, 1)),
-    "selu": (nn.selu, lambda x: SCALE * np.where(x.real > 0, x, ALPHA * (np.exp(x) - 1)), (-SCALE * ALPHA, INF), (0, SCALE)),
+    "selu": (
+        nn.selu,
+        lambda x: SCALE * np.where(x.real > 0, x, ALPHA * (np.exp(x) - 1)),
+        (-SCALE * ALPHA, INF),
+        (0, SCALE),
+    ),
     "sigmoid": (nn.sigmoid, lambda x: 1 / (1 + np.exp(-x)), (0, 1), (0, 0)),
     "softplus": (nn.softplus, lambda x: np.log(1 + np.exp(x)), (0, INF), (0, 1)),
     "log_sigmoid": (nn.log_sigmoid, lambda x: -np.log(1 + np.exp(-x)), (-INF, 0), (1, 0)),
@@ -67,12 +82,17 @@ def test_values_and_slopes(name):
     assert_allclose(f(x), formula(x), rtol=1e-13, atol=2e-15)
     assert_allclose(slope(f)(x), formula(x + 1e-30j).imag * 1e30, rtol=1e-12, atol=1e-14)
     assert_allclose(f(np.array([-INF, INF, np.nan])), [*ends, np.nan])
-    assert_allclose(slope(f)(np.array([-INF, -1e300, -1e4, 1e4, 1e300, INF])), np.repeat(end_slopes, 3))
+    assert_allclose(
+        slope(f)(np.array([-INF, -1e300, -1e4, 1e4, 1e300, INF])), np.repeat(end_slopes, 3)
+    )
 
 
 @pytest.mark.parametrize(
     "name",
-    [n if n in ("relu", "elu", "softplus") else pytest.param(n, marks=pytest.mark.slow) for n in ELEMENTWISE],
+    [
+        n if n in ("relu", "elu", "softplus") else pytest.param(n, marks=pytest.mark.slow)
+        for n in ELEMENTWISE
+    ],
 )
 def test_fourth_order(name):
     f, formula, _, _ = ELEMENTWISE[name]
@@ -96,7 +116,11 @@ def test_tails_keep_their_relative_accuracy():
 
 @pytest.mark.parametrize(
     "dtype",
-    [np.float16, pytest.param(ml_dtypes.bfloat16, marks=pytest.mark.slow), pytest.param(np.float32, marks=pytest.mark.slow)],
+    [
+        np.float16,
+        pytest.param(ml_dtypes.bfloat16, marks=pytest.mark.slow),
+        pytest.param(np.float32, marks=pytest.mark.slow),
+    ],
 )
 @pytest.mark.parametrize("name", ALL)
 def test_dtypes_are_kept_and_nothing_overflows(name, dtype):
@@ -104,7 +128,12 @@ def test_dtypes_are_kept_and_nothing_overflows(name, dtype):
     x = np.array([-4, -0.5, 0, 0.25, 3], dtype)
     for g in (f, slope(f)):
         assert g(x).dtype == g(np.array(0.5, dtype)).dtype == dtype
-        assert_allclose(g(x).astype(float), g(x.astype(float)), rtol=4 * float(info.eps), atol=4 * float(info.eps))
+        assert_allclose(
+            g(x).astype(float),
+            g(x.astype(float)),
+            rtol=4 * float(info.eps),
+            atol=4 * float(info.eps),
+        )
         assert not np.isnan(g(np.array([info.min, -100, 100, info.max], dtype))).any()
 
 
@@ -212,7 +241,8 @@ FAN_IN, FAN_OUT = 3 * 3 * 40, 3 * 3 * 100
 
 @pytest.mark.parametrize("family", ["normal", "uniform"])
 @pytest.mark.parametrize(
-    ("name", "variance"), [("he", 2 / FAN_IN), ("lecun", 1 / FAN_IN), ("glorot", 2 / (FAN_IN + FAN_OUT))]
+    ("name", "variance"),
+    [("he", 2 / FAN_IN), ("lecun", 1 / FAN_IN), ("glorot", 2 / (FAN_IN + FAN_OUT))],
 )
 def test_scaled_initializers_have_their_distribution(name, variance, family):
     w = getattr(initializers, f"{name}_{family}")(dtype=np.float32)(0, (3, 3, 40, 100))
@@ -230,7 +260,9 @@ def test_variance_scaling_with_named_axes(distribution, dtype):
 
 
 def test_plain_initializers_and_seeds():
-    assert stats.kstest(initializers.uniform(2.0)(0, (5000,)), stats.uniform(0, 2).cdf).pvalue > 0.01
+    assert (
+        stats.kstest(initializers.uniform(2.0)(0, (5000,)), stats.uniform(0, 2).cdf).pvalue > 0.01
+    )
     assert stats.kstest(initializers.normal(2.0)(0, 5000), stats.norm(0, 2).cdf).pvalue > 0.01
     assert_array_equal(initializers.zeros(0, (2,)), [0, 0])
     assert_array_equal(initializers.ones(0, (2,), np.float16), np.ones(2, np.float16), strict=True)
@@ -250,7 +282,9 @@ def test_orthogonal(shape, dtype):
     assert_allclose(np.linalg.svd(w.reshape(shape[0], -1), compute_uv=False), 1)
 
 
-@pytest.mark.parametrize(("window", "centre"), [((3,), (1,)), ((3, 4), (1, 1)), ((1, 2, 5), (0, 0, 2))])
+@pytest.mark.parametrize(
+    ("window", "centre"), [((3,), (1,)), ((3, 4), (1, 1)), ((1, 2, 5), (0, 0, 2))]
+)
 def test_delta_orthogonal(window, centre):
     w = initializers.delta_orthogonal()(0, (*window, 2, 3))
     assert_allclose(w[centre] @ w[centre].T, np.eye(2), atol=1e-15)

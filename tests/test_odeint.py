@@ -16,7 +16,9 @@ import transpile as tp
 
 slow = pytest.mark.slow
 both = pytest.mark.parametrize("adjoint", ["discrete", "continuous"])
-both_slowly = pytest.mark.parametrize("adjoint", ["discrete", pytest.param("continuous", marks=slow)])
+both_slowly = pytest.mark.parametrize(
+    "adjoint", ["discrete", pytest.param("continuous", marks=slow)]
+)
 T = np.linspace(0.0, 2.0, 5)
 Y0 = np.array([np.pi - 0.1, 0.0])
 
@@ -121,7 +123,16 @@ def test_every_first_derivative_has_its_closed_form(adjoint):
 @both
 def test_a_damped_pendulum_to_second_order(adjoint):
     def f(y0, t, damping, gravity):
-        return tp.odeint(functools.partial(pendulum, np), y0, t, damping, gravity, rtol=1e-11, atol=1e-11, adjoint=adjoint)
+        return tp.odeint(
+            functools.partial(pendulum, np),
+            y0,
+            t,
+            damping,
+            gravity,
+            rtol=1e-11,
+            atol=1e-11,
+            adjoint=adjoint,
+        )
 
     check(f, ([np.pi - 0.1, 0.0], T / 2, 0.25, 9.8), adjoint, 2)
 
@@ -159,7 +170,10 @@ def test_the_hessian_has_its_closed_form(adjoint):
         return v[0] * np.exp(-v[1] * (v[3] - v[2]))
 
     v, direction = np.array([1.5, 0.7, 0.2, 1.4]), np.array([1.0, -2.0, 0.5, 3.0])
-    ahead, behind = (np.array([exact(v + h * direction + 1e-30j * e).imag * 1e30 for e in np.eye(4)]) for h in (1e-5, -1e-5))
+    ahead, behind = (
+        np.array([exact(v + h * direction + 1e-30j * e).imag * 1e30 for e in np.eye(4)])
+        for h in (1e-5, -1e-5)
+    )
     assert_allclose(tp.hvp(f)(v, direction), (ahead - behind) / 2e-5, atol=1e-4)
 
 
@@ -168,7 +182,10 @@ def test_the_hessian_has_its_closed_form(adjoint):
 def test_the_gradient_of_a_tree(adjoint, rng):
     def f(y0, rates):
         def func(y, t):
-            return {"small": -rates["a"] * y["small"], "large": y["small"] - rates["b"] * y["large"]}
+            return {
+                "small": -rates["a"] * y["small"],
+                "large": y["small"] - rates["b"] * y["large"],
+            }
 
         return tp.odeint(func, y0, T, adjoint=adjoint)
 
@@ -248,7 +265,14 @@ def test_the_continuous_adjoint_is_reverse_only():
 @slow
 def test_the_continuous_adjoint_stores_nothing_for_each_step():
     def f(w, end):
-        ys = tp.odeint(lambda y, t: 1j * w * y, np.ones(50), [0, end], rtol=1e-6, atol=1e-6, adjoint="continuous")
+        ys = tp.odeint(
+            lambda y, t: 1j * w * y,
+            np.ones(50),
+            [0, end],
+            rtol=1e-6,
+            atol=1e-6,
+            adjoint="continuous",
+        )
         return ys[-1, 0].real
 
     g, peaks = tp.grad(f), []
@@ -273,7 +297,10 @@ def troubled(y0, t, max_steps):
         troubled,
         tp.grad(troubled),
         pytest.param(tp.jit(troubled), marks=slow),
-        pytest.param(lambda y0, *rest: tp.vmap(troubled, (0, None, None))(np.array([-1.0, y0]), *rest), marks=slow),
+        pytest.param(
+            lambda y0, *rest: tp.vmap(troubled, (0, None, None))(np.array([-1.0, y0]), *rest),
+            marks=slow,
+        ),
     ],
     ids=["plain", "grad", "jit", "vmap"],
 )

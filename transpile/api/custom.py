@@ -126,9 +126,9 @@ def held_constant(x: Any) -> Any:
 
 @built_in
 def open_closure(f: Function, args: tuple[Any, ...]) -> Any:
-    """`(g, captured)`, where `g(captured, *args)` is `f(*args)` and closes over nothing that varies.
+    """`(g, captured)`, where `g(captured, *args)` is `f(*args)`.
 
-    `g` takes only arguments of the same types as `args`.
+    `g` closes over nothing that varies, and takes only arguments of the same types as `args`.
     """
     return (lambda captured, *given: f(*given)), ()
 

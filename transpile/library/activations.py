@@ -85,7 +85,9 @@ def selu(x: Any, scale: Any = SELU_SCALE, alpha: Any = SELU_ALPHA, inplace: bool
 class SELU:
     """`selu` with its options, as a callable object."""
 
-    def __init__(self, scale: Any = SELU_SCALE, alpha: Any = SELU_ALPHA, inplace: bool = False) -> None:
+    def __init__(
+        self, scale: Any = SELU_SCALE, alpha: Any = SELU_ALPHA, inplace: bool = False
+    ) -> None:
         _check_selu(scale, alpha)
         self.scale, self.alpha, self.inplace = scale, alpha, inplace
 
@@ -168,7 +170,7 @@ def _normal_gate(x: Any) -> Any:
 
 
 def gelu(x: Any, approximate: bool = True) -> Any:
-    """Return `x` times the normal distribution function of `x`, or its usual `tanh` approximation."""
+    """Return `x` times the normal distribution function of `x`, or a `tanh` approximation."""
     return _gated(x, _tanh_gate if approximate else _normal_gate)
 
 

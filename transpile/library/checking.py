@@ -40,7 +40,9 @@ def check_grads(
     if order < 1:
         raise ValueError(f"order must be at least 1, not {order}")
     if not _numbers(args):
-        raise TypeError("check_grads needs a float or complex argument. Pass floats, such as 2.0 for 2.")
+        raise TypeError(
+            "check_grads needs a float or complex argument. Pass floats, such as 2.0 for 2."
+        )
     rng = np.random.default_rng(0)
 
     def check(f: Function, args: tuple[Any, ...], done: tuple[str, ...]) -> None:
@@ -60,8 +62,18 @@ def check_grads(
                 value, pullback = vjp(f, *args)
                 found = [_inner(_numbers(pullback(weights)), _numbers(direction))]
                 expected = [_inner(_numbers(weights), slopes)]
-            _compare(_numbers(value), _numbers(out), *limits, f"the value under {name} differs from the function's")
-            _compare(found, expected, *limits, f"the derivative of order {len(done) + 1} ({name}) differs from finite differences")
+            _compare(
+                _numbers(value),
+                _numbers(out),
+                limits,
+                f"the value under {name} differs from the function's",
+            )
+            _compare(
+                found,
+                expected,
+                limits,
+                f"the derivative of order {len(done) + 1} ({name}) differs from finite differences",
+            )
             if len(done) + 1 < order:
                 derivative = _pushforward(f, direction) if mode == "fwd" else _pullback(f, weights)
                 check(derivative, args, (mode, *done))
@@ -112,16 +124,23 @@ def _moved(tree: Any, direction: Any = None, step: float = 0.0) -> Any:
     return structure.unflatten(
         layout,
         [
-            _like(x + step * next(steps, 0), x) if _varies(x) else x.copy() if isinstance(x, np.ndarray) else x
+            _like(x + step * next(steps, 0), x)
+            if _varies(x)
+            else x.copy()
+            if isinstance(x, np.ndarray)
+            else x
             for x in leaves
         ],
     )
 
 
 def _inner(xs: list[Any], ys: list[Any]) -> Any:
-    return np.real(sum(np.sum(_wide(x) * _wide(y)) for x, y in zip(xs, ys, strict=True)) + np.float64(0))
+    return np.real(
+        sum(np.sum(_wide(x) * _wide(y)) for x, y in zip(xs, ys, strict=True)) + np.float64(0)
+    )
 
 
-def _compare(found: list[Any], expected: list[Any], atol: float, rtol: float, message: str) -> None:
+def _compare(found: list[Any], expected: list[Any], limits: list[float], message: str) -> None:
+    atol, rtol = limits
     for x, y in zip(found, expected, strict=True):
         np.testing.assert_allclose(_wide(x), _wide(y), rtol, atol, equal_nan=False, err_msg=message)

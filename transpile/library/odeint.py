@@ -27,7 +27,7 @@ def odeint(
     max_steps: int = 100_000,
     adjoint: str = "discrete",
 ) -> Any:
-    """Solve `dy/dt = func(y, t, *args)` from `y0` at `t[0]`, and return `y` at each of the times `t`.
+    """Solve `dy/dt = func(y, t, *args)` from `y0` at `t[0]`, and return `y` at each time in `t`.
 
     `y0` may be a tree; each leaf of the result has a new first axis over `t`. The times increase or
     decrease. `adjoint="discrete"` differentiates the steps taken, in both modes.
@@ -81,7 +81,9 @@ def _checked_times(t: Any) -> Any:
         raise ValueError(f"odeint needs finite times, but t[{i}] = {held[i]}")
     if np.any(gaps > 0) and np.any(gaps < 0):
         i = max(np.argmax(gaps > 0), np.argmax(gaps < 0))
-        raise ValueError(f"the times are not monotonic: they turn at t = {held[i]}, which is t[{i}]")
+        raise ValueError(
+            f"the times are not monotonic: they turn at t = {held[i]}, which is t[{i}]"
+        )
     return times
 
 
@@ -94,14 +96,17 @@ def _inexact(leaf: Any) -> Any:
 
 
 def _matched(form: Any, slope: Any) -> list[Any]:
-    """An array for each leaf of the state. A list, a tuple and an array may stand for each other."""
+    """An array for each leaf of the state. Lists, tuples and arrays stand for each other."""
     if isinstance(form, (list, tuple)):
         if len(slope) != len(form):
             raise ValueError(f"func returns {len(slope)} items where the state has {len(form)}")
         return [part for k in range(len(form)) for part in _matched(form[k], slope[k])]
     if isinstance(form, (np.ndarray, np.generic)):
         return [np.asarray(slope)]
-    return [np.asarray(part) for part in structure.flatten_up_to(structure.flatten(form)[1], slope, "func's result")]
+    return [
+        np.asarray(part)
+        for part in structure.flatten_up_to(structure.flatten(form)[1], slope, "func's result")
+    ]
 
 
 def _fit_for(leaf: Any, slope: Any) -> Any:
@@ -112,7 +117,10 @@ def _fit_for(leaf: Any, slope: Any) -> Any:
 
 
 def _joined(parts: Any) -> Any:
-    flat = [np.ravel(part).astype(np.complex128 if part.dtype.kind == "c" else np.float64) for part in parts]
+    flat = [
+        np.ravel(part).astype(np.complex128 if part.dtype.kind == "c" else np.float64)
+        for part in parts
+    ]
     return flat[0] if len(flat) == 1 else np.concatenate(flat)
 
 
@@ -164,7 +172,12 @@ def _step(field: Field, y: Any, k1: Any, t: Any, h: Any) -> Any:
     y_next = y + h * slope
     k7 = field(y_next, t + h)
     error = h * (
-        71 / 57600 * k1 - 71 / 16695 * k3 + 71 / 1920 * k4 - 17253 / 339200 * k5 + 22 / 525 * k6 - k7 / 40
+        71 / 57600 * k1
+        - 71 / 16695 * k3
+        + 71 / 1920 * k4
+        - 17253 / 339200 * k5
+        + 22 / 525 * k6
+        - k7 / 40
     )
     quartic = (
         -12715105075 / 11282082432 * k1
@@ -213,7 +226,9 @@ def _integrate(field: Field, y: Any, slope: Any, times: Any, size: Any, limits: 
                 f"odeint took too many steps (max_steps={limits[2]}), and stopped at t = {at:.6g}. "
                 "Raise max_steps or the tolerances; the equation may be stiff."
             )
-        raise RuntimeError(f"the state stops being finite, or changes too fast for any step, at t = {at:.6g}")
+        raise RuntimeError(
+            f"the state stops being finite, or changes too fast for any step, at t = {at:.6g}"
+        )
     return ys, size
 
 
@@ -243,7 +258,11 @@ def _with_adjoint(field: Field, y: Any, times: Any, size: Any, limits: Limits) -
             d_y, d_captured = pullback(-weights)
             return _joined([slope, d_y, *d_captured])
 
-        z, d_times, step = _joined([np.zeros_like(part) for part in like]), np.zeros(len(times)), size
+        z, d_times, step = (
+            _joined([np.zeros_like(part) for part in like]),
+            np.zeros(len(times)),
+            size,
+        )
         for i in range(len(times) - 1, 0, -1):
             d_times[i] = np.real(np.sum(g[i] * opened(captured, ys[i], times[i])))
             z[:count] = ys[i]

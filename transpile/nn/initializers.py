@@ -45,14 +45,18 @@ def _tuple(numbers: Any) -> Shape:
     return tuple(numbers) if np.iterable(numbers) else (numbers,)
 
 
-def _initializer(draw: Callable[[np.random.Generator, Shape, bool], Any], dtype: Any) -> Initializer:
+def _initializer(
+    draw: Callable[[np.random.Generator, Shape, bool], Any], dtype: Any
+) -> Initializer:
     """`draw(rng, shape, is_complex)` gives the values in double precision."""
 
     def init(rng: Any, shape: Axes, dtype: Any = dtype) -> Any:
         dtype = np.dtype(dtype)
         if dtype.kind not in "fc" and dtype.name != "bfloat16":
             raise TypeError(f"random weights need a float or complex dtype, not {dtype}")
-        return np.array(draw(np.random.default_rng(rng), _tuple(shape), dtype.kind == "c"), dtype, order="C")
+        return np.array(
+            draw(np.random.default_rng(rng), _tuple(shape), dtype.kind == "c"), dtype, order="C"
+        )
 
     return init
 
@@ -62,11 +66,19 @@ def _around_zero(rng: np.random.Generator, squared_radius: Any) -> Any:
 
 
 def _normal(rng: np.random.Generator, shape: Shape, is_complex: bool) -> Any:
-    return _around_zero(rng, rng.standard_exponential(shape)) if is_complex else rng.standard_normal(shape)
+    return (
+        _around_zero(rng, rng.standard_exponential(shape))
+        if is_complex
+        else rng.standard_normal(shape)
+    )
 
 
 def _uniform(rng: np.random.Generator, shape: Shape, is_complex: bool) -> Any:
-    return _around_zero(rng, 2 * rng.random(shape)) if is_complex else math.sqrt(3) * rng.uniform(-1, 1, shape)
+    return (
+        _around_zero(rng, 2 * rng.random(shape))
+        if is_complex
+        else math.sqrt(3) * rng.uniform(-1, 1, shape)
+    )
 
 
 def _truncated_normal(rng: np.random.Generator, shape: Shape, is_complex: bool) -> Any:
@@ -74,7 +86,11 @@ def _truncated_normal(rng: np.random.Generator, shape: Shape, is_complex: bool) 
     values = _normal(rng, (math.prod(shape),), is_complex)
     while (outside := np.flatnonzero(np.abs(values) > 2)).size:
         values[outside] = _normal(rng, outside.shape, is_complex)
-    lost = 4 / math.expm1(4) if is_complex else 4 * math.exp(-2) / (math.sqrt(2 * math.pi) * math.erf(math.sqrt(2)))
+    lost = (
+        4 / math.expm1(4)
+        if is_complex
+        else 4 * math.exp(-2) / (math.sqrt(2 * math.pi) * math.erf(math.sqrt(2)))
+    )
     return values.reshape(shape) / math.sqrt(1 - lost)
 
 
@@ -94,7 +110,9 @@ def uniform(scale: float = 0.01, dtype: Any = float) -> Initializer:
 
 def normal(stddev: float = 0.01, dtype: Any = float) -> Initializer:
     """Normal with mean 0."""
-    return _initializer(lambda rng, shape, is_complex: stddev * _normal(rng, shape, is_complex), dtype)
+    return _initializer(
+        lambda rng, shape, is_complex: stddev * _normal(rng, shape, is_complex), dtype
+    )
 
 
 def _require_matrix(shape: Shape) -> None:
@@ -117,7 +135,10 @@ def variance_scaling(
     output axes times that of the axes not named. `distribution` is "truncated_normal", "normal"
     or "uniform".
     """
-    for name, value, choices in ("mode", mode, _FANS), ("distribution", distribution, _UNIT_VARIANCE):
+    for name, value, choices in (
+        ("mode", mode, _FANS),
+        ("distribution", distribution, _UNIT_VARIANCE),
+    ):
         if value not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     if not scale >= 0:
@@ -128,39 +149,55 @@ def variance_scaling(
         values = _UNIT_VARIANCE[distribution](rng, shape, is_complex)
         if values.size == 0:
             return values
-        inputs, outputs, batch = (math.prod(shape[k] for k in _tuple(axes)) for axes in (in_axis, out_axis, batch_axis))
+        inputs, outputs, batch = (
+            math.prod(shape[k] for k in _tuple(axes)) for axes in (in_axis, out_axis, batch_axis)
+        )
         field = values.size / (inputs * outputs * batch)
         return values * math.sqrt(scale / _FANS[mode](inputs * field, outputs * field))
 
     return _initializer(draw, dtype)
 
 
-def he_normal(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def he_normal(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Truncated normal with variance `2 / fan_in`."""
     return variance_scaling(2.0, "fan_in", "truncated_normal", in_axis, out_axis, batch_axis, dtype)
 
 
-def he_uniform(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def he_uniform(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Uniform with variance `2 / fan_in`."""
     return variance_scaling(2.0, "fan_in", "uniform", in_axis, out_axis, batch_axis, dtype)
 
 
-def glorot_normal(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def glorot_normal(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Truncated normal with variance `2 / (fan_in + fan_out)`."""
-    return variance_scaling(1.0, "fan_avg", "truncated_normal", in_axis, out_axis, batch_axis, dtype)
+    return variance_scaling(
+        1.0, "fan_avg", "truncated_normal", in_axis, out_axis, batch_axis, dtype
+    )
 
 
-def glorot_uniform(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def glorot_uniform(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Uniform with variance `2 / (fan_in + fan_out)`."""
     return variance_scaling(1.0, "fan_avg", "uniform", in_axis, out_axis, batch_axis, dtype)
 
 
-def lecun_normal(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def lecun_normal(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Truncated normal with variance `1 / fan_in`."""
     return variance_scaling(1.0, "fan_in", "truncated_normal", in_axis, out_axis, batch_axis, dtype)
 
 
-def lecun_uniform(in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float) -> Initializer:
+def lecun_uniform(
+    in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = float
+) -> Initializer:
     """Uniform with variance `1 / fan_in`."""
     return variance_scaling(1.0, "fan_in", "uniform", in_axis, out_axis, batch_axis, dtype)
 
@@ -177,7 +214,7 @@ def _orthogonal(rng: np.random.Generator, shape: Shape, is_complex: bool, column
 
 def orthogonal(scale: float = 1.0, column_axis: int = -1, dtype: Any = float) -> Initializer:
     """`scale` times a random matrix whose columns, or rows if they are fewer, are orthonormal."""
-    return _initializer(lambda *request: scale * _orthogonal(*request, column_axis), dtype)
+    return _initializer(lambda rng, shape, is_complex: scale * _orthogonal(rng, shape, is_complex, column_axis), dtype)
 
 
 def delta_orthogonal(scale: float = 1.0, column_axis: int = -1, dtype: Any = float) -> Initializer:
