@@ -257,6 +257,13 @@ def test_a_wrong_cotangent_is_an_error(bwd, error, words):
         tp.grad(lambda x: f(x).sum())(X)
 
 
+def test_a_tangent_for_an_integer_result_is_an_error():
+    step = tp.custom_jvp(lambda x: 1 if x > 0 else 0)
+    step.defjvp(lambda p, t: (step(*p), t[0]))
+    with pytest.raises(TypeError, match="return floats"):
+        tp.grad(lambda x: 2.0 * step(x))(1.0)
+
+
 def test_a_write_to_an_argument_is_refused():
     @tp.custom_jvp
     def double(x):

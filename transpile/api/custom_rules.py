@@ -177,7 +177,7 @@ class RuleCall:
         if wrapped.nondiff and wrapped.nondiff[-1] >= len(self.args):
             raise TypeError(
                 f"nondiff_argnums has {wrapped.nondiff[-1]}, but {self.name} got "
- f"{len(self.args)} argument(s)"
+                f"{len(self.args)} argument(s)"
             )
         self.nondiff = [self.args[k] for k in wrapped.nondiff]
         moving = tuple(x for k, x in enumerate(self.args) if k not in wrapped.nondiff)
@@ -367,6 +367,15 @@ class RuleCall:
         def finish(value: Value) -> Value:
             results = self.results(value[0])
             parts = self.data(value[1], f"the tangent from the rule of {self.name}")
+            for (path, t), x in zip(parts, results, strict=True):
+                if is_array(t) and not varies(x) and varies(t):
+                    tangent = arrays.read(self.m, t)
+                    so_far = Block((), tuple(self.m.nodes), ())
+                    if depends(so_far, params[len(self.operands) :], tangent):
+                        raise TypeError(
+                            f"{path} belongs to an integer or a bool, which has no derivative. "
+                            "Make the function return floats, or the rule return None."
+                        )
             return (
                 *results,
                 *(self.derivative(t, x, path) for (path, t), x in zip(parts, results, strict=True)),
@@ -404,7 +413,7 @@ class RuleCall:
             ):
                 raise TypeError(
                     f"the backward rule of {self.name} must return a tuple of {count} "
- "cotangent(s), one for each differentiable argument"
+                    "cotangent(s), one for each differentiable argument"
                 )
             parts = self.inputs.parts(
                 m, given, f"the cotangent from the rule of {self.name} for argument "

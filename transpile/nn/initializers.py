@@ -214,7 +214,10 @@ def _orthogonal(rng: np.random.Generator, shape: Shape, is_complex: bool, column
 
 def orthogonal(scale: float = 1.0, column_axis: int = -1, dtype: Any = float) -> Initializer:
     """`scale` times a random matrix whose columns, or rows if they are fewer, are orthonormal."""
-    return _initializer(lambda rng, shape, is_complex: scale * _orthogonal(rng, shape, is_complex, column_axis), dtype)
+    return _initializer(
+        lambda rng, shape, is_complex: scale * _orthogonal(rng, shape, is_complex, column_axis),
+        dtype,
+    )
 
 
 def delta_orthogonal(scale: float = 1.0, column_axis: int = -1, dtype: Any = float) -> Initializer:
