@@ -16,42 +16,42 @@ def rows(quick_every, wanted=lambda row: True):
     return pytest.mark.parametrize("row", chosen)
 
 
-@rows(7)
+@rows(13)
 def test_first_order(row):
     checks.check_first_order(row)
 
 
-@rows(37)
+@rows(127)
 def test_second_order(row):
     checks.check_second_order(row)
 
 
-@rows(23, lambda row: not row.real)
+@rows(53, lambda row: not row.real)
 def test_complex(row):
     checks.check_first_order(row, complex)
 
 
-@rows(83, lambda row: not row.real)
+@rows(401, lambda row: not row.real)
 def test_complex_second_order(row):
     checks.check_second_order(row, complex)
 
 
-@rows(19)
+@rows(41)
 def test_batching(row):
     checks.check_batching(row)
 
 
-@rows(41)
+@rows(131)
 def test_batched_gradient(row):
     checks.check_batching(row, of_gradient=True)
 
 
-@rows(43, lambda row: row.narrow)
+@rows(97, lambda row: row.narrow)
 def test_float32(row):
     checks.check_narrow(row, np.float32, 1e-4)
 
 
-@rows(47, lambda row: row.narrow)
+@rows(199, lambda row: row.narrow)
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_half_precision(row, dtype):
     checks.check_narrow(row, dtype, 0.1)

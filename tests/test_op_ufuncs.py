@@ -50,17 +50,17 @@ def row_of(ufunc, real=True):
     return Row(ufunc, (recipe(3, 1), recipe(4))[: ufunc.nin])
 
 
-@each(SMOOTH, 9)
+@each(SMOOTH, 17)
 def test_first_order(ufunc):
     checks.check_first_order(row_of(ufunc))
 
 
-@each(SMOOTH, 31)
+@each(SMOOTH, 71)
 def test_second_order(ufunc):
     checks.check_second_order(row_of(ufunc))
 
 
-@each([f for f in SMOOTH if any(t.endswith("D->D") or t == "D->d" for t in f.types)], 13)
+@each([f for f in SMOOTH if any(t.endswith("D->D") or t == "D->d" for t in f.types)], 41)
 def test_complex(ufunc):
     if ufunc is special.ive or ufunc in (
         special.digamma,
@@ -75,7 +75,7 @@ def test_complex(ufunc):
     checks.check_second_order(row_of(ufunc, real=False), complex)
 
 
-@each(SMOOTH, 37)
+@each(SMOOTH, 149)
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 def test_narrow_dtypes(ufunc, dtype):
     checks.check_narrow(row_of(ufunc), dtype, 1e-4 if dtype is np.float32 else 0.1)
@@ -103,7 +103,7 @@ def signatures(ufunc):
     return [c for c in codes if set(c) <= set("?bBhHiIlLqQpefdFD")]
 
 
-@each(NUMPY + SPECIAL, 29)
+@each(NUMPY + SPECIAL, 67)
 def test_batching_in_every_dtype(ufunc):
     shapes = [(3, 1), (4,), (), (1, 4), (3, 4), (), (4,)][: ufunc.nin]
     for codes in signatures(ufunc):

@@ -23,7 +23,7 @@ from transpile.ops.common import (
 )
 from transpile.ops.elementwise import CAST, TIMES
 from transpile.ops.reductions import SUM, reduce, reduction, spread
-from transpile.ops.registry import OPS, defines, is_static, static
+from transpile.ops.registry import OPS, compile_time, defines, is_static, static
 from transpile.ops.shapes import BROADCAST_TO, along, axes_of
 
 
@@ -88,10 +88,12 @@ def scan(name: str, function: Callable[..., Any], ufunc: np.ufunc) -> Op:
     partials: Any = OPS[ufunc].partials
     selects = bool(OPS[ufunc].discards)
 
+    @compile_time
+    def result_dtype(dtype: Any) -> Any:
+        return None if dtype is None else function(np.ones(1, dtype), axis=0).dtype
+
     def infer(a: Any, axis: int) -> Array:
-        given = array_type(a)
-        dtype = None if given.dtype is None else function(np.ones(1, given.dtype), axis=0).dtype
-        return Array(dtype, given.rank)
+        return Array(result_dtype(array_type(a).dtype), array_type(a).rank)
 
     def slopes(out, a, axis):
         before = head(out, axis)
@@ -109,7 +111,7 @@ def scan(name: str, function: Callable[..., Any], ufunc: np.ufunc) -> Op:
         return TIMES(weight, _term_cotangent(g, out, factor, a, axis))
 
     def expand(a, axis):
-        out = np.array(a, function(np.ones(1, a.dtype), axis=0).dtype)
+        out = np.array(a, result_dtype(a.dtype))
         for i in range(1, a.shape[axis]):
             out[along(axis, i)] = ufunc(out[along(axis, i - 1)], out[along(axis, i)])
         return out
@@ -215,7 +217,7 @@ def _prod_cotangent(g, out, a, axis=None, keepdims=False):
 
 def _prod_loop(a, axis=None, keepdims=False):
     rows = merge_axes(a, axis)
-    product = np.ones(rows.shape[:-1], (SUM(rows)).dtype)[()]
+    product = np.ones(rows.shape[:-1], np.sum(rows).dtype)[()]
     for i in range(rows.shape[-1]):
         product = product * rows[..., i]
     return keep_axes(product, a, axis, keepdims)
