@@ -59,7 +59,7 @@ def _move(w: Lowering, homes: Sequence[View], sources: Sequence[View], own: set[
         assert home.buffer is not None
         shape = tuple(n if m in own else m for m, n in zip(home.shape, source.shape, strict=True))
         target = over(home.buffer, shape)
-        if not own.isdisjoint(home.shape):
+        if home.buffer.grows or not own.isdisjoint(home.shape):
             w.grow(target)
         if not source.undefined:
             w.copy_into(target, source)

@@ -23,7 +23,7 @@ REACH = 400  # how many statements back a loop looks for a partner
 
 
 class _Unit:
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: Statement, simd: bool) -> None:
         self.statement: Any = statement
         self.footprint = Footprint([statement])
         self.guard = is_guard(statement)
@@ -36,7 +36,7 @@ class _Unit:
                 for b in inner.writes
             )
             self.serial = loops.Require in inner.kinds or not _vectorises(inner, statement.counter)
-            self.vector = not self.nested and bool(inner.functions & VECTOR_FUNCTIONS)
+            self.vector = simd and not self.nested and bool(inner.functions & VECTOR_FUNCTIONS)
 
 
 def _vectorises(body: Footprint, counter: Buffer) -> bool:
@@ -48,8 +48,9 @@ def _vectorises(body: Footprint, counter: Buffer) -> bool:
     )
 
 
-def fuse(body: list[Statement]) -> None:
-    units = [_Unit(statement) for statement in body]
+def fuse(body: list[Statement], simd: bool = True) -> None:
+    """With `simd`, loops that vectorise stay apart from those that do not."""
+    units = [_Unit(statement, simd) for statement in body]
     for dependent in (True, False):
         pending, units = units, []
         for unit in pending:
@@ -60,7 +61,7 @@ def fuse(body: list[Statement]) -> None:
     body[:] = [unit.statement for unit in units]
     for statement in body:
         for inner in statement.bodies:
-            fuse(inner)
+            fuse(inner, simd)
 
 
 def _merge(units: list[_Unit], at: int, dependent: bool) -> int | None:

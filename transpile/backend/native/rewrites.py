@@ -50,6 +50,10 @@ def is_callable(node: Node) -> bool:
     """Whether a kernel can have Python run the node, and perhaps run it again after giving up."""
     if node.has_effect or not node.results or _traps(node):
         return False
+    inner = list(Block((), (node,), ()).walk())
+    labels = {n.kwargs["label"] for n in inner if n.op is control.RECURSIVE}
+    if any(n.op is control.RECURSE and n.kwargs["label"] not in labels for n in inner):
+        return False
     return all(is_plain(v.type) for v in (*node.reads, *node.results))
 
 
