@@ -1,7 +1,7 @@
 """`vmap` over Dask arrays, and functions that travel to workers."""
 
+import collections
 import copy
-import dataclasses
 import importlib.util
 import pickle
 import subprocess
@@ -68,10 +68,7 @@ def test_nothing_runs_until_it_is_asked_for(data):
     assert loaded == [10] and sorted(seen) == sorted(data[1][:10, 0])
 
 
-@dataclasses.dataclass
-class Pair:
-    left: object
-    right: object
+Pair = collections.namedtuple("Pair", "left right")
 
 
 def test_trees_axes_and_keywords(data):
@@ -91,7 +88,9 @@ def test_trees_axes_and_keywords(data):
 
 def test_a_ragged_argument_beside_a_dask_array():
     rows = [np.arange(n, dtype=float) for n in (3, 0, 5, 1)]
-    lazy = tp.vmap(lambda row, k: np.sum(row) * k, axis_size=4)(tp.ragged(rows), da.arange(4, chunks=3))
+    lazy = tp.vmap(lambda row, k: np.sum(row) * k, axis_size=4)(
+        tp.ragged(rows), da.arange(4, chunks=3)
+    )
     assert lazy.compute().tolist() == [0, 0, 20, 0]
 
 
@@ -165,7 +164,9 @@ def user(tmp_path, monkeypatch):
 
 def test_a_pickle_holds_the_source(user, tmp_path):
     script = "import pickle, sys, numpy; print(pickle.load(sys.stdin.buffer)(numpy.full(1, 2.0)))"
-    done = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(user.decorated), capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(user.decorated), capture_output=True
+    )
     assert done.stdout.strip() == b"[12.]", done.stderr
     assert pickle.loads(pickle.dumps(user.decorated)) is user.decorated
     assert copy.deepcopy(user.decorated) is user.decorated

@@ -74,7 +74,10 @@ def test_code_that_asks_for_the_array_module_serves_both(cp):
 
 def test_jacobians(cp):
     for transform in (tp.jacfwd, tp.jacrev):
-        close(transform(lambda x: np.sin(x) * x[0])(cp.asarray(X))[1], [np.sin(X[1]), np.cos(X[1]) * X[0], 0, 0])
+        close(
+            transform(lambda x: np.sin(x) * x[0])(cp.asarray(X))[1],
+            [np.sin(X[1]), np.cos(X[1]) * X[0], 0, 0],
+        )
     close(tp.hessian(lambda x: np.sum(x**3))(cp.asarray(X)), np.diag(6 * X))
 
 
@@ -109,7 +112,9 @@ def test_what_cupy_lacks_is_refused_by_name(cp):
     def f(x):
         return np.sum(special.i0e(x) * special.hyp0f1(2.0, tp.stop_gradient(x)))
 
-    with pytest.raises(tp.TranspileError, match=r"(?s)in f: CuPy has no scipy.special.hyp0f1.*return"):
+    with pytest.raises(
+        tp.TranspileError, match=r"(?s)in f: CuPy has no scipy.special.hyp0f1.*return"
+    ):
         tp.grad(f)(cp.asarray(X))
 
 
@@ -173,7 +178,9 @@ def test_ragged_rows_stay_on_the_device_and_apart(cp):
 
 
 def test_random_draws_are_numpy_s(cp):
-    found = tp.grad(lambda x, rng: np.sum(x * rng.normal(size=4)))(cp.asarray(X), np.random.default_rng(1))
+    found = tp.grad(lambda x, rng: np.sum(x * rng.normal(size=4)))(
+        cp.asarray(X), np.random.default_rng(1)
+    )
     close(found, np.random.default_rng(1).normal(size=4))
 
 
@@ -201,7 +208,12 @@ def test_nothing_goes_to_the_host_without_control_flow(cp, wrap, rng):
 @DOUBLE
 def test_the_double_is_strict(cp):
     x = cp.asarray(X)
-    for wrong in (lambda: np.asarray(x), lambda: x + X, lambda: cp.sum(1.0), lambda: range(x.argmax())):
+    for wrong in (
+        lambda: np.asarray(x),
+        lambda: x + X,
+        lambda: cp.sum(1.0),
+        lambda: range(x.argmax()),
+    ):
         with pytest.raises(TypeError):
             wrong()
     with pytest.raises(TypeError, match="initial"):

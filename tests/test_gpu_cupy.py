@@ -35,7 +35,9 @@ def test_the_helpers_call_only_what_the_real_cupy_takes():
         assert len(calls) > 100
         for name, call in calls:
             operator.attrgetter(name)(xp)
-            function = (xp.SUPPLIED | xp.EXTENDED).get(f"numpy.{name}") or xp.counterpart(f"numpy.{name}")
+            function = (xp.SUPPLIED | xp.EXTENDED).get(f"numpy.{name}") or xp.counterpart(
+                f"numpy.{name}"
+            )
             if inspect.isfunction(function):
                 keywords = [k.arg for k in call.keywords if k.arg]
                 inspect.signature(function).bind_partial(*call.args, **dict.fromkeys(keywords))
@@ -85,7 +87,11 @@ def every_function(x, y, k):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_every_elementwise_function_compiles_and_agrees(dtype, rng):
-    args = rng.normal(size=9).astype(dtype), rng.uniform(0.2, 0.9, 9).astype(dtype), np.arange(-4, 5)
+    args = (
+        rng.normal(size=9).astype(dtype),
+        rng.uniform(0.2, 0.9, 9).astype(dtype),
+        np.arange(-4, 5),
+    )
     with devices.device("double") as cp:
         kernels.launches.clear()
         found = devices.through_device(cp, tp.jit(every_function))(*args)

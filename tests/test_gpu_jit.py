@@ -18,7 +18,9 @@ def launches(cp, monkeypatch):
     from transpile_runtime.device_kernels import Kernel
 
     found, launch = [], Kernel.__call__
-    monkeypatch.setattr(Kernel, "__call__", lambda self, *args: found.append(self) or launch(self, *args))
+    monkeypatch.setattr(
+        Kernel, "__call__", lambda self, *args: found.append(self) or launch(self, *args)
+    )
     return found
 
 
@@ -33,12 +35,19 @@ def test_a_chain_and_its_gradient_are_one_kernel(cp, launches, rng):
     assert len(launches) == 1 and "__global__ void" in tp.source(g)
     assert "is fused into a kernel" in tp.explain(g)
     assert run(cp, g, x[:0], y[:0]).shape == (0,)
-    np.testing.assert_allclose(run(cp, g, x[::2], y[:1]), 2 * (np.tanh(x[::2]) - y[0]) / np.cosh(x[::2]) ** 2)
+    np.testing.assert_allclose(
+        run(cp, g, x[::2], y[:1]), 2 * (np.tanh(x[::2]) - y[0]) / np.cosh(x[::2]) ** 2
+    )
 
 
 def reductions(x, scale):
     e = np.exp(x - np.max(x, axis=1, keepdims=True)) * scale
-    return e / e.sum(axis=1, keepdims=True), e.sum(axis=0), np.sum(e * x) / np.sum(e), np.argmax(x * x, axis=1)
+    return (
+        e / e.sum(axis=1, keepdims=True),
+        e.sum(axis=0),
+        np.sum(e * x) / np.sum(e),
+        np.argmax(x * x, axis=1),
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -27,7 +27,10 @@ def _is_on_host(real: Any) -> bool:
     """Whether it is, or is a list of, arrays in main memory. Single numbers are anywhere."""
     if isinstance(real, list):
         return bool(real) and _is_on_host(real[0])
-    return isinstance(array := real.data if isinstance(real, rt.Ragged) else real, np.ndarray) and array.ndim > 0
+    return (
+        isinstance(array := real.data if isinstance(real, rt.Ragged) else real, np.ndarray)
+        and array.ndim > 0
+    )
 
 
 def has_device_arrays(inputs: Any) -> bool:
@@ -92,7 +95,8 @@ def host_arrays(inputs: Any) -> list[Any]:
     host = [
         step
         for step, real in reals.items()
-        if _is_on_host(real) and (step not in listed or hasattr(inputs.variables[step].type, "item"))
+        if _is_on_host(real)
+        and (step not in listed or hasattr(inputs.variables[step].type, "item"))
     ]
     device = [step for step, real in reals.items() if _is_on_device(real)]
     written = {cell.step for cell in inputs.dirty if cell.kind == "array"}

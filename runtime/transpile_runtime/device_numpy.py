@@ -137,7 +137,9 @@ class _Ufunc:
         else:
             whole = a.dtype.kind in "biu"
             total = cp.zeros(a.shape, np.uint64 if whole else np.float32)
-            self.ufunc.at(total, index, values.astype(np.int64).astype(np.uint64) if whole else values)
+            self.ufunc.at(
+                total, index, values.astype(np.int64).astype(np.uint64) if whole else values
+            )
             a += total.astype(a.dtype)
 
 

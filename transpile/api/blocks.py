@@ -33,8 +33,8 @@ def applies(g: Transformed, args: Any, kwargs: Any) -> bool:
     inner = _under_jit(g)
     if isinstance(inner, Transformed) and not isinstance(inner._transform, Vmap):
         raise TypeError(
-            f"{inner!r} was given a Dask array, which only tp.vmap takes. Map over its examples, as "
-            "in tp.vmap(tp.grad(f), in_axes=(None, 0))(w, data).sum(axis=0), or compute it first."
+            f"{inner!r} was given a Dask array, which only tp.vmap takes. Map over its examples, "
+            "as in tp.vmap(tp.grad(f), in_axes=(None, 0))(w, data).sum(axis=0), or compute it first."
         )
     return isinstance(inner, Transformed)
 
@@ -112,7 +112,9 @@ def _chunks(leaves: list[Leaf], axis_size: int | None) -> tuple[int, ...]:
     first, size = sizes[0]
     for path, other in sizes:
         if other != size:
-            raise ShapeError(f"vmap needs one batch size, but {first} has {size} and {path} has {other}")
+            raise ShapeError(
+                f"vmap needs one batch size, but {first} has {size} and {path} has {other}"
+            )
     return tuple(b - a for a, b in itertools.pairwise(sorted({0, *cuts, size}))) or (0,)
 
 
@@ -173,7 +175,9 @@ def _stand_in(x: Any, axis: int | None) -> Any:
     if isinstance(x, Ragged):
         return x[:0]
     like = x._meta if isinstance(x, da.Array) else x
-    shape = tuple(0 if axis is not None and k == axis % x.ndim else n for k, n in enumerate(x.shape))
+    shape = tuple(
+        0 if axis is not None and k == axis % x.ndim else n for k, n in enumerate(x.shape)
+    )
     made = np.zeros_like(like, x.dtype, shape=shape) if x.ndim else np.zeros((), x.dtype)
     if isinstance(made, np.ndarray) and x.dtype.kind in "fc" and axis is None:
         made[...] = np.random.default_rng(0).uniform(0.5, 1, shape)

@@ -32,7 +32,9 @@ class Transform:
     suffix: ClassVar[str]  # of the generated function's name
     differentiates: ClassVar[bool] = False
 
-    def stage(self, m: Machine, function: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+    def stage(
+        self, m: Machine, function: Value, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> Value:
         """Write the transformed call into the program, and return its value."""
         raise NotImplementedError
 
@@ -81,7 +83,11 @@ class Transformed:
 
     def __repr__(self) -> str:
         inner = self.__wrapped__
-        name = repr(inner) if isinstance(inner, Transformed) else getattr(inner, "__name__", repr(inner))
+        name = (
+            repr(inner)
+            if isinstance(inner, Transformed)
+            else getattr(inner, "__name__", repr(inner))
+        )
         return f"{self._transform.suffix}({name})"
 
     def __reduce__(self) -> Any:

@@ -48,7 +48,9 @@ def package_of(real: Any) -> str:
         name = "numpy" if getattr(np, real.__name__, None) is real else "scipy"
     else:
         owner = getattr(real, "__objclass__", None) or getattr(real, "__self__", None)
-        name = getattr(real, "__module__", None) or type(real if owner is None else owner).__module__
+        name = (
+            getattr(real, "__module__", None) or type(real if owner is None else owner).__module__
+        )
         if isinstance(owner, type | types.ModuleType):
             return package_of(owner)
     return str(name).partition(".")[0]
@@ -87,7 +89,9 @@ def is_plain_class(cls: type) -> bool:
         return True
     bases = [c for c in cls.__mro__[:-1] if c.__module__ not in ("abc", "typing")]
     readable = all(not is_library(c) or package_of(c) == "transpile" for c in bases)
-    custom = any(name in vars(c) for c in bases for name in ("__getattribute__", "__new__", "__del__"))
+    custom = any(
+        name in vars(c) for c in bases for name in ("__getattribute__", "__new__", "__del__")
+    )
     return bool(bases) and readable and not custom and not issubclass(cls, enum.Enum)
 
 
@@ -99,7 +103,12 @@ def slots(cls: type) -> list[str]:
 
 def load_rules(real: Any) -> None:
     registry.load("numpy")
-    if package_of(real) == "scipy" or getattr(real, "__name__", "") in ("erf", "erfc", "gamma", "lgamma"):
+    if package_of(real) == "scipy" or getattr(real, "__name__", "") in (
+        "erf",
+        "erfc",
+        "gamma",
+        "lgamma",
+    ):
         registry.load("scipy")
 
 
@@ -144,8 +153,12 @@ def is_pure(function: Any, keywords: Any) -> bool:
     name, package = getattr(function, "__name__", ""), package_of(function)
     if package == "builtins":
         return name in PURE_BUILTINS or isinstance(getattr(function, "__self__", None), str | bytes)
-    writes = any(key in ("out", "output", "copy") or key.startswith("overwrite") for key in keywords)
-    in_place = name in IMPURE and not (name in ("sort", "partition", "resize") and function is getattr(np, name))
+    writes = any(
+        key in ("out", "output", "copy") or key.startswith("overwrite") for key in keywords
+    )
+    in_place = name in IMPURE and not (
+        name in ("sort", "partition", "resize") and function is getattr(np, name)
+    )
     return package in PURE and not writes and not in_place and not is_random(function)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gast
@@ -25,9 +26,9 @@ from transpile.backend.printer import to_source
 from transpile.ir import Array, Block, ListOf, Node, Op, array_type, control
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import substitute
-from transpile.optimize.dead import remove_dead
 from transpile.ops import creation, indexing, reductions, shapes
 from transpile.ops.contractions import EINSUM
+from transpile.optimize.dead import remove_dead
 
 if TYPE_CHECKING:
     from transpile.backend.gpu.module import DeviceModule
@@ -39,7 +40,13 @@ ARRAYS |= {shapes.STACK, shapes.CONCATENATE, creation.ARANGE, reductions.SUM}
 BY_ROW = {reductions.AMAX, reductions.AMIN, reductions.ARGMAX, reductions.ARGMIN}
 BY_ROW |= {reductions.ANY, reductions.ALL}
 PASSES = (
-    *(cleanup.remove_dead, fusion.fuse, launches.distribute, fusion.contract, fusion.split),
+    *(
+        cleanup.remove_dead,
+        partial(fusion.fuse, simd=False),
+        launches.distribute,
+        fusion.contract,
+        fusion.split,
+    ),
     *(cleanup.remove_dead, cleanup.fold, allocation.allocate),
 )
 
@@ -99,7 +106,9 @@ def _host_part(region: Block) -> Block:
             known.update(node.results)
     part = remove_dead(Block((), tuple(nodes), tuple(v for v in region.results if v in known)))
     renamed = {v: v.twin() for node in part.nodes for v in node.results if v not in part.results}
-    nodes = [n.substitute(renamed).replace(results=substitute(n.results, renamed)) for n in part.nodes]
+    nodes = [
+        n.substitute(renamed).replace(results=substitute(n.results, renamed)) for n in part.nodes
+    ]
     return part.replace(nodes=tuple(nodes))
 
 
@@ -108,7 +117,9 @@ class _Compiler:
         self.module, self.facts = module, facts
 
     def replace(self, block: Block, is_native: Any) -> Block:
-        return replace_regions(block, Target(is_native, lambda *_: False, self.region, lambda _: None))
+        return replace_regions(
+            block, Target(is_native, lambda *_: False, self.region, lambda _: None)
+        )
 
     def is_scalar_map(self, node: Node, repeated: bool) -> bool:
         """Whether each example takes its own path, and computes with a few numbers at a time."""
@@ -134,7 +145,11 @@ class _Compiler:
 
     def _kernels(self, region: Block) -> list[Node] | None:
         origin = region.nodes[-1].origin
-        stem = origin.function if origin.function.isascii() and origin.function.isidentifier() else "region"
+        stem = (
+            origin.function
+            if origin.function.isascii() and origin.function.isidentifier()
+            else "region"
+        )
         try:
             program = lower(region, self.facts)
             for step in PASSES:
@@ -176,20 +191,29 @@ class _Compiler:
         sources = []
         for kernel, launch in zip(kernels, planned, strict=True):
             writer = cuda.KernelWriter(launch, names, in_cells, checks)
-            sources.append("\n".join([f'{kernel} = gpu.Kernel("{kernel}", """', *writer.kernel(kernel), '""")\n']))
+            sources.append(
+                "\n".join(
+                    [f'{kernel} = gpu.Kernel("{kernel}", """', *writer.kernel(kernel), '""")\n']
+                )
+            )
             steps += _launch(kernel, writer, made)
         outputs = [b for how, buffers in program.results if how == "buffers" for b in buffers]
         steps += [line for b in outputs for line in made.lines(b)]
         finish = parsed(f"return {', '.join(wrapper._results(region, program, '', names))}")
         inside = [*map(parsed, steps), parsed("if not failed[0]", [finish]) if checks else finish]
-        body = [*map(parsed, lines), *([parsed(f"if {' and '.join(tests)}", inside)] if tests else inside)]
+        body = [
+            *map(parsed, lines),
+            *([parsed(f"if {' and '.join(tests)}", inside)] if tests else inside),
+        ]
         if tests or checks:
             body.append(parsed(f"return {plain}({', '.join(given)})"))
             module.add_function(plain, region, f"What `{title}` does, for inputs that it declines.")
         module.use("cp", "np", "gpu")
         for source in sources:
             module.add_text(source)
-        module.add_text(*to_source(gast.Module([parsed(f"def {title}({', '.join(given)})", body)], [])))
+        module.add_text(
+            *to_source(gast.Module([parsed(f"def {title}({', '.join(given)})", body)], []))
+        )
         return title
 
 
@@ -209,7 +233,11 @@ class _Memory:
         if b.role == "input":
             return [f"{target} = gpu.dense({name}, {dtype})"]
         shape = tuple_text(map(self.names.text, b.shape))
-        return [f"{target} = cp.empty({shape}, {dtype})" if b.shape else f"{target} = cp.zeros(1, {dtype})"]
+        return [
+            f"{target} = cp.empty({shape}, {dtype})"
+            if b.shape
+            else f"{target} = cp.zeros(1, {dtype})"
+        ]
 
 
 def _launch(kernel: str, writer: cuda.KernelWriter, memory: _Memory) -> list[str]:

@@ -38,9 +38,9 @@ RESERVED |= set(
     explicit export extern false float friend goto inline int long mutable namespace new noexcept
     not_eq nullptr operator or_eq private protected public register reinterpret_cast requires short
     signed sizeof static static_assert static_cast struct switch template this thread_local throw
-    true typedef typeid typename typeof union unsigned using virtual void volatile wchar_t xor xor_eq
-    blockDim blockIdx gridDim threadIdx warpSize linux unix errno inf not_a_number add_to add_warp_to
-    thread threads turn turns rest failed done swapped cp gpu rt xp""".split()
+    true typedef typeid typename typeof union unsigned using virtual void volatile wchar_t xor
+    xor_eq blockDim blockIdx gridDim threadIdx warpSize linux unix errno inf not_a_number add_to
+    add_warp_to thread threads turn turns rest failed done swapped cp gpu rt xp""".split()
 )
 
 
@@ -96,7 +96,9 @@ class KernelWriter:
         self.used = sorted(used | self.counters, key=lambda buffer: buffer.birth)
         own = (launch.private | self.counters) - set(launch.scratch)
         self.params = [b for b in self.used if b not in own]
-        self.cells = [b for b in self.params if not b.shape and (b.role != "input" or b in in_cells)]
+        self.cells = [
+            b for b in self.params if not b.shape and (b.role != "input" or b in in_cells)
+        ]
         self.last_comment = ""
 
     def kernel(self, title: str) -> list[str]:
@@ -174,7 +176,10 @@ class KernelWriter:
                 place = text(Load(buffer, at))
                 if _is_checked_index(statement) and not add:
                     k, n = (self._operand(x, 3) for x in value.args)
-                    return [f"{place} = {k} < 0 ? {k} + ({n}) : {k};", _fail(f"{place} < 0 || {place} >= {n}")]
+                    return [
+                        f"{place} = {k} < 0 ? {k} + ({n}) : {k};",
+                        _fail(f"{place} < 0 || {place} >= {n}"),
+                    ]
                 if buffer.shape and buffer in self.launch.sums:
                     return [f"add_to(&{place}, {text(value)});"]
                 return [f"{place} {'+' * add}= {text(value)};"]
@@ -193,7 +198,9 @@ class KernelWriter:
             case loops.Allocate(buffer, count) if buffer in self.launch.scratch:
                 return [_fail(f"{text(count)} > {text(self.launch.scratch[buffer])}")]
             case loops.Swap(a, b):
-                return [f"{{ auto swapped = {name(a)}; {name(a)} = {name(b)}; {name(b)} = swapped; }}"]
+                return [
+                    f"{{ auto swapped = {name(a)}; {name(a)} = {name(b)}; {name(b)} = swapped; }}"
+                ]
         raise Unsupported(f"{type(statement).__name__} in a kernel")
 
     def _range(self, k: str, bounds: Any, go: Any, body: list[Statement]) -> list[str]:
@@ -290,7 +297,9 @@ def _indented(lines: list[str]) -> list[str]:
 def _wrapped(line: str) -> list[str]:
     indent = " " * (len(line) - len(line.lstrip()))
     more = indent + ("// " if line.lstrip().startswith("//") else "    ")
-    return textwrap.wrap(line, 100, subsequent_indent=more, break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        line, 100, subsequent_indent=more, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _braced(head: str, lines: list[str]) -> list[str]:

@@ -68,7 +68,7 @@ def plan(body: list[Statement]) -> list[Launch]:
     for statement in loops.walk(body):
         if isinstance(statement, loops.Request):
             raise Unsupported("a call of a library from inside a kernel")
-    body = [s for s in body if not (isinstance(s, Allocate) and not s.buffer.grows and is_global(s.count))]
+    body = [s for s in body if not (isinstance(s, Allocate) and is_global(s.count))]
     settled = _settled(body)
     body = _without_first_zeros([s for s in body if s not in settled])
     everywhere = Counter(access.buffer for access in loops.accesses([*settled, *body]))
@@ -92,7 +92,7 @@ def plan(body: list[Statement]) -> list[Launch]:
                 launch.private.add(store.buffer)
                 needed.update(access.buffer for access in loops.own_accesses(store))
         for buffer in needed - launch.private:
-            if buffer.grows or buffer.swapped or not all(map(is_global, buffer.shape)):
+            if _changes(buffer) or not all(map(is_global, buffer.shape)):
                 raise Unsupported("an array whose size only the device knows")
     return launches
 
@@ -169,7 +169,12 @@ def _sums(nest: list[For], private: set[Buffer]) -> set[Buffer] | None:
 
 def _fits_registers(buffer: Buffer) -> bool:
     size = math.prod(buffer.shape)
-    return isinstance(size, int) and size <= IN_REGISTERS and not (buffer.grows or buffer.swapped)
+    return isinstance(size, int) and size <= IN_REGISTERS and not _changes(buffer)
+
+
+def _changes(buffer: Buffer) -> bool:
+    """Whether its memory is more, or other, than its shape says."""
+    return buffer.grows or buffer.swapped or buffer.room != 0
 
 
 def _room(buffer: Buffer) -> Size:
@@ -177,4 +182,4 @@ def _room(buffer: Buffer) -> Size:
     if not all(map(is_global, rest)):
         raise Unsupported("an array whose size only the device knows")
     length = (first + ROOM * buffer.grows) if is_global(first) else ROOM
-    return length * math.prod(rest)
+    return length * math.prod(rest) + buffer.room

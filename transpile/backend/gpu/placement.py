@@ -14,7 +14,18 @@ from typing import Any
 import numpy as np
 
 from transpile.errors import Problem, refuse_all
-from transpile.ir import Array, Block, ListOf, Node, Op, Operand, Var, array_type, control, variables
+from transpile.ir import (
+    Array,
+    Block,
+    ListOf,
+    Node,
+    Op,
+    Operand,
+    Var,
+    array_type,
+    control,
+    variables,
+)
 from transpile.ir.nodes import map_variables, rename, type_of
 from transpile.ir.types import INT, OBJECT, Opaque
 from transpile.ops import lists, python, shapes
@@ -47,7 +58,9 @@ def upload(block: Block, on_host: Collection[Var]) -> Block:
     used = {v for node in block.walk() for v in node.operands} | set(variables(block.results))
     used.update(v for n in block.walk() for inner in n.blocks for v in variables(inner.results))
     copies = {v: v.twin() for v in on_host if v in used and isinstance(v.type, Array | ListOf)}
-    count = next((k for k, n in enumerate(block.nodes) if n.op is not python.PART), len(block.nodes))
+    count = next(
+        (k for k, n in enumerate(block.nodes) if n.op is not python.PART), len(block.nodes)
+    )
     moves = [
         Node(python.CALL, (Named("transpile_runtime", "to_device"), v), {}, (copy,))
         for v, copy in copies.items()
@@ -78,7 +91,9 @@ def _perhaps_on_device(block: Block) -> set[Var]:
             edges += control.flows(node, functions)
         else:
             edges += [(node.operands, v) for v in node.results]
-        is_input_or_kernel = node.op.infer is None and not node.blocks and node.op not in python.CALLS
+        is_input_or_kernel = (
+            node.op.infer is None and not node.blocks and node.op not in python.CALLS
+        )
         given = is_input_or_kernel or node.op.name.startswith("rt.")
         found.update(node.results if given else ())
         found.update(node.blocks[0].params if node.op is control.CLOSURE else ())
@@ -128,7 +143,9 @@ class _Placer:
     def __init__(self, block: Block) -> None:
         self.perhaps = _perhaps_on_device(block)
         self.fresh: set[Var] = set()  # 0-d device arrays that share memory with nothing
-        self.writes = any(n.op.updates or n.op in (python.STORE, python.UNKNOWN) for n in block.walk())
+        self.writes = any(
+            n.op.updates or n.op in (python.STORE, python.UNKNOWN) for n in block.walk()
+        )
         self.problems: list[Problem] = []
 
     def on_device(self, x: Operand) -> bool:
@@ -204,7 +221,10 @@ class _Placer:
         function = Named("transpile_runtime", "to_device")
         return [
             node.replace(results=tuple(made.get(v, v) for v in node.results)),
-            *(Node(python.CALL, (function, x), {}, (v,), origin=node.origin) for v, x in made.items()),
+            *(
+                Node(python.CALL, (function, x), {}, (v,), origin=node.origin)
+                for v, x in made.items()
+            ),
         ]
 
     def call(self, node: Node, dotted: str) -> list[Node]:
@@ -227,7 +247,11 @@ class _Placer:
         if objection and not _objection(dotted, xp.EXTENDED.get(dotted), args, node.kwargs):
             return [calling(_adapted(dotted))]
         module, _, path = dotted.rpartition(".")
-        host = Named(f"{HOST}.{node.args[0].module}", node.args[0].path) if kept else Named(f"{HOST}.{module}", path)
+        host = (
+            Named(f"{HOST}.{node.args[0].module}", node.args[0].path)
+            if kept
+            else Named(f"{HOST}.{module}", path)
+        )
         if dotted.startswith("numpy.random.") or (from_host and objection):
             return self.uploaded(calling(host))
         if from_host and scalars and (kept or op.elementwise) and op is not WHERE:
@@ -242,7 +266,9 @@ class _Placer:
             return [calling(_adapted(dotted)).replace(results=tuple(made)), *back]
         if not op.view and not kept and any(map(self.on_device, node.operands)):
             self.fresh.update(v for v in node.results if _is_scalar(v))
-        if op.ufunc is not None or (dotted not in xp.SUPPLIED and self.suits(function, args, node.kwargs)):
+        if op.ufunc is not None or (
+            dotted not in xp.SUPPLIED and self.suits(function, args, node.kwargs)
+        ):
             return [node]
         return [calling(_adapted(dotted))]
 
