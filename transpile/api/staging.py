@@ -198,21 +198,12 @@ def choose(
             raise TypeError(
                 f"argnums has {which}, but the call has only {count} argument(s) to choose from"
             )
-        number = (
-            which % count
-            if isinstance(which, int)
-            else positional.index(which)
-            if which in positional
-            else None
-        )
-        name = (
-            which
-            if isinstance(which, str)
-            else names[number]
-            if number < len(names)
-            else f"args[{number}]"
-        )  # type: ignore[index, operator]
-        if number is not None and number < len(args) and (starred or number < len(positional)):
+        if isinstance(which, int):
+            number = which % count
+            name = names[number] if number < len(names) else f"args[{number}]"
+        else:
+            name, number = which, positional.index(which) if which in positional else len(args)
+        if number < len(args) and (starred or number < len(positional)):
             places.append((args, number, name))
             continue
         if name not in kwargs:

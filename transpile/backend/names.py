@@ -159,7 +159,8 @@ class Names:
 
     def branches(self, node: Node, live: dict[Var, int]) -> None:
         self.pause(live)
-        after, before = list(live), set()
+        after = list(live)
+        before: dict[Var, int] = {}
         targets = node.results[node.op is control.ATTEMPT :]
         for block in reversed(node.blocks):
             inner = dict.fromkeys(after, self.tick())

@@ -83,7 +83,9 @@ class _Ownership:
         pending: list[tuple[Use, Var]] = []
         self.visit(block, pending)
         self.want(pending, through_loops=True)
-        returned = [((block, k), v) for k, v in enumerate(variables(block.results))]
+        returned: list[tuple[Use, Var]] = [
+            ((block, k), v) for k, v in enumerate(variables(block.results))
+        ]
         self.want(returned, through_loops=False)
         for target, sources in self.sources.items():
             for use, v in sources:

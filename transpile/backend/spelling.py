@@ -372,7 +372,9 @@ def _stack(s: Speller, node: Node, items: Any) -> Expression:
         return gast.List(
             [
                 rows(n.args[0])
-                if n and not n.kwargs and n.result.type.dtype == node.result.type.dtype
+                if n
+                and not n.kwargs
+                and array_type(n.result).dtype == array_type(node.result).dtype
                 else s(x)
                 for n, x in zip(inner, parts)
             ],

@@ -117,6 +117,15 @@ def defer_outer_products(block: Block) -> Block:
         vectors = array_type(column.args[0]).rank == array_type(row).rank == 1
         return (column.args[0], row) if vectors and array_type(column.result).rank == 2 else None
 
+    def accumulator(loop: Loop, node: Node) -> int | None:
+        """Which carried array the node adds to, if nothing else in the loop touches that."""
+        if node.op is not ADD_AT or node.args[1] != (...,):
+            return None
+        for k, (v, new) in enumerate(zip(loop.carried, loop.updated, strict=True)):
+            if v is node.args[0] and new is node.result and uses[v] == uses[new] == 1:
+                return k
+        return None
+
     def rewrite(b: Builder, node: Node) -> bool:
         if node.op is not control.LOOP or not any(n.op is POP for n in node.blocks[0].nodes):
             return False
@@ -125,14 +134,8 @@ def defer_outer_products(block: Block) -> Block:
         same: dict[Var, Var] = {}
         for step in loop.body.nodes:
             inner.origin = step.origin
-            total = step.args[0] if step.op is ADD_AT and step.args[1] == (...,) else None
-            k = next((k for k, v in enumerate(loop.carried) if v is total), None)
-            alone = (
-                k is not None
-                and loop.updated[k] is step.result
-                and uses[total] == uses[step.result] == 1
-            )  # type: ignore[index]
-            if k is None or not alone or not step.origin.backward or not (pair := factors(step)):
+            k = accumulator(loop, step)
+            if k is None or not step.origin.backward or not (pair := factors(step)):
                 inner.add(step)
                 continue
             lists = [Var(ListOf(v.type), source=("{}_rows", v)) for v in pair]

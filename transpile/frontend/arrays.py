@@ -146,6 +146,7 @@ def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
         m.throw(ValueError("assignment destination is read-only"))
     if (buffer := real_object(m, ref)) is not None:
         opaque.call(m, python.UNKNOWN, operator.setitem, [buffer, index, value], None)
+        m.heap.poison_aliases(ref.cell)
         return
     ref, index = _flatten(m, ref, index)
     stages = [m.get(ref.cell)]
@@ -280,10 +281,9 @@ def _gather(m: Machine, value: Value) -> Operand:
         return emit(m, RESHAPE, read(m, value.parts[0]), (-1,))
     if is_cell(value, "list") and type(content := m.get(value)) is Columns:
         m.get(content.items)
-        if type(content.pattern) is Var and isinstance(content.pattern.type.item, Array):
+        if type(content.pattern) is Var and isinstance(type_of(content.pattern).item, Array):
             return m.emit(STACK_LIST, content.pattern)
-        rows = columns.map_items(m, value, lambda item: asarray(m, item))
-        return _gather(m, rows)
+        return _gather(m, columns.map_items(m, value, lambda item: asarray(m, item)))
     if is_cell(value, "list") or type(value) in (tuple, Record):
         rows = [_gather(m, item) for item in containers.items(m, value)]
         return emit(m, STACK, rows) if rows else m.emit(BROADCAST_TO, np.float64(0), (0,))
@@ -366,7 +366,7 @@ def as_integer(m: Machine, value: Value) -> Operand:
         m.throw(TypeError(f"{opaque.describe(m, value)} cannot be interpreted as an integer"))
     if type(value) is not Var:
         return int(value)
-    return value if value.type.kind == "i" else m.emit(TO_PYTHON, value, int)
+    return value if type_of(value).kind == "i" else m.emit(TO_PYTHON, value, int)
 
 
 def getitem(m: Machine, value: Value, index: Value) -> Value:

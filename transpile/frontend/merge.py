@@ -239,16 +239,16 @@ class Merger:
         refs = [v for v in pair if v is not DEAD]
         one = all(type(v) is Ref and v.cell is refs[0].cell for v in refs)
         if one and refs[0].cell.born < self.start and _same_route(refs[0], refs[-1]):
-            path = self.value(*(v if v is DEAD else v.path for v in pair), "")
+            path = self.value(_part(x, "path"), _part(y, "path"), "")
             return Ref(refs[0].cell, path, refs[0].type)
         for k, v in enumerate(pair):
             if v is not DEAD and (type(v) is not Ref or v.path or self._escaped(k, v.cell)):
                 with self.on(k):
                     pair[k] = arrays.detach(self.m, v, self.site)
                 self.changed |= k == 0
-        cell = self._cell(*(v if v is DEAD else v.cell for v in pair), name)
-        content = self.contents.get(cell)
-        return Ref(cell, (), content.type if type(content) is Var else refs[0].type)
+        cell = self._cell(_part(pair[0], "cell"), _part(pair[1], "cell"), name)
+        content = self.contents[cell]
+        return Ref(cell, (), arrays.type_of(content if type(content) is Var else refs[0]))
 
     def _escaped(self, k: int, cell: Cell) -> bool:
         return type(self._get(k, cell)) is Escaped
@@ -306,8 +306,9 @@ class Merger:
                     pair[k] = columns.from_items(self.m, pair[k], self.site, like)
         lists = [c for c in pair if c is not DEAD]
         columns.require_alike(self.m, lists[0].pattern, lists[-1].pattern)
-        pattern = self.value(*(c if c is DEAD else c.pattern for c in pair), cell.name)
-        items = self._cell(*(c if c is DEAD else c.items for c in pair))
+        p, q = pair
+        pattern = self.value(_part(p, "pattern"), _part(q, "pattern"), cell.name)
+        items = self._cell(_part(p, "items"), _part(q, "items"))
         items.name = cell.name
         version = lists[0].version if lists[0].version is lists[-1].version else None
         self.changed |= version is not lists[0].version
@@ -341,6 +342,10 @@ class Merger:
 
 def coerce(m: Machine, operand: Operand, kind: Type) -> Operand:
     return m.undefined(kind) if operand is DEAD else columns.convert(m, operand, kind)
+
+
+def _part(value: Value, name: str) -> Value:
+    return DEAD if value is DEAD else getattr(value, name)
 
 
 def _fixed(operand: Operand) -> bool:

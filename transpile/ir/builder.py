@@ -90,5 +90,5 @@ class Builder:
         """`for i in range(count): carried = body(i, *carried)`."""
         carried = [v.twin() if isinstance(v, Var) else Var(type_of(v)) for v in initial]
         block = self.block([Var(INT, "i"), *carried], lambda *params: (True, *body(*params)))
-        results = [INT, *(v.twin() for v in carried)]
+        results: list[Type | Var] = [INT, *(v.twin() for v in carried)]
         return self.node(LOOP, (True, 0, count, 1, *initial), results, blocks=[block])[1:]

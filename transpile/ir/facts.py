@@ -146,12 +146,12 @@ class Facts:
             self.visit(block)
         if op is control.CLOSURE:
             return [None]
-        leaving = self._leaving(node.blocks[0], node.blocks[0].results)
+        leaving = self.outside(node.blocks[0], node.blocks[0].results)
         if op is control.COND:
-            return self._join_all(leaving, self._leaving(node.blocks[1], node.blocks[1].results))
+            return self._join_all(leaving, self.outside(node.blocks[1], node.blocks[1].results))
         return [None, *leaving] if op is control.ATTEMPT else leaving
 
-    def _leaving(self, block: Block, results: Iterable[Operand]) -> list[Sizes | None]:
+    def outside(self, block: Block, results: Iterable[Operand]) -> list[Sizes | None]:
         """Shapes as seen from outside, where the block's own variables mean nothing."""
         return [self._without(block.defined, self.shape(result)) for result in results]
 
@@ -180,7 +180,7 @@ class Facts:
             for v, shape in zip(loop.carried, shapes, strict=True):
                 self.assign(v, shape)
             self.visit(loop.body)
-            after = self._leaving(loop.body, loop.updated)
+            after = self.outside(loop.body, loop.updated)
             joined = [
                 None
                 if old is None or new is None
@@ -225,7 +225,7 @@ class Facts:
         for v, shape in zip(m.accumulators, sums, strict=True):
             self.assign(v, shape)
         self.visit(m.body)
-        rows = self._leaving(m.body, m.rows)
+        rows = self.outside(m.body, m.rows)
         return [*((self.value(m.size), *(row or ())) for row in rows), *sums]
 
     def _recursive(self, node: Node) -> list[Sizes | None]:
@@ -244,7 +244,7 @@ class Facts:
             for call in self._calls[label]:
                 given = [self._without(inner, self.shape(arg)) for arg in call.args]
                 entering = self._join_all(entering, given)
-            leaving = self._join_all(returns, self._leaving(body, body.results))
+            leaving = self._join_all(returns, self.outside(body, body.results))
             if (entering, leaving) == (shapes, returns):
                 return returns
             shapes, returns = entering, leaving

@@ -100,12 +100,12 @@ def promote(*types: Array) -> np.dtype[Any] | None:
     """The dtype that NumPy gives to a sum of these."""
     if any(t.dtype is None for t in types):
         return None
-    parts = [ZEROS[t.kind] if t.weak else t.dtype for t in types]
+    parts: list[Any] = [ZEROS[t.kind] if t.weak else t.dtype for t in types]
     try:
         return np.result_type(*parts)
     except TypeError:  # bfloat16 promotes in arithmetic only
-        first, *rest = (np.zeros((), p) if isinstance(p, np.dtype) else p for p in parts)
-        return np.asarray(sum(rest, first)).dtype
+        parts = [np.zeros((), p) if isinstance(p, np.dtype) else p for p in parts]
+        return np.asarray(sum(parts[1:], parts[0])).dtype
 
 
 def join(a: Type, b: Type) -> Type | None:

@@ -44,7 +44,7 @@ def _same(facts: Any, xs: Any, *rest: Any) -> Any:
 
 
 # new_list([a, b], item=their type)
-NEW_LIST = Op(
+NEW_LIST: Op = Op(
     "new_list",
     None,
     lambda items, item: ListOf(item),
@@ -52,7 +52,7 @@ NEW_LIST = Op(
     linear=(0,),
     vjp=(lambda g, out, items, item: [LIST_GET(g, k) for k in range(len(items))],),
 )
-APPEND = Op(
+APPEND: Op = Op(
     "append",
     None,
     _first,
@@ -62,7 +62,7 @@ APPEND = Op(
     updates=True,
 )
 # pop(xs) -> (the rest, the last item)
-POP = Op(
+POP: Op = Op(
     "pop",
     None,
     lambda xs: (xs.type, xs.type.item),
@@ -72,7 +72,7 @@ POP = Op(
     updates=True,
 )
 # The transforms turn the cotangent of a read into `LIST_ADD`.
-LIST_GET = Op(
+LIST_GET: Op = Op(
     "list_get",
     None,
     lambda xs, i: xs.type.item,
@@ -83,7 +83,7 @@ LIST_GET = Op(
     view=True,
     put=lambda xs, new, i: LIST_SET(xs, i, new),
 )
-LIST_SET = Op(
+LIST_SET: Op = Op(
     "list_set",
     None,
     _first,
@@ -98,7 +98,7 @@ LIST_SET = Op(
     updates=True,
 )
 # list_add(xs, i, x): xs[i] = xs[i] + x, where x has the shape of xs[i]
-LIST_ADD = Op(
+LIST_ADD: Op = Op(
     "list_add",
     None,
     _first,
@@ -107,9 +107,9 @@ LIST_ADD = Op(
     vjp=(lambda g, out, xs, i, x: g, None, lambda g, out, xs, i, x: LIST_GET(g, i)),
     updates=True,
 )
-ZEROS_LIKE_LIST = Op("rt.zeros_like_list", rt.zeros_like_list, _first, _same, constant=True)
+ZEROS_LIKE_LIST: Op = Op("rt.zeros_like_list", rt.zeros_like_list, _first, _same, constant=True)
 # The sum, item by item.
-ADD_LISTS = Op(
+ADD_LISTS: Op = Op(
     "rt.add_lists",
     rt.add_lists,
     _first,
@@ -118,7 +118,7 @@ ADD_LISTS = Op(
     vjp=(lambda g, out, xs, ys: g, lambda g, out, xs, ys: g),
 )
 # np.array(xs), for a list of numbers or of arrays of one shape.
-STACK_LIST = Op(
+STACK_LIST: Op = Op(
     "np.array",
     None,
     lambda xs: Array(xs.type.item.dtype, None if (r := xs.type.item.rank) is None else r + 1),
@@ -127,7 +127,7 @@ STACK_LIST = Op(
     vjp=(lambda g, out, xs: UNSTACK(g),),
 )
 # list(a), for an array of known rank.
-UNSTACK = Op(
+UNSTACK: Op = Op(
     "list",
     list,
     lambda a: ListOf(Array(a.type.dtype, a.type.rank - 1)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from transpile.errors import Problem, refuse_all
 from transpile.ir import Block, Node, Opaque, Operand, Var, control, variables
@@ -14,10 +15,11 @@ from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
 
+T = TypeVar("T")
 CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
 
 
-def reach(edges: Mapping[Hashable, Iterable[Hashable]], start: Iterable[Hashable]) -> set[Hashable]:
+def reach(edges: Mapping[T, Iterable[T]], start: Iterable[T]) -> set[T]:
     found = set(start)
     stack = list(found)
     while stack:

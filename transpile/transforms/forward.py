@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, variables
+from transpile.ir import Block, Builder, Node, Operand, Type, Var, array_type, control, variables
 from transpile.ir.control import Loop, Map
 from transpile.ir.facts import Facts
 from transpile.ir.verify import checked
-from transpile.ops.elementwise import ADD, WHERE
+from transpile.ops.elementwise import ADD
 from transpile.ops.indexing import ADD_AT, SETITEM
 from transpile.ops.shapes import BROADCAST_TO, CONCATENATE, COPY, STACK
 from transpile.transforms import linear
@@ -86,13 +86,12 @@ class _Forward(Builder):
         elif op is control.CUSTOM_JVP:
             self.custom(node)
         else:
-            self.add(
-                {
-                    control.COND: self.cond_node,
-                    control.LOOP: self.loop_node,
-                    control.MAP: self.map_node,
-                }.get(op, self.call)(node)
-            )
+            nested = {
+                control.COND: self.cond_node,
+                control.LOOP: self.loop_node,
+                control.MAP: self.map_node,
+            }
+            self.add(nested.get(op, self.call)(node))
 
     def cond_node(self, node: Node) -> Node:
         flags = self.flags(node.results)
@@ -171,50 +170,36 @@ class _Forward(Builder):
             if v in self.active:
                 self.tangents[v] = tangent
 
+    def has_holes(self, node: Node) -> bool:
+        """Whether some elements of the node's result may be constants."""
+        if not self.holed.isdisjoint(node.operands) or (node.op.elementwise and node.op.discards):
+            return True
+        if node.op in (STACK, CONCATENATE):
+            return not all(map(self.has, node.args[0]))
+        return node.op in (SETITEM, ADD_AT) and not all(map(self.has, node.args[::2]))
+
     def primitive(self, node: Node) -> None:
         op = node.op
-        moving = [k for k, arg in enumerate(node.args) if self.has(arg)]
-        holed = not self.holed.isdisjoint(node.operands)
-        mixes = op in (SETITEM, ADD_AT, STACK, CONCATENATE, WHERE) or bool(
-            op.discards and op.elementwise
-        )
-        if holed or (
-            mixes
-            and (
-                op.elementwise
-                or not all(self.has(v) for v in variables([node.args[k] for k in op.linear]))
-                or not variables(node.args[op.linear[-1]])
-            )
-        ):
-            self.holed.update(node.results)
+        self.holed.update(node.results if self.has_holes(node) else ())
         if op.linear:
             args = [self.full(arg) if k in op.linear else arg for k, arg in enumerate(node.args)]
-            args = [
-                linear.derivative_type(a) if isinstance(a, linear.Array | linear.ListOf) else a
-                for a in args
-            ]
-            self.node(
-                op,
-                args,
-                self.introduce(node.results, [True] * len(node.results)),
-                dict(node.kwargs),
-            )
+            args = [linear.derivative_type(a) if isinstance(a, Type) else a for a in args]
+            results = self.introduce(node.results, [True] * len(node.results))
+            self.node(op, args, results, dict(node.kwargs))
             return
+        given = {k: self.full(arg) for k, arg in enumerate(node.args) if self.has(arg)}
+        terms: list[Any]
         if op.partials is not None:
             slopes = linear.Slopes(self, node)
-            terms = [
-                slopes.scale(self.full(node.args[k]), k, node.args[k] in self.holed) for k in moving
-            ]
+            terms = [slopes.scale(t, k, node.args[k] in self.holed) for k, t in given.items()]
         else:
-            terms = [
-                linear.apply_rule(self, op.jvp, k, self.full(node.args[k]), node) for k in moving
-            ]
+            terms = [linear.apply_rule(self, op.jvp, k, t, node) for k, t in given.items()]
         for j, v in enumerate(node.results):
             parts = [t if len(node.results) == 1 else t[j] for t in terms]
             parts = [part for part in parts if part is not None]
             if v in self.active and parts:
                 total = fit(self, reduce(lambda a, b: self.emit(ADD, a, b), parts), v)
-                if op.elementwise and self.may_be_smaller(node, moving, len(parts)):
+                if op.elementwise and self.may_be_smaller(node, list(given), len(parts)):
                     total = self.emit(BROADCAST_TO, total, linear.shape_of(self, v))
                 linear.name_after(total, v)
                 self.tangents[v] = total

@@ -1,7 +1,7 @@
 """Reverse mode.
 
 The backward pass is written against the forward pass's variables. Where it then reads one that
-lives inside a loop or a branch, `_Reverse.close` recomputes that or has the forward pass save it.
+lives inside a loop or a branch, `saving` recomputes that or has the forward pass save it.
 """
 
 from __future__ import annotations
@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 
 from transpile.frontend import prelude
 from transpile.frontend.rules import inline
-from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, array_type, control, variables
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Operand,
+    Var,
+    array_type,
+    control,
+    variables,
+)
 from transpile.ir.control import Label, Loop, Map
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone, type_of
@@ -28,7 +39,7 @@ from transpile.transforms import linear, tapes
 from transpile.transforms.activity import find_active, find_whole
 from transpile.transforms.linear import derivative_of, fit, zeros_like
 from transpile.transforms.loops import map_as_loop, replace_nodes
-from transpile.transforms.saving import Saver
+from transpile.transforms.saving import Saver, Sweep
 
 Cotangents = dict[Var, Operand]
 
@@ -237,15 +248,17 @@ class _Reverse(Builder):
             self.add(node)
         return self.splice(backward, *(g for _, g in pairs))
 
-    def inner(self, block: Block, cotangents: Cotangents, pairs: Any, wanted: Sequence[Var]) -> Any:
-        """(the forward nodes, the backward nodes, the cotangents wanted) of an inner block."""
-        with self.into([]) as backward:
+    def inner(
+        self, block: Block, cotangents: Cotangents, pairs: Any, wanted: Sequence[Var]
+    ) -> Sweep:
+        """Go back through an inner block, from some (result, cotangent) pairs."""
+        with self.into([]) as backward, self.saver.nested():
             for x, g in pairs:
                 self.accumulate(cotangents, x, g)
             origin = self.origin
             forward = self.run(block, cotangents)
             self.origin = backward[-1].origin if backward else origin
-            return forward, backward, [self.full(cotangents, v) for v in wanted]
+            return Sweep(block, forward, backward, [self.full(cotangents, v) for v in wanted])
 
     def cond_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
         targets = self.captured(node)
@@ -255,8 +268,7 @@ class _Reverse(Builder):
                 (x, cotangents[v]) for x, v in zip(block.results, node.results) if v in cotangents
             ]
             local = {v: cotangents[v] for v in targets if v in cotangents}
-            with self.saver.nested():
-                sweeps.append(self.inner(block, local, pairs, targets))
+            sweeps.append(self.inner(block, local, pairs, targets))
         node, blocks = self.saver.close_branches(node, sweeps)
         found = self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks)
         cotangents.update(zip(targets, found, strict=True))
@@ -272,14 +284,13 @@ class _Reverse(Builder):
         local: Cotangents = dict(zip(targets, params[len(moving) :], strict=True))
         pairs = [(loop.updated[k], g) for k, g in zip(moving, params, strict=False)]
         counter = loop.counter.twin()
-        with self.saver.nested():
-            sweep = self.inner(loop.body, local, pairs, wanted)
-            body, backward = self.saver.close(loop.body, *sweep, {loop.counter: counter})
+        sweep = self.inner(loop.body, local, pairs, wanted)
+        body, backward = self.saver.close(sweep, {loop.counter: counter})
         bounds = loop.start, loop.stop, loop.step
         if not loop.counted:
             bounds = inline(self, _visited, *bounds, loop.trips, loop.reverse)
         block = Block((counter, *params), backward.nodes, (True, *backward.results))
-        results = [INT, *map(derivative_of, wanted)]
+        results: list[Any] = [INT, *map(derivative_of, wanted)]
         options = {} if loop.reverse else {"reverse": True}
         final = self.node(control.LOOP, (True, *bounds, *initial), results, options, [block])[1:]
         cotangents.update(zip(targets, final[len(moving) :], strict=True))
@@ -306,8 +317,7 @@ class _Reverse(Builder):
             local: Cotangents = dict(zip(targets, params[len(outputs) :], strict=True))
             pairs = zip((x for x, flag in zip(body.results, outs) if flag), params, strict=False)
             wanted = [*(v for v in body.params if v in self.active), *targets]
-            with self.saver.nested():
-                body, backward = self.saver.close(body, *self.inner(body, local, pairs, wanted), {})
+            body, backward = self.saver.close(self.inner(body, local, pairs, wanted), {})
             node, blocks = node.replace(blocks=(body,)), [backward.replace(params=tuple(params))]
             del self.functions[label]
         inputs = [x for x, flag in zip(node.args, ins, strict=True) if flag]
@@ -339,9 +349,7 @@ class _Reverse(Builder):
         }
         body = clone(_quiet(m.body).replace(params=(m.counter, *m.items)), stand_ins)
         for old, new in zip(m.items, body.params[1:], strict=True):
-            self.facts.assign(
-                new, [stand_in_free(self.facts, s, m.body) for s in self.facts.shape(old) or ()]
-            )
+            self.facts.assign(new, self.facts.outside(m.body, [old])[0])
         moving = [k for k, v in enumerate(m.items) if v in self.active]
         pairs = [
             *((body.results[k], g) for k, g in zip(rows, given)),
@@ -412,15 +420,10 @@ class _Reverse(Builder):
         return b.nodes
 
 
-def stand_in_free(facts: Facts, size: Any, block: Block) -> Any:
-    """A size, unless it is one of the block's own."""
-    return size if block.defined.isdisjoint(getattr(size, "variables", ())) else None
-
-
 def _row_type(kind: Any) -> Any:
     if isinstance(kind, ListOf):
         return kind.item
-    return linear.Array(kind.dtype, None if kind.rank is None else kind.rank - 1)
+    return Array(kind.dtype, None if kind.rank is None else kind.rank - 1)
 
 
 def _visited(start: int, stop: int, step: int, trips: int, backwards: bool) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
 from transpile.ir.facts import Facts
@@ -22,6 +22,15 @@ from transpile.transforms.tapes import PUSH, TAKE, Tape
 
 CHEAP = (CAST, TO_PYTHON, NOT, DIM, POSITION, BROADCAST_SIZE, SLICE_LENGTH, COPY)
 DEEPEST = 12  # operations in a chain that is recomputed
+
+
+class Sweep(NamedTuple):
+    """An inner block, once reverse mode has gone through it."""
+
+    block: Block
+    forward: list[Node]
+    backward: list[Node]
+    cotangents: list[Operand]
 
 
 class Saver:
@@ -89,19 +98,14 @@ class Saver:
         return found
 
     def close(
-        self,
-        block: Block,
-        forward: list[Node],
-        backward: list[Node],
-        results: Sequence[Operand],
-        known: dict[Var, Operand],
-        exported: dict[Var, Var] | None = None,
+        self, sweep: Sweep, known: dict[Var, Operand], exported: dict[Var, Var] | None = None
     ) -> tuple[Block, Block]:
         """The forward and the backward block, the second reading none of the first's variables.
 
         Saved values go on tapes; or, if `exported` is given, are entered there instead.
         """
         b, mapping = self.builder, dict(known)
+        block, forward, backward, results = sweep
         body = remove_dead(Block((), tuple(backward), tuple(results)))
         local = {*block.params, *(v for node in forward for v in node.results)}
         local |= {query.result for v in local for query in self.queries.get(v, {}).values()}
@@ -210,13 +214,10 @@ class Saver:
             return False
         return all(can_have(operand, depth + 1) for operand in node.operands)
 
-    def close_branches(self, node: Node, sweeps: Sequence[Any]) -> tuple[Node, list[Block]]:
+    def close_branches(self, node: Node, sweeps: Sequence[Sweep]) -> tuple[Node, list[Block]]:
         """What an outermost branch must save becomes one more of its results."""
         exports: list[Any] = [None if self.depth else {} for _ in sweeps]
-        closed = [
-            self.close(block, *sweep, {}, e)
-            for block, sweep, e in zip(node.blocks, sweeps, exports)
-        ]
+        closed = [self.close(sweep, {}, table) for sweep, table in zip(sweeps, exports)]
         extra = [(k, v, out) for k, table in enumerate(exports) for v, out in (table or {}).items()]
         blocks = []
         for k, (block, _) in enumerate(closed):
@@ -226,6 +227,5 @@ class Saver:
         self.placeholders.update(out for _, _, out in extra)
         self.forward.update(out for _, _, out in extra)
         results = (*node.results, *(out for _, _, out in extra))
-        return node.replace(blocks=tuple(blocks), results=results), [
-            backward for _, backward in closed
-        ]
+        backward = [block for _, block in closed]
+        return node.replace(blocks=tuple(blocks), results=results), backward
