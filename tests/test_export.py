@@ -187,6 +187,21 @@ def test_a_function_argument_must_be_the_same_function(exported):
         exported(tp.grad(f), X, np.sin)(X, np.cos)
 
 
+def test_defaults_that_cannot_be_parameters(exported):
+    def f(x, h=lambda x: x**3):
+        return h(x)
+
+    assert exported(tp.grad(f), 1.0)(2.0) == 12
+    assert exported(tp.grad(np.sin), 1.0)(0.0) == 1
+
+
+def test_a_masked_function(exported):
+    function = exported(tp.mask(np.mean, ["n"], ""), [X], dict(n=1))
+    assert function([np.array([1.0, 2.0, np.nan])], dict(n=2)) == 1.5
+    with pytest.raises(ValueError, match="n"):
+        function([X], dict(n=4))
+
+
 def test_ragged_arguments(exported):
     rows = [np.arange(1.0, n) for n in (2, 5, 3)]
     function = exported(tp.vmap(lambda x: np.sum(x**2) * len(x)), tp.ragged(rows))

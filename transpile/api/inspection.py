@@ -5,22 +5,42 @@ from __future__ import annotations
 import ast
 import inspect
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transpile.api.transformed import Transformed
+from transpile.api.transformed import Transform, Transformed
 from transpile.cache import dispatch
 from transpile.errors import TranspileError, problems_of
+from transpile.library.masking import Masked
 
 if TYPE_CHECKING:
     from transpile.api.listing import Report, Source
+
+
+@dataclass(frozen=True)
+class Inlined(Transform):
+    """The function as it is, in one piece. A masked function has no generated code otherwise."""
+
+    suffix = "inlined"
+
+    def stage(self, m: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        from transpile.frontend import calls
+
+        return calls.call(m, function, args, kwargs)
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"{subject}, with its helpers written in"
 
 
 def _unbound(g: Any, caller: str) -> tuple[Transformed, tuple[Any, ...]]:
     """The transformed function, and the object that it is bound to if it is a method."""
     if inspect.ismethod(g) and isinstance(g.__func__, Transformed):
         return g.__func__, (g.__self__,)
+    if isinstance(g, Masked):
+        return Transformed(Inlined(), g), ()
     if not isinstance(g, Transformed):
         raise TypeError(f"{caller} takes a transformed function, such as tp.grad(f), not {g!r:.80}")
     return g, ()
@@ -124,6 +144,11 @@ def export(g: Any, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -
     g, owner = _unbound(g, "export")
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"export takes a path as its second argument, not a {type(path).__name__}")
-    variant = _variant(g, owner, args, kwargs, defaults=True)
-    module.save(os.fsdecode(path), module.standalone(g, owner, variant))
+    try:
+        variant = _variant(g, owner, args, kwargs, defaults=True)
+        text = module.standalone(g, owner, variant)
+    except TranspileError:  # a default that cannot be passed or written may still be compiled in
+        variant = _variant(g, owner, args, kwargs)
+        text = module.standalone(g, owner, variant)
+    module.save(os.fsdecode(path), text)
     return variant.entry.meta["name"]
