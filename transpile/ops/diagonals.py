@@ -148,7 +148,7 @@ TRACE = Op(
     sampled(np.trace),
     lambda facts, a: (),
     linear=(0,),
-    vjp=(lambda g, out, a: np.where(np.eye(*a.shape, dtype=bool), g, 0),),
+    vjp=(lambda g, out, a: np.where(np.eye(len(a), a.shape[1], dtype=bool), g, 0),),
     discards=(0,),
     batch=lambda mapped, a: np.sum(DIAGONAL(a, 0, 1, 2), axis=-1),
     expand=lambda a: np.sum(_read(a)),

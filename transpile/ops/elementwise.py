@@ -243,7 +243,7 @@ MIN = elementwise(
 )
 
 # A product and a quotient in which an exact zero wins over an infinity or a NaN.
-TIMES = elementwise(
+TIMES: Op = elementwise(
     "rt.times",
     rt.times,
     infer=infer_with(np.multiply),
@@ -251,7 +251,7 @@ TIMES = elementwise(
     discards=(0, 1),
     expand=lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
 )
-OVER = elementwise(
+OVER: Op = elementwise(
     "rt.over",
     rt.over,
     infer=infer_with(np.divide),

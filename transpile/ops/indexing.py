@@ -180,7 +180,7 @@ GETITEM = Op(
     put=lambda a, new, index: SETITEM(a, index, new),
 )
 # setitem(a, index, value). Where an index repeats, the last value wins.
-SETITEM = Op(
+SETITEM: Op = Op(
     "setitem",
     None,
     _infer_update,
@@ -191,7 +191,7 @@ SETITEM = Op(
     updates=True,
 )
 # add_at(a, index, value). Where an index repeats, all the values are added.
-ADD_AT = Op(
+ADD_AT: Op = Op(
     "add_at",
     None,
     _infer_update,

@@ -84,7 +84,7 @@ MATMUL = Op(
     batch=_batch,
 )
 # The two cotangents of `a @ b`, where a rank is known only at run time.
-MATMUL_LEFT = Op(
+MATMUL_LEFT: Op = Op(
     "rt.matmul_left",
     rt.matmul_left,
     lambda g, a, b: Array(array_type(g).dtype, array_type(a).rank),
@@ -99,7 +99,7 @@ MATMUL_LEFT = Op(
         lambda c, out, g, a, b: MATMUL_RIGHT(g, c, b),
     ),
 )
-MATMUL_RIGHT = Op(
+MATMUL_RIGHT: Op = Op(
     "rt.matmul_right",
     rt.matmul_right,
     lambda g, a, b: Array(array_type(g).dtype, array_type(b).rank),

@@ -22,7 +22,9 @@ def reduction(function: Callable[..., Any], **rules: Any) -> Op:
         dtype = None if kind.dtype is None else function(np.ones(1, kind.dtype)).dtype
         if keepdims or (axis is not None and kind.rank is None):
             return Array(dtype, kind.rank)
-        return Array(dtype, 0 if axis is None else (kind.rank or 0) - len(axes_of(axis, kind.rank)))
+        return Array(
+            dtype, 0 if axis is None else (kind.rank or 0) - len(axes_of(axis, kind.rank or 0))
+        )
 
     def shape(facts: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
         given = facts.shape(a)

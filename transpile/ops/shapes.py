@@ -6,13 +6,21 @@ import math
 from typing import Any
 
 import numpy as np
-import transpile_runtime as rt
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, Opaque, Var, array_type, sizes, type_of
 from transpile.ir.types import INT, promote
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import ATTRIBUTES, compile_time, defines, is_static, method, static, unsupported
+from transpile.ops.registry import (
+    ATTRIBUTES,
+    compile_time,
+    defines,
+    is_static,
+    method,
+    static,
+    unsupported,
+)
 
 # A *shape operand* is a tuple of integers, or a variable from `SHAPE` where the rank is unknown.
 
@@ -83,7 +91,7 @@ def _reshape_batch(mapped: Any, x: Any, shape: Any) -> Any:
     return RESHAPE(x, (len(x), *[total // rest if n == -1 else n for n in shape]))
 
 
-RESHAPE = Op(
+RESHAPE: Op = Op(
     "np.reshape",
     np.reshape,
     _with_shape,
@@ -102,7 +110,7 @@ def _inverse(axes: tuple[int, ...] | None) -> tuple[int, ...] | None:
 
 
 # transpose(x, axes). The axes count from 0, and are `None` only where the rank is unknown.
-TRANSPOSE = Op(
+TRANSPOSE: Op = Op(
     "np.transpose",
     np.transpose,
     lambda x, axes: Array(array_type(x).dtype, None if axes is None else len(axes)),
@@ -147,7 +155,7 @@ BROADCAST_TO = Op(
     view=True,
 )
 # The sum of x over the axes along which an array of this shape would be broadcast to it.
-UNBROADCAST = Op(
+UNBROADCAST: Op = Op(
     "rt.unbroadcast",
     rt.unbroadcast,
     _with_shape,
@@ -179,7 +187,7 @@ COPY = _identity("copy")
 # The same value, hidden from the simplifier, so that what is computed from it is computed again.
 BARRIER = _identity("barrier", view=True)
 # like(x, shape, name): x, which must have that shape.
-LIKE = Op(
+LIKE: Op = Op(
     "rt.like",
     rt.like,
     lambda x, shape, name: _with_shape(x, shape),
@@ -244,7 +252,7 @@ def _shifted(axis: int) -> int:
     return axis if axis < 0 else axis + 1
 
 
-STACK = Op(
+STACK: Op = Op(
     "np.stack",
     np.stack,
     lambda arrays, axis=0: _joined_type(arrays, axis, 1),
@@ -253,7 +261,7 @@ STACK = Op(
     vjp=(lambda g, out, arrays, axis=0: [g[along(axis, k)] for k in range(len(arrays))],),
     batch=lambda mapped, arrays, axis=0: STACK(_all_mapped(mapped[0], arrays), axis=_shifted(axis)),
 )
-CONCATENATE = Op(
+CONCATENATE: Op = Op(
     "np.concatenate",
     np.concatenate,
     lambda arrays, axis=0: _joined_type(arrays, axis, 0),

@@ -16,7 +16,7 @@ from transpile.ops.registry import CONSTANTS, OPS, defines, static, unsupported
 from transpile.ops.shapes import axes_of
 
 for _ufunc in vars(special).values():
-    if isinstance(_ufunc, np.ufunc) and getattr(special, _ufunc.__name__, None) is _ufunc:
+    if isinstance(_ufunc, np.ufunc) and hasattr(special, _ufunc.__name__):
         ufunc_op(_ufunc, "special")
 OPS[special.digamma].name = "special.digamma"
 

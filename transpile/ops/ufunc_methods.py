@@ -25,7 +25,12 @@ from transpile.ops.registry import OPS, UFUNC_METHODS, compile_time, static, uns
 from transpile.ops.scans import CUMPROD, CUMSUM, scan
 from transpile.ops.shapes import along, axis_of
 
-_REDUCTIONS = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
+_REDUCTIONS: dict[Any, Any] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+}
 
 
 @compile_time
@@ -35,7 +40,7 @@ def _reduction_of(ufunc: np.ufunc) -> Any:
 
 @cache
 def _scan(ufunc: np.ufunc) -> Op:
-    known = {np.add: CUMSUM, np.multiply: CUMPROD}
+    known: dict[Any, Op] = {np.add: CUMSUM, np.multiply: CUMPROD}
     return known.get(ufunc) or scan(f"{OPS[ufunc].name}.accumulate", ufunc.accumulate, ufunc)
 
 
