@@ -1,5 +1,7 @@
 """Axes, trees, single operations and bad input."""
 
+import collections
+import dataclasses
 import itertools
 
 import numpy as np
@@ -126,6 +128,23 @@ def test_axes_follow_trees():
     got = g({"a": Y, "b": [Y[:, 0]]}, 2.0, shift=Y[0])
     assert_array_equal(got["sum"], Y + Y[:, :1] + Y[0])
     assert got["scale"] == 2.0
+
+
+def test_axes_in_records():
+    @dataclasses.dataclass
+    class Pair:
+        a: object
+        b: object
+
+    Point = collections.namedtuple("Point", "u v")
+    g = tp.vmap(lambda pair, point: pair.a * pair.b + point.u - point.v, (Pair(0, None), (None, 1)))
+    assert_array_equal(g(Pair(Y, 2.0), Point(3.0, Y.T)), Y * 2.0 + 3.0 - Y)
+
+
+def test_sizes_from_library_calls():
+    check(lambda x: np.unique(np.round(x)), Y, loops=True)
+    check(lambda x: np.nonzero(x > 0), X)
+    check(lambda x: x @ x, tp.ragged([np.arange(n, dtype=np.int8) for n in (100, 0, 2)]))
 
 
 def test_nested():

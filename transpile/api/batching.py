@@ -10,11 +10,11 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.api.staging import as_data, is_data
-from transpile.api.vmap import Vmap
+from transpile.api.vmap import Axes, Vmap
 from transpile.errors import Origin, Problem, ShapeError
 from transpile.frontend import arrays, calls, columns, containers, control, opaque, static, trees
 from transpile.frontend.machine import Machine, Thrown
-from transpile.frontend.values import Ref, Value, is_array, is_cell
+from transpile.frontend.values import Record, Ref, Value, is_array, is_cell
 from transpile.ir import Array, Block, ListOf, Node, Operand, Var
 from transpile.ir.control import MAP
 from transpile.ir.types import INT
@@ -64,7 +64,7 @@ def _is_ragged(value: Value) -> bool:
 
 
 def _with_axes(
-    m: Machine, change: Callable[..., Value], axes: Value, tree: Value, path: str, option: str
+    m: Machine, change: Callable[..., Value], axes: Any, tree: Value, path: str, option: str
 ) -> Value:
     """`change(path, leaf, axis)` for each leaf, where `axes` is a prefix of the tree."""
     tree = m.resolve(tree)
@@ -75,29 +75,21 @@ def _with_axes(
         if node is None:
             return change(path, tree, axes)
         parts = [axes] * len(node.items)
+    elif node is not None and sorted(axes.labels) == sorted(node.labels):
+        parts = [axes.items[axes.labels.index(label)] for label in node.labels]
+    elif (
+        node is not None
+        and type(tree) is Record
+        and (axes.kind, len(axes.items)) == ("tuple", len(node.items))
+    ):
+        parts = axes.items
     else:
-        given = trees.level(m, axes)
-        assert given is not None
-        if node is None or not _fits(given, node):
-            raise ValueError(
-                f"{option} has {_summary(m, axes, given)} for `{path}`, which is "
-                f"{_summary(m, tree, node)}; it must be an integer, None, or a prefix of the tree"
-            )
-        by_label = dict(zip(given.labels, given.items, strict=True))
-        parts = (
-            [by_label[k] for k in node.labels]
-            if node.labels[:1] and node.labels[0] in by_label
-            else given.items
+        raise ValueError(
+            f"{option} has a {axes.kind} with {', '.join(axes.labels) or 'no items'} for `{path}`, "
+            f"which is {_summary(m, tree, node)}; it must be an integer, None, or a prefix of the tree"
         )
     rows = zip(parts, node.items, node.labels, strict=True)
     return node.rebuild([_with_axes(m, change, a, x, path + k, option) for a, x, k in rows])
-
-
-def _fits(axes: trees.Node, node: trees.Node) -> bool:
-    """A plain tuple of axes also serves for a named tuple."""
-    if axes.kind is tuple and isinstance(node.kind, type) and issubclass(node.kind, tuple):
-        return len(axes.items) == len(node.items)
-    return sorted(axes.labels) == sorted(node.labels)
 
 
 def _summary(m: Machine, value: Value, node: trees.Node | None) -> str:
@@ -185,9 +177,12 @@ def vmap(
     params = calls.signature(m, function).parameters.values()
     names = [p.name for p in params if p.kind <= p.POSITIONAL_OR_KEYWORD]
     names += [f"args[{k}]" for k in range(len(names), len(args))]
-    in_axes = static.adopt(m, options.in_axes)
-    if type(in_axes) is not tuple:
-        in_axes = (in_axes,) * len(args)
+    listed = isinstance(options.in_axes, Axes)
+    if listed and options.in_axes.kind != "tuple":
+        raise ValueError(
+            f"in_axes has one entry for each argument, so it is no {options.in_axes.kind}"
+        )
+    in_axes = options.in_axes.items if listed else (options.in_axes,) * len(args)
     if len(in_axes) != len(args):
         raise ValueError(
             f"in_axes has {len(in_axes)} entries, but the call has {len(args)} positional arguments"
@@ -250,7 +245,7 @@ def vmap(
         value = arrays.wrap(m, batch)
         return calls.call(m, np.moveaxis, [value, 0, axis]) if axis else value
 
-    return _with_axes(m, leave, static.adopt(m, options.out_axes), result, "result", "out_axes")
+    return _with_axes(m, leave, options.out_axes, result, "result", "out_axes")
 
 
 def _result(m: Machine, leaf: Value) -> Value:

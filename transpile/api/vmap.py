@@ -7,8 +7,17 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from transpile import tree
+from transpile import structure
 from transpile.api.transformed import Transform, decorator, transformed
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One level of a tree of axes. Each item is an integer, `None`, or another of these."""
+
+    kind: str
+    labels: tuple[str, ...]
+    items: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -55,5 +64,10 @@ def _integer(value: Any, requirement: str) -> int:
 
 
 def _checked(axes: Any, option: str) -> Any:
-    """A private copy of a tree of axes."""
-    return tree.map(lambda axis: _integer(axis, f"{option} must hold integers and None"), axes)
+    if axes is None:
+        return None
+    if (level := structure.children(axes)) is None:
+        return _integer(axes, f"{option} must hold integers and None")
+    labels = structure.steps(type(axes), level[1], len(level[0]))
+    items = [_checked(item, option) for item in level[0]]
+    return Axes(type(axes).__name__, tuple(labels), tuple(items))

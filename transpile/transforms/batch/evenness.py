@@ -16,7 +16,10 @@ from typing import Any
 from transpile.ir import Block, Node, Var, array_type, sizes
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import UNDEFINED_SIZE, Atom, Poly, Size, is_undefined, variables_of
+from transpile.ops.python import CONSTANT_CALL, Named
 from transpile.ops.reductions import SUM
+
+NONZERO = Named("numpy", "nonzero"), Named("numpy", "flatnonzero")
 
 
 class Meetings(Facts):
@@ -45,6 +48,9 @@ class Meetings(Facts):
         super().infer(node)
         if node.op is SUM and array_type(node.args[0]).kind == "b" and not node.kwargs:
             self.values[node.result] = sizes.symbol("count", node.args[0])
+        if node.op is CONSTANT_CALL and node.args[0] in NONZERO and type(node.args[1]) is Var:
+            for v in node.results:
+                self.assign(v, [sizes.symbol("count", node.args[1])])
 
     def look_at(self, node: Node) -> None:
         self.pairs = {}

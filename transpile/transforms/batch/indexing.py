@@ -29,10 +29,10 @@ from transpile.ops.indexing import (
     spell_out,
 )
 from transpile.ops.lanes import HELPERS
-from transpile.ops.python import Named
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import RESHAPE, TRANSPOSE
 from transpile.transforms.batch import elementwise
+from transpile.transforms.batch.evenness import NONZERO
 from transpile.transforms.batch.lanes import (
     ALL,
     INDICES,
@@ -127,8 +127,7 @@ def _mask_level(b: Batcher, mask: Batched) -> tuple[Level, Var, list[Value]]:
 def nonzero(b: Batcher, node: Node) -> list[Value]:
     """`np.nonzero` and `np.flatnonzero`, which the frontend keeps as calls."""
     function, *args = node.args
-    flat = function == Named("numpy", "flatnonzero")
-    if not (flat or function == Named("numpy", "nonzero")) or type(args[0]) is not Var:
+    if function not in NONZERO or type(args[0]) is not Var:
         raise Unbatchable
     mask = b.compact(b.get(args[0]))
     if mask.form not in (Form.DENSE, Form.PACKED) or mask.type.rank != len(node.results):

@@ -225,7 +225,8 @@ def _matmul(b: Batcher, node: Node) -> Value:
         weights, lengths = _unpacked(b, node.args[0])
         weights = b.emit(GETITEM, weights, (ALL, None)) if ranks[1] == 2 else weights
         products = b.emit(MULTIPLY, weights, _same_rows(b, b.compact(right), lengths))
-        summed = b.call(rt.sum_rows, products.type, products, lengths)
+        wide = Array(array_type(b.emit(SUM, products)).dtype, products.type.rank)
+        summed = b.call(rt.sum_rows, wide, products, lengths)
         return b.dense(b.cast(summed, kind.dtype))
     # A ragged axis that is contracted with an even one is even too.
     if form_of(right) is Form.PACKED:

@@ -397,7 +397,10 @@ class Plan:
         elif op not in LIST_OPS or (op is lists.UNSTACK and any(self.uneven(node.args[0]))):
             self._scatter(node.results)
         if op not in LIST_OPS and self._sizes_depend_on_example(node):
-            self.sizes.uneven.update(atom for v in node.results for _, atom in self._own_atoms(v))
+            # Of a library's result, such as that of `np.argwhere`, it is the rows that are counted.
+            rows_only = self.sizes.hopeful and op.shape is None
+            own = (pair for v in node.results for pair in self._own_atoms(v))
+            self.sizes.uneven.update(atom for k, atom in own if not (k and rows_only))
 
     def _sizes_depend_on_example(self, node: Node) -> bool:
         """For the sizes of a result that `Facts` knows nothing about."""
@@ -413,4 +416,5 @@ class Plan:
             return isinstance(function, Named) and function.path.split(".")[-1] in SIZED_BY_DATA
         shaped = any(self.facts.value(v) is not None for a in node.args if type(a) is tuple
                      for v in variables(a) if v in self.mapped)  # fmt: skip
-        return shaped or (op.batch is None and op.shape is not None and op.expand is None)
+        sure = op.shape is not None or op.name.split(".")[-1] in SIZED_BY_DATA
+        return shaped or (not (op.batch or op.expand) and (sure or not self.sizes.hopeful))
