@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from transpile_runtime import native
 
 import transpile as tp
+from transpile_runtime import native
 
 pytest.importorskip("numba")
 pytestmark = pytest.mark.filterwarnings("error")
@@ -136,7 +136,8 @@ def special_values(x):
     "f",
     [
         *(overlapping, leapfrog, windows, growing, masks, branches, reductions),
-        *(small_systems, uncompiled_steps, narrow_types, special_values),
+        *(narrow_types, special_values),
+        *(pytest.param(f, marks=pytest.mark.slow) for f in (small_systems, uncompiled_steps)),
     ],
 )
 def test_a_kernel_gives_the_plain_result(f, rng, declined):
@@ -164,6 +165,47 @@ def test_inputs_of_any_layout_and_size(rng, declined):
         tp.jit(weighted)(a, a[:, :3])
 
 
+def layer(x, bias, count):
+    for _ in range(3):
+        x = np.tanh(x + bias)
+    return np.sum(x[:count] ** 2) + np.sum(x[:100])
+
+
+def test_a_kernel_covers_the_case_of_its_first_call(rng, declined):
+    x, bias, f = rng.normal(size=(5, 3)), rng.normal(size=(1, 3)), tp.jit(tp.grad(layer, 1))
+    expected = [[layer(x, bias + 1e-30j * step, -2).imag * 1e30 for step in np.eye(3)]]
+    assert_same(f(x, bias, -2), np.array(expected))
+    assert not declined
+    assert_same(f(x, np.repeat(bias, 5, 0), -2).sum(0, keepdims=True), np.array(expected))
+
+
+def orbit(a, x, steps):
+    for _ in range(steps):
+        x = np.tanh(a @ x @ a.T + np.log1p(x * x))
+    return x
+
+
+def test_other_sizes_than_the_unrolled_ones_need_no_compilation(rng, declined, monkeypatch):
+    from transpile_runtime import native_compiler
+
+    agree(orbit, 0.3 * rng.normal(size=(3, 3)), np.ones((3, 3)), 60)
+    monkeypatch.delattr(native_compiler, "compile_object")
+    for n in (1, 2, 7, 40):
+        agree(orbit, rng.normal(size=(n, n)) / n, np.ones((n, n)), 5)
+    assert not declined
+
+
+def chain(x):
+    y = np.log(1 + np.exp(x))
+    return np.tanh(y) * y, np.sum(np.sin(y)), (np.arange(len(x)) % 5) ** (x > 0)
+
+
+@pytest.mark.parametrize("n", [0, 63, 129, 50_001])
+def test_a_chain_of_functions_at_the_ends_of_blocks_and_chunks(n, rng, declined):
+    agree(chain, rng.normal(size=n))
+    assert not declined
+
+
 def gather(x, index, k):
     total = 0.0
     for i in range(len(index)):
@@ -172,7 +214,9 @@ def gather(x, index, k):
     return total
 
 
-@pytest.mark.parametrize("index, k", [([0, 4], 0), ([-5], 0), ([1 << 60], 0), ([0, 1], 3), ([0], -5)])
+@pytest.mark.parametrize(
+    "index, k", [([0, 4], 0), ([-5], 0), ([1 << 60], 0), ([0, 1], 3), ([0], -5)]
+)
 def test_a_bad_index_is_an_index_error(index, k):
     with pytest.raises(IndexError):
         tp.jit(gather)(np.ones(4), np.array(index), k)
@@ -217,10 +261,10 @@ def test_an_effect_runs_once_and_leaves_inner_loops_compiled(capsys):
 
 
 def product(a, b):
-    return np.tanh(a @ b.T) * 2 + 1
+    return np.tanh(a @ b.T) * 2 + 1, a.mT @ a, a[:, ::-1, ::2] @ b[:, ::2].T
 
 
-@pytest.mark.parametrize("n", [1, 3, 60])
+@pytest.mark.parametrize("n", [1, 3, 9, 60])
 def test_products_on_both_sides_of_the_switch_to_blas(n, rng, declined):
     agree(product, rng.normal(size=(2, n, n + 1)), rng.normal(size=(n + 2, n + 1)))
     assert not declined

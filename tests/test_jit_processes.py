@@ -30,7 +30,11 @@ assert np.isclose(f(x), np.sum(np.exp(x) * x))
 def run(tmp_path, ending):
     path = tmp_path / "program.py"
     path.write_text(PROGRAM + textwrap.dedent(ending))
-    environment = {**os.environ, "TRANSPILE_NUM_THREADS": "3", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {
+        **os.environ,
+        "TRANSPILE_NUM_THREADS": "3",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     environment["TRANSPILE_CACHE_DIR"] = str(tmp_path / "cache")
     done = subprocess.run(
         [sys.executable, path], env=environment, capture_output=True, text=True, timeout=120

@@ -68,7 +68,8 @@ class Kernel:
         except struct.error:  # an integer beyond 64 bits
             return None
         space = self.borrow()
-        space.exports = exports = []
+        exports: list[Any] = []
+        space.exports = exports
         failed = self.entry(space.address, words)
         self.restore(space)
         return None if failed else exports

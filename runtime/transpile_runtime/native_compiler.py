@@ -133,7 +133,8 @@ def _add_entry(
 @contextmanager
 def _remembering_signatures() -> Iterator[None]:
     """Numba tries every template for each `+` and `*`, which is a third of its time on a kernel."""
-    resolve, found = types.Function.get_call_type, {}
+    resolve = types.Function.get_call_type
+    found: dict[Any, Any] = {}
 
     def remembered(self: Any, context: Any, args: Any, keywords: Any) -> Any:
         key = self, tuple(args)

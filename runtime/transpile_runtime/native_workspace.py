@@ -1,7 +1,8 @@
 """The memory that a kernel reuses from call to call, and the requests that it makes of Python.
 
 A kernel gets the address of a row of words: the callback, how many chunks a parallel loop may
-have, the two matrix products of BLAS or zeros, and then the address and capacity of each slot. A request is a row of words too.
+have, the two matrix products of BLAS or zeros, and then the address and capacity of each slot. A
+request is a row of words too.
 """
 
 from __future__ import annotations
@@ -33,6 +34,10 @@ _MEMORY: Any = (ctypes.c_char * (1 << 60)).from_address(_BASE)  # arrays are vie
 _DTYPES = {ord(code): np.dtype(code) for code in "?bhilqBHILQfd"}
 
 
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 @cache
 def _gemm(letter: str) -> int:
     """The address of the matrix product in NumPy's BLAS, or 0. Kernels pass it 64-bit sizes."""
@@ -44,7 +49,7 @@ def _gemm(letter: str) -> int:
     except (AttributeError, OSError):
         return 0
     found = (getattr(library, name) for name in names if hasattr(library, name))
-    return ctypes.cast(next(found, None), ctypes.c_void_p).value or 0
+    return _address(next(found, 0))
 
 
 class Workspace:
@@ -61,7 +66,7 @@ class Workspace:
         self.interruption: BaseException | None = None
         serve = weakref.WeakMethod(self._serve)
         self.callback = _CALLBACK(lambda *request: serve()(*request))  # type: ignore[misc]
-        self.words[CALLBACK] = ctypes.cast(self.callback, ctypes.c_void_p).value
+        self.words[CALLBACK] = _address(self.callback)
         self.words[SGEMM], self.words[DGEMM] = _gemm("s"), _gemm("d")
         count = threads.thread_count()
         self.words[MOST_CHUNKS] = count * threads.CHUNKS_PER_THREAD if count > 1 else 1

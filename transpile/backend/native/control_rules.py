@@ -252,9 +252,8 @@ def _trips(w: Lowering, start: Size, stop: Size, step: Size) -> Size:
 
 def lower_loop(w: Lowering, node: Node) -> None:
     loop = Loop.of(node)
-    start, stop, step = (
-        None if x is None else as_size(w, w.operand(x)) for x in (loop.start, loop.stop, loop.step)
-    )
+    start, step = (as_size(w, w.operand(x)) for x in (loop.start, loop.step))
+    stop = None if loop.stop is None else as_size(w, w.operand(loop.stop))
     if type(step) is not int or not step:
         w.require(test("not_equal", step, 0))
         step = step or 1
@@ -271,7 +270,7 @@ def lower_loop(w: Lowering, node: Node) -> None:
             ends = (start, stop - 1) if step > 0 else (stop + 1, start)
     if ends:
         signed = not w.speculation.proves(ends[0])
-        w.speculation.ranges[counter] = (*ends, loop.counted and step in (1, -1))
+        w.speculation.ranges[counter] = (ends[0], ends[1], loop.counted and step in (1, -1))
     else:
         signed = True
     value = loops.integer(counter, signed)
@@ -295,7 +294,7 @@ def lower_loop(w: Lowering, node: Node) -> None:
             extra.append((go, filled(cast(w, going.value, Array(going.dtype, 0), BOOL), BOOL)))
         carried.update(updated, *extra)
     w.speculation.ranges.pop(counter, None)
-    w.add(loops.Loop(counter, bounds, go and go.value, body))
+    w.add(loops.Loop(counter, bounds, go.value if go else None, body))
     w.bind(loop.trips, filled(trips, INT))
     carried.finish(loop.final, trips)
 

@@ -84,6 +84,18 @@ def is_fixed(sites: Iterable[Access], changing: set[Any]) -> bool:
     )
 
 
+def is_serial(loop: Loop) -> bool:
+    """Whether an iteration may need a result of the one before."""
+    footprint = Footprint([loop])
+    first = {access.buffer: access.mode for access in reversed(loops.accesses(loop.body))}
+    return loop.go is not None or any(
+        own_axis(footprint.sites[b], loop.counter, footprint.changing) is None
+        if b.shape
+        else first[b] != "write"
+        for b in footprint.writes
+    )
+
+
 def is_guard(statement: Statement) -> bool:
     """Whether later statements may rely on a check in this one."""
     if isinstance(statement, For) and all(isinstance(s, Require) for s in statement.body):

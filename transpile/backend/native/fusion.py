@@ -162,8 +162,8 @@ def _contract_loop(loop: For, everywhere: Counter[Any]) -> None:
     def within(x: Any) -> Any:
         if type(x) is not loops.Strided or x.buffer not in smaller:
             return x
-        row = smaller[x.buffer][0]
-        return x._replace(buffer=row, offset=x.offset - x.at[0] * math.prod(row.shape), at=x.at[1:])
+        row, k = smaller[x.buffer][0], x.at[0] or 0
+        return x._replace(buffer=row, offset=x.offset - k * math.prod(row.shape), at=x.at[1:])
 
     for statement in loops.walk(loop.body) if smaller else ():
         loops.redirect(statement, change)

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import gast
-from transpile_runtime.native import LONG
 
 from transpile.backend.native import loops
+from transpile.backend.native.dependence import is_serial
 from transpile.backend.native.loops import Apply, Buffer, Launch, Load, Statement
 from transpile.backend.native.spelling import Speller, dtype_text, tuple_text
 from transpile.backend.printer import Comment
 from transpile.errors import Origin
 from transpile.ir import Block
 from transpile.ir.sizes import variables_of
+from transpile_runtime.native import LONG
 
 
 def parsed(text: str, *bodies: list[Any]) -> Any:
@@ -97,7 +98,11 @@ class KernelWriter:
             origin = statement.origin
             if not isinstance(statement, loops.For | Launch):
                 lines += self._comment(origin)
+            serial = self.speller.serial
+            if isinstance(statement, loops.For | loops.Loop):
+                self.speller.serial = isinstance(statement, loops.Loop) and is_serial(statement)
             line = self._statement(statement, in_loop)
+            self.speller.serial = serial
             line.origin = origin if origin.file else None
             lines.append(line)
         return lines
@@ -137,8 +142,8 @@ class KernelWriter:
                 if block is not None and block not in self.calls:
                     self.calls[block] = self.define(block)
                 number = 0 if block is None else list(self.calls).index(block)
-                operands = tuple_text(map(text, (*inputs, *outputs)))
-                return parsed(f"{nt}.{kind}(work, {number}, {operands})")
+                given = tuple_text(map(text, (*inputs, *outputs)))
+                return parsed(f"{nt}.{kind}(work, {number}, {given})")
         assert isinstance(statement, Launch)
         return self._launch(statement)
 

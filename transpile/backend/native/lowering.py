@@ -6,6 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,11 @@ def lower(block: Block, known: Facts, examples: Mapping[Var, Any]) -> Program:
                 break
         else:
             raise Unsupported("its sizes do not settle")
-        irregular = speculation.varying
-        block = rewrites.maps_as_loops(block, lambda m, found=irregular: m.counter in found)
+        block = rewrites.maps_as_loops(block, partial(_is_irregular, speculation))
+
+
+def _is_irregular(speculation: Speculation, m: control.Map) -> bool:
+    return m.counter in speculation.varying
 
 
 def _declare(v: Any, known: Facts, families: list_rules.Families) -> Input:
@@ -155,7 +159,7 @@ class Lowering(Writer):
             return slice(*map(self.operand, (operand.start, operand.stop, operand.step)))
         if isinstance(operand, bool | int | float | np.bool_ | np.number):
             dtype = type_of(operand).dtype  # type: ignore[union-attr]
-            if dtype not in rewrites.DTYPES or (kind is int and abs(operand) >= 1 << 63):
+            if dtype not in rewrites.DTYPES or (type(operand) is int and abs(operand) >= 1 << 63):
                 raise Unsupported(f"the number {operand!r}")
             return filled(constant(operand, dtype), dtype)
         return operand

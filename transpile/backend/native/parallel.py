@@ -19,7 +19,6 @@ from transpile.backend.native.loops import (
     Apply,
     Buffer,
     For,
-    If,
     Launch,
     Load,
     Loop,

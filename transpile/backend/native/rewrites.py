@@ -6,12 +6,10 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from transpile.frontend.rules import inline
-from transpile.optimize.dead import remove_dead
-from transpile.transforms.loops import map_as_loop, replace_nodes
 
 from transpile.backend.native import linalg_rules, list_rules, scalars  # noqa: F401
 from transpile.backend.native.array_rules import RULES
+from transpile.frontend.rules import inline
 from transpile.ir import (
     Array,
     Block,
@@ -27,6 +25,8 @@ from transpile.ir import (
 )
 from transpile.ir.control import Map
 from transpile.ops.elementwise import CAST
+from transpile.optimize.dead import remove_dead
+from transpile.transforms.loops import map_as_loop, replace_nodes
 
 DTYPES = {np.dtype(code) for code in "?bhiqBHIfd"}
 _native: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()

@@ -50,6 +50,7 @@ class Speller:
         self.taken = {runtime, *BUILTINS, *reserved, *keyword.kwlist}
         self.names: dict[Any, str] = {}
         self.counts: dict[str, int] = {}
+        self.serial = False  # whether each result is waited for, which libm does sooner
         self.native = True  # otherwise the text is for plain Python
 
     def fresh(self, wanted: str) -> str:
@@ -96,7 +97,8 @@ class Speller:
             return f"{dtype_text(expr.dtype)}({args[0]})"
         if name == "chunks":
             args.insert(0, "work")
-        return f"{self.nt}.{'simd.' * (name in VECTOR_FUNCTIONS)}{name}({', '.join(args)})"
+        vector = name in VECTOR_FUNCTIONS and not (self.serial and name in ("exp", "log"))
+        return f"{self.nt}.{'simd.' * vector}{name}({', '.join(args)})"
 
     def _atom(self, atom: Atom) -> str:
         if atom.kind in ("int", "dim"):

@@ -101,6 +101,7 @@ def _not_negative(size: Size, speller: Speller) -> str:
 def _results(region: Block, program: Program, exported: str, speller: Speller) -> list[str]:
     results, count = [], 0
     for v, (how, what) in zip(region.results, program.results, strict=True):
+        kind: Any = v.type
         if how == "size":
             results.append(speller.text(what))
             continue
@@ -110,8 +111,8 @@ def _results(region: Block, program: Program, exported: str, speller: Speller) -
             parts = [speller.name(buffer) for buffer in what]
         if len(parts) == 2:
             results.append(f"{speller.nt}.unpack({', '.join(parts)})")
-        elif isinstance(v.type, ListOf):
-            results.append(f"{parts[0]}.tolist()" if v.type.item.weak else f"list({parts[0]})")
+        elif isinstance(kind, ListOf):
+            results.append(f"{parts[0]}.tolist()" if kind.item.weak else f"list({parts[0]})")
         else:
-            results.append(parts[0] + ("" if v.type.rank else ".item()" if v.type.weak else "[0]"))
+            results.append(parts[0] + ("" if kind.rank else ".item()" if kind.weak else "[0]"))
     return results
