@@ -11,16 +11,24 @@ import numpy as np
 
 from device_double.arrays import ndarray
 
-SHIM = """
-#include <math.h>
-#include <string.h>
+UNARY = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt erf erfc floor ceil trunc rint fabs".split()
+UNARY += [f"{a}{name}{h}" for a in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")]
+BINARY = "atan2 copysign fmod hypot pow".split()
+# Including math.h would take five times as long as the rest of a kernel.
+SHIM = "".join(
+    f"inline {kind} {name}({params.format(kind)}) {{ return __builtin_{name}{suffix}({args}); }}\n"
+    for names, params, args in ((UNARY, "{0} x", "x"), (BINARY, "{0} x, {0} y", "x, y"))
+    for name in names
+    for kind, suffix in (("double", ""), ("float", "f"))
+)
+SHIM += """
 #define __global__
 #define __device__
 static struct { unsigned x; } threadIdx, blockIdx, blockDim = {1}, gridDim;
 static const int warpSize = 1;
 template <class T> T __shfl_down_sync(unsigned, T x, int) { return x; }
 template <class T> void atomicAdd(T* place, T x) { *place += x; }
-static double __longlong_as_double(long long x) { double y; memcpy(&y, &x, 8); return y; }
+static double __longlong_as_double(long long x) { return *(double*)&x; }
 """
 # Threads run last to first, so that a kernel that relies on their order goes wrong.
 DRIVER = """
@@ -39,7 +47,7 @@ def _compiled(source, name):
     args = ", ".join(f"*({kind}*)args[{k}]" for k, kind in enumerate(kinds))
     with tempfile.TemporaryDirectory() as folder:
         library = os.path.join(folder, "kernel.so")
-        command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fwrapv", "-xc++", "-", "-o", library]
+        command = [*"g++ -std=c++17 -shared -fPIC -fwrapv -nostdlib -xc++ - -lm -o".split(), library]
         text = SHIM + source + DRIVER.format(name=name, args=args)
         done = subprocess.run(command, input=text, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
