@@ -183,3 +183,17 @@ def test_coefficients_computed_inside_a_linear_loop_are_not_stored():
 
     assert "append" not in tp.source(tp.grad(f), X, X / 2)
     assert_allclose(tp.grad(f)(X, X / 2), gradient(f, X, X / 2), rtol=1e-6)
+
+
+def test_a_deep_nest_of_loops_is_not_read_exponentially_often(tmp_path):
+    heads = [f"{'    ' * k}for i{k} in range(1 + {k} % 2):" for k in range(14)]
+    body = ["    " * 14 + s for s in ("y[i1] += np.sin(x * total)", "total += 0.01 * y[0]")]
+    f = written(tmp_path, ["y, total = np.zeros(2), 0.5", *heads, *body, "return total + y[1]"])
+    assert_allclose(tp.grad(f)(0.1), gradient(f, 0.1), rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_long_chain_of_elif(tmp_path):
+    cases = [s for k in range(100) for s in (f"elif x < {k}:", f"    y = {k} * x * x")]
+    f = written(tmp_path, ["if x < -1:", "    y = x", *cases, "else:", "    y = 0.0", "return y"])
+    assert tp.grad(f)(76.5) == 2 * 77 * 76.5

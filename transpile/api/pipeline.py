@@ -149,17 +149,17 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any) -> Program:
     inputs.check_sharing()
     block = Block((), (*inputs.prologue, *side.nodes), tuple(found))
     block = simplify(checked(replace_nodes(block, unwrap)))
-    if _depth(block) > DEEPEST_BLOCK:
-        raise RecursionError
-    return _program(m, g, steps, _own_captures(block))
+    program = _program(m, g, steps, _own_captures(block))
+    if _depth(block) > DEEPEST_BLOCK:  # it may still do, as a long chain of `elif` does
+        try:
+            compile(program.text, program.name, "exec")
+        except (SyntaxError, MemoryError):
+            raise RecursionError from None
+    return program
 
 
-def _depth(block: Block) -> float:
-    """How deeply Python would have to nest it, with a branch as a fifth of a loop."""
-    return max(
-        (_depth(b) + (0.2 if n.op.name == "cond" else 1) for n in block.nodes for b in n.blocks),
-        default=0,
-    )
+def _depth(block: Block) -> int:
+    return max((_depth(inner) + 1 for node in block.nodes for inner in node.blocks), default=0)
 
 
 def _own_captures(block: Block) -> Block:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from transpile.frontend import opaque
+from transpile.frontend.guesses import Guess
 from transpile.frontend.machine import Machine, Split, Thrown
 from transpile.frontend.merge import Merger, Side, coerce
 from transpile.frontend.values import DEAD, Cell, Value
@@ -183,6 +184,9 @@ def loop(
     """A loop over `range(*bounds)`. `body(counter)` returns whether to go on. Gives the count."""
     head, outer_began = Head(m, ("loop", m.site)), m.loop_began
     m.loop_began = head.start
+    guess = Guess(m, head.site)
+    if (expected := guess.changes()) is not None:
+        head.cover(expected, len(m.heap.links))
     try:
         while True:
             counter, links = Var(INT), len(m.heap.links)
@@ -200,6 +204,7 @@ def loop(
                 break
     finally:
         m.loop_began = outer_began
+    guess.learn(head.changes)
     block = Block((counter, *head.initial), tuple(side.nodes), (go_on, *updated))
     carried = Side([], head.changes, {}, hidden=set(head.initial))
     after, final, finish = export(m, carried, head.start)

@@ -174,7 +174,7 @@ class Facts:
         shapes = [self.shape(operand) for operand in loop.initial]
         # Every list starts with an unknown length, so that one pass usually settles the rest.
         for k, v in enumerate(loop.carried):
-            if isinstance(v.type, ListOf) and shapes[k][0] == 0:
+            if isinstance(v.type, ListOf):
                 shapes[k] = (None, *shapes[k][1:])
         while True:
             for v, shape in zip(loop.carried, shapes, strict=True):
