@@ -24,7 +24,7 @@ from transpile.frontend.values import UNBOUND, Cell, Columns, Ref, Value
 from transpile.ir import Var
 
 # Their variables are named in generated code as a user's are.
-NAMED_LIBRARIES = ("transpile.library.odeint", "transpile.library.nn")
+NAMED_LIBRARIES = ("transpile.library.odeint", "transpile.library.activations")
 
 
 def give_name(m: Machine, value: Value, name: str) -> None:

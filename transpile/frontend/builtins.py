@@ -254,11 +254,11 @@ def _tuple(m: Machine, x: Value = ()) -> Value:
 
 @intrinsic(set, frozenset)
 def _set(m: Machine, x: Value = None) -> Value:
+    """A set of constants is a constant, until one is changed or handed to unknown code."""
     if x is not None and not is_unknown(x) and type(x) is not Ref:
-        made = columns.map_items(m, x, lambda item: item)
-        if type(held := m.get(made)) is tuple and is_constant(held) and m.in_library:
+        x = columns.map_items(m, x, lambda item: item)
+        held = m.get(x)
+        if held and is_constant(held) and (m.in_library or not m.strategies[containers.REAL_SETS]):
             return frozenset(held)
-        x = made
-    return opaque.call(
-        m, python.EFFECT, set, [] if x is None else [opaque.reify(m, x)], Opaque(set)
-    )
+    operands = [] if x is None else [opaque.reify(m, x)]
+    return opaque.call(m, python.EFFECT, set, operands, Opaque(set))

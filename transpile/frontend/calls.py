@@ -181,6 +181,8 @@ def _read_or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords) -> V
         if m.inputs is None or refusal.final:
             raise
         for site in reversed(m.resorts[resorts:]):
+            if m.loop_began and not m.strategies[site]:
+                raise  # unrolling the loop around this call may be enough
             m.retry(site)
         rollback()
         if any(cell.born < start and _holds_data(m, cell) for cell, _ in m.writes[writes:]):

@@ -39,6 +39,8 @@ from transpile.ir.types import BOOL, INT, OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import SHAPE
 
+REAL_SETS = "real sets"  # the strategy under which no set is a constant
+
 
 def content(m: Machine, cell: Cell) -> Any:
     """All that a list, a dict or an object holds."""
@@ -295,6 +297,8 @@ def contains(m: Machine, container: Value, item: Value) -> Value:
         return calls.call(m, prelude.array_contains, [container, item])
     if is_cell(container, "object") and objects.has_member(m, container.cls, "__contains__"):
         return objects.special(m, container, "contains", item)
+    if type(container) is frozenset and len(container) > dicts.LONGEST_CHAIN:
+        m.retry(REAL_SETS)
     if is_opaque(container) or type(container) in (External, str):
         return opaque.operate(m, operator.contains, [container, item], BOOL)
     return calls.call(m, prelude.contains, [container, item])

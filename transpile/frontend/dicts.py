@@ -21,7 +21,7 @@ from transpile.frontend import (
 )
 from transpile.frontend.intrinsics import INTRINSICS
 from transpile.frontend.machine import Machine, Refusal
-from transpile.frontend.values import Cell, Fields, Lazy, Value, is_constant, is_unknown
+from transpile.frontend.values import Cell, Fields, Lazy, Value, is_cell, is_constant, is_unknown
 from transpile.ir import Opaque
 from transpile.ir.types import INT
 from transpile.ops import python
@@ -31,7 +31,7 @@ LONGEST_CHAIN = 8  # keys that are compared one by one
 
 def new(m: Machine, items: dict[Any, Value], cls: Any = None) -> Value:
     """A dict that the program makes. `cls` is `Lazy` for a `defaultdict`."""
-    if not m.tried("table", m.site) or m.tried("escape", m.site):
+    if cls is collections.Counter or not m.tried("table", m.site) or m.tried("escape", m.site):
         return opaque.escaped(m, m.cell("dict", Fields.of(items), cls))
     m.resorts.append(("escape", m.site))
     made = instances.instantiate(m, prelude.Table, cls.parts if type(cls) is Lazy else (), {})
@@ -56,7 +56,8 @@ def _change(m: Machine, cell: Cell, items: dict[Any, Value]) -> None:
 
 
 def _for_any_keys(cell: Cell) -> Any:
-    return "table" if cell.step is None else "escape", cell.site
+    is_own = cell.step is None and cell.cls is not collections.Counter
+    return "table" if is_own else "escape", cell.site
 
 
 def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
@@ -68,11 +69,14 @@ def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
 
 def get(m: Machine, cell: Cell, key: Value) -> Value:
     fills = type(cell.cls) is Lazy and cell.cls.parts[0] is not None
-    if m.tried("lookup", cell.site) and not is_constant(key) and not fills:
+    is_plain = not fills and cell.cls is not collections.Counter
+    if m.tried("lookup", cell.site) and not is_constant(key) and is_plain:
         held = containers.content(m, cell)
         return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
-    key = key_of(m, key, _for_any_keys(cell) if fills else ("lookup", cell.site))
+    key = key_of(m, key, ("lookup", cell.site) if is_plain else _for_any_keys(cell))
     if key not in m.get(cell).keys:
+        if cell.cls is collections.Counter:
+            return 0
         if not fills:
             m.throw(KeyError(key))
         put(m, cell, key, calls.call(m, cell.cls.parts[0], []))
@@ -105,6 +109,13 @@ def _construct(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Va
     return made
 
 
+def _counter(m: Machine, items: Value = ()) -> Value:
+    cls = collections.Counter
+    if m.tried("escape", m.site) or is_unknown(items) or is_cell(items, "dict"):
+        return opaque.call(m, python.EFFECT, cls, [opaque.reify(m, items)], Opaque(cls))
+    return calls.call(m, prelude.count_into, [new(m, {}, cls), items])
+
+
 def _deque(m: Machine, iterable: Value = (), maxlen: Value = None) -> Value:
     if m.tried("escape", m.site):
         items = opaque.stored(m, calls.call(m, list, [iterable]))
@@ -126,6 +137,7 @@ INTRINSICS.update(
         collections.defaultdict: lambda m, make=None, *rest: _construct(
             Lazy("defaultdict", (make,)), m, *rest
         ),
+        collections.Counter: _counter,
         collections.deque: _deque,
         rt.new_slots: _slots(rt.new_slots, Opaque(dict)),
         rt.find_slot: _slots(rt.find_slot, INT),

@@ -77,7 +77,8 @@ def sequence(m: Machine, value: Value) -> Sequence:
     if is_cell(value, "dict"):
         value = m.get(value).keys
     if type(value) is frozenset:
-        value = tuple(sorted(value, key=repr))
+        salted = "'" in repr(value)  # the order of strings differs from process to process
+        value = tuple(sorted(value, key=repr) if salted else value)
     if containers.is_range(value):
         start, _, step = containers.range_bounds(value)
         return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
@@ -342,7 +343,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             return
     except Refusal as refusal:
         rollback()
-        can_stay = any(kind != "escape" for kind, _ in m.resorts[resorts:])
+        can_stay = any(kind in ("table", "lookup", "select") for kind, _ in m.resorts[resorts:])
         most = FEW if can_stay else MOST_UNROLLED
         if refusal.final or (known := _known_count(m, count, most)) is None:
             raise

@@ -20,6 +20,7 @@ from transpile.frontend import (
     libraries,
     objects,
     opaque,
+    operators,
     prelude,
     ranks,
     static,
@@ -159,12 +160,15 @@ def _or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords, attempt: 
             raise
         if refusal.final or libraries.package_of(function) in libraries.OURS or m.inputs is None:
             raise
-        if (
-            any(type(a) is Stream or type(a) is Cell for a in args)
-            and libraries.package_of(function) == "builtins"
-        ):
+        if any(type(a) is Stream or type(a) is Cell for a in args) and libraries.package_of(
+            function
+        ) in ("builtins", "collections"):
             raise
         rollback()
+        varies = any(operators.varies(m, a) for a in args)
+        if varies and m.loop_began and not m.in_library and not m.tried("as written", m.site):
+            m.resorts.append(("as written", m.site))
+            raise  # unrolling the loop may make constants of the other arguments
         name = opaque.describe(m, function)
         problems = tuple(
             Problem(p.origin, p.reason if name in p.reason else f"in {name}, {p.reason}", p.remedy)
@@ -188,13 +192,12 @@ def _defined(
     given = args[1:] if type(function) is Lazy else args
 
     def attempt() -> Value:
+        if any(a is object or a is str for a in args) or _holds_no_numbers(kwargs.get("dtype")):
+            m.refuse("an array of objects or text has no derivative.", "Use a list.")
         keywords = dict(kwargs)
         out = keywords.pop("out", None)
         rollback, count = m.checkpoint(), len(m.nodes)
         result = ranks.call(m, definition, args, keywords, not aliasing)
-        dtype = result.type.dtype if type(result) is Ref else None
-        if dtype is not None and not is_numeric(dtype):
-            m.refuse(f"arrays of dtype {dtype} have no derivative.", "Use a list.")
         if not aliasing:
             layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, result)])
             result = _renewed(m, result, layout)
@@ -211,6 +214,13 @@ def _defined(
         return arrays.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
+
+
+def _holds_no_numbers(dtype: Value) -> bool:
+    try:
+        return is_cell(dtype, "list") or (is_constant(dtype) and not is_numeric(np.dtype(dtype)))
+    except TypeError:
+        return False
 
 
 def _renewed(m: Machine, value: Value, layout: Any) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import types
 from typing import Any
@@ -213,6 +214,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         return Partial(Intrinsic(library_calls.ufunc_method), (owner, name))
     if m.inputs is not None and not libraries.is_library(type(owner)):  # a member of an enum
         return m.inputs.child(m.inputs.constants[id(owner)], "attribute", name)
+    if type(owner) is frozenset and hasattr(set, name) and not hasattr(owner, name):
+        m.retry(containers.REAL_SETS)
     real = getattr(owner, name, MISSING)
     if isinstance(owner, types.ModuleType):
         libraries.note_name(owner, name, real)
@@ -316,7 +319,7 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
     method = builtins.METHODS.get((kind, name)) or (
         prelude.DICT if kind == "dict" else prelude.LIST
     ).get(name)
-    if method is None:
+    if method is None or (name == "update" and getattr(owner, "cls", None) is collections.Counter):
         m.resorts += [("escape", owner.site)] if type(owner) is Cell else []
         m.refuse(f"{kind}.{name} is not supported.", "Write it as a loop.")
     return Partial(method, (owner,))

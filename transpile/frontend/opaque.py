@@ -158,6 +158,7 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
     if type(value) is types.UnionType:
         return real(value.__args__)
     if type(value) is frozenset:
+        m.retry(containers.REAL_SETS)
         return call(m, python.EFFECT, set, [real(tuple(sorted(value, key=repr)))], Opaque(set))
     named = libraries.find_name(value) if is_constant(value) else None
     if named is None:

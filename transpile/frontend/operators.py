@@ -51,7 +51,7 @@ def _is_sequence(value: Value) -> bool:
     return type(value) in (tuple, Record) or is_cell(value, "list")
 
 
-def _varies(m: Machine, value: Value) -> bool:
+def varies(m: Machine, value: Value) -> bool:
     content = m.get(value.cell) if type(value) is Ref else value
     return is_array(value) and type(content) is Var and not content.fixed
 
@@ -66,7 +66,7 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         return calls.fold(m, getattr(operator, name), [a, b])
     if is_unknown(a) or is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
         texts = any(type(v) is str or getattr(v, "type", None) == Opaque(str) for v in (a, b))
-        if texts or not (_varies(m, a) or _varies(m, b)):
+        if texts or not (varies(m, a) or varies(m, b)):
             kind = OBJECT if not texts else BOOL if name in REFLECTED else Opaque(str)
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
         if name == "matmul":
@@ -121,6 +121,8 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
             m.set(a.cell, Poison(a.cell.name, None))
             return result
         return arrays.assign_result(m, a, binary(m, name, a, arrays.as_operand(m, b)), plain)
+    if type(a) is frozenset:
+        m.retry(containers.REAL_SETS)
     if is_cell(a, "list") and name in ("add", "mul"):
         extra = b if name == "add" else binary(m, "mul", a, binary(m, "sub", b, 1))
         calls.call(m, prelude.LIST["extend"], [a, extra])
@@ -192,8 +194,8 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
         if type(first) is bool and type(second) is bool:
             return first if first == second else a.flag if first else control.negate(m, a.flag)
         return control.branch(m, a.flag, lambda: first, lambda: second)
-    if a is b:
-        return True
+    if a is b or (m.in_library and b is prelude.NOTHING):
+        return a is b
     if any(
         is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))
     ):

@@ -143,16 +143,17 @@ def _hasattr(m: Machine, x: Value, name: Value) -> Value:
 
 @intrinsic(dataclasses.replace)
 def _replace(m: Machine, x: Value, /, **changes: Value) -> Value:
-    names = [
-        f.name
-        for f in calls.fold(m, dataclasses.fields, [objects.real_of(x.cls)], raw=True)
-        if f.init
-    ]
-    return calls.call(m, x.cls, [], {name: objects.get(m, x, name) for name in names} | changes)
+    same = {field.name: objects.get(m, x, field.name) for field in _fields(m, x) if field.init}
+    return calls.call(m, x.cls, [], same | changes)
+
+
+def _fields(m: Machine, x: Value) -> Any:
+    cls = x if isinstance(objects.real_of(x), type) else objects.class_of(m, x)
+    return calls.fold(m, dataclasses.fields, [objects.real_of(cls)], raw=True)
 
 
 def _field_values(m: Machine, x: Value) -> dict[str, Value]:
-    fields = calls.fold(m, dataclasses.fields, [objects.real_of(objects.class_of(m, x))], raw=True)
+    fields = _fields(m, x)
     values = {f.name: _copied(m, objects.get(m, x, f.name), True) for f in fields}
     if any(is_cell(v, "object") for v in values.values()):
         m.refuse("nested dataclasses cannot be converted here.", "Read the fields by name.")
@@ -160,6 +161,7 @@ def _field_values(m: Machine, x: Value) -> dict[str, Value]:
 
 
 INTRINSICS |= {
+    dataclasses.fields: _fields,
     dataclasses.asdict: lambda m, x: dicts.new(m, _field_values(m, x)),
     dataclasses.astuple: lambda m, x: tuple(_field_values(m, x).values()),
 }

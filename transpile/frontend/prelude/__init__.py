@@ -7,7 +7,7 @@ from transpile.frontend.prelude import algorithms
 from transpile.frontend.prelude.builtins import constant_order, copied, rounded, unify
 from transpile.frontend.prelude.collections import STAND_INS, Deque, Table
 from transpile.frontend.prelude.iterators import vectorized
-from transpile.frontend.prelude.methods import array_attribute, cycled, harmless, refill
+from transpile.frontend.prelude.methods import array_attribute, count_into, cycled, harmless, refill
 from transpile.frontend.prelude.syntax import (
     array_contains,
     by_index,

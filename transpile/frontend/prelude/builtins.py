@@ -65,7 +65,8 @@ def _all(items: Any, /) -> bool:
 
 
 def _is_real(x: Any) -> bool:
-    return isinstance(x, int | float | np.integer | np.floating)
+    real = isinstance(x, int | float | np.integer | np.floating)
+    return is_static(real) and real
 
 
 def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:

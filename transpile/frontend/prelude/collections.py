@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 from typing import Any
 
 import transpile_runtime as rt
@@ -39,11 +40,10 @@ class Table:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         slot = rt.claim_slot(self.slots, key)
-        if slot < len(self):
-            self.held_values[slot] = value
-        else:
+        if slot == len(self):
             self.held_keys.append(key)
-            self.held_values.append(value)
+            self.held_values.append(copy.deepcopy(value))  # the list is given `value` only once
+        self.held_values[slot] = value
 
     def __delitem__(self, key: Any) -> None:
         slot = rt.free_slot(self.slots, key)

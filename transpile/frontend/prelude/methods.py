@@ -168,3 +168,9 @@ def _padded(arrays: Any, fill_value: Any = 0) -> Any:
     for i, a in enumerate(arrays):
         padded[i, : len(a)] = a
     return padded
+
+
+def count_into(counts: Any, items: Any) -> Any:
+    for item in items:
+        counts[item] += 1
+    return counts
