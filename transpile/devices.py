@@ -43,7 +43,8 @@ def module_for(inputs: Any) -> Any:
         return None
     from transpile.backend.gpu import DeviceModule
 
-    return DeviceModule(host_arrays(inputs))
+    examples = {v: inputs.real(step) for step, v in inputs.variables.items()}
+    return DeviceModule(host_arrays(inputs), examples)
 
 
 def library_for(arrays: Any) -> tuple[Any, Any]:

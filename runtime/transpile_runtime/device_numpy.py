@@ -26,6 +26,10 @@ COUNTS = frozenset(
 ARRAYS = frozenset("b v xp fp weights a2".split())
 SEQUENCES = frozenset(["tup", "arrays"])
 _TOLERANT = frozenset("iscomplexobj isrealobj isscalar ndim result_type shape can_cast".split())
+_ASSOCIATIVE = frozenset(
+    "maximum minimum fmax fmin logaddexp logaddexp2 hypot logical_and logical_or logical_xor "
+    "bitwise_and bitwise_or bitwise_xor".split()
+)
 _ATOMIC = frozenset(map(np.dtype, "float16 float32 float64 int32 uint32 uint64".split()))
 
 
@@ -106,6 +110,19 @@ class _Ufunc:
         if self.name not in methods:
             return self.ufunc.reduce(asarray(a), axis, **kwargs)
         return getattr(asarray(a), methods[self.name])(axis=axis, **kwargs)
+
+    def accumulate(self, a: Any, axis: int = 0) -> Any:
+        """CuPy has this only for sums and products. Each pass doubles the reach of every element."""
+        if self.name in ("add", "multiply"):
+            return (cp.cumsum if self.name == "add" else cp.cumprod)(asarray(a), axis)
+        if self.name not in _ASSOCIATIVE:
+            raise NotImplementedError(f"CuPy has no numpy.{self.name}.accumulate")
+        done, reach = cp.moveaxis(asarray(a), axis, 0), 1
+        done = done.astype(self.ufunc(done[:0], done[:0]).dtype)
+        while reach < len(done):
+            done[reach:] = self.ufunc(done[:-reach], done[reach:])
+            reach *= 2
+        return cp.moveaxis(done, 0, axis)
 
     def reduceat(self, a: Any, starts: Any, axis: int = 0) -> Any:
         """For rising starts.
@@ -243,6 +260,10 @@ def _extreme(name: str, pairwise: str) -> Any:
 # What CuPy has, with keywords that it lacks; and what it does not have, or takes less readily.
 EXTENDED = {"numpy.max": _extreme("max", "maximum"), "numpy.min": _extreme("min", "minimum")}
 SUPPLIED: dict[str, Any] = {
+    **{
+        f"numpy.{name}.accumulate": _Ufunc(name, getattr(cp, name)).accumulate
+        for name in _ASSOCIATIVE
+    },
     "numpy.array": array,
     "numpy.asarray": asarray,
     "numpy.asanyarray": asarray,

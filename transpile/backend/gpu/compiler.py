@@ -151,7 +151,7 @@ class _Compiler:
             else "region"
         )
         try:
-            program = lower(region, self.facts)
+            program = lower(region, self.facts, self.module.examples)
             for step in PASSES:
                 step(program.body)
             name = self._define(stem.strip("_") or "region", region, program)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,10 @@ IMPORTS = {
 
 
 class DeviceModule(Module):
-    def __init__(self, on_host: Collection[Var]) -> None:
+    def __init__(self, on_host: Collection[Var], examples: Mapping[Var, Any]) -> None:
+        """`examples` are the first call's inputs. They only choose which case kernels cover."""
         super().__init__()
-        self.on_host = on_host
+        self.on_host, self.examples = on_host, examples
         self.taken |= {*IMPORTS, "cupyx"}
 
     def prepare(self, block: Block, fused: bool) -> Block:
