@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 from scipy import special, stats
 
 import transpile as tp
@@ -122,3 +123,36 @@ def test_expm_with_a_large_cotangent():
 def test_what_is_not_handled_is_refused(function):
     with pytest.raises(tp.TranspileError, match="test_op_kinks.py"):
         tp.grad(function)(np.array([1.0, 2.0, 3.0]))
+
+
+SHARED = scipy.sparse.csr_array(np.eye(2))
+
+
+def changes_its_own(x):
+    matrix = scipy.sparse.csr_array(np.eye(2))
+    before = matrix @ x
+    matrix[0, 0] = 5.0
+    return np.sum(before + 10 * (matrix @ x))
+
+
+def changes_a_global(x):
+    SHARED[0, 0] = 1.0
+    before = SHARED @ x
+    SHARED[0, 0] = 5.0
+    return np.sum(before + 10 * (SHARED @ x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        changes_its_own,
+        pytest.param(
+            changes_a_global,
+            marks=pytest.mark.xfail(
+                strict=True, reason="the backward pass reads the changed matrix"
+            ),
+        ),
+    ],
+)
+def test_a_sparse_matrix_that_is_changed_after_its_use(function):
+    np.testing.assert_array_equal(tp.grad(function)(np.ones(2)), [51, 11])

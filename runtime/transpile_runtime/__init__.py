@@ -109,6 +109,5 @@ from transpile_runtime.sparse import (
     sparse_operation,
     sparse_product,
     sparse_solve,
-    sparse_transpose,
 )
 from transpile_runtime.spectra import multiplicities, resized

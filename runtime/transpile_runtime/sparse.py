@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from transpile_runtime.objects import as_array
+
+_OPERATORS = {
+    "@": operator.matmul,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "+": operator.add,
+    "-": operator.sub,
+}
 
 
 def sparse_product(matrix: Any, x: Any, transposed: bool = False) -> Any:
@@ -23,14 +32,13 @@ def sparse_solve(matrix: Any, b: Any, transposed: bool = False) -> Any:
     return splu(matrix.astype(b.dtype).tocsc()).solve(b, "T" if transposed else "N")
 
 
-def sparse_operation(a: Any, symbol: str, b: Any) -> Any:
-    return a @ b if symbol == "@" else a * b if symbol == "*" else a.dot(b)
-
-
-def sparse_transpose(matrix: Any) -> Any:
-    return matrix.T
+def sparse_operation(a: Any, name: str, *others: Any) -> Any:
+    """An operator by its symbol, or the attribute `T`, or a method."""
+    if name in _OPERATORS:
+        return _OPERATORS[name](a, *others)
+    return a.T if name == "T" else getattr(a, name)(*others)
 
 
 def as_matrix(x: Any) -> Any:
-    """An operand of `@` from unknown code: a sparse matrix as it is, or else an array."""
-    return x if type(x).__module__.startswith("scipy.sparse") else as_array(x)
+    """An operand of `@` from unknown code: a copy of a sparse matrix, or else an array."""
+    return x.copy() if type(x).__module__.startswith("scipy.sparse") else as_array(x)

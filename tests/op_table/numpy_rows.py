@@ -326,3 +326,6 @@ if np.lib.NumpyVersion(np.__version__) >= "2.2.0":
     row(lambda a: np.cumulative_sum(a, axis=1, include_initial=True), M)
     row(lambda v: np.cumulative_prod(v, include_initial=True), V)
     row(lambda a, v: (np.matvec(a, v), np.vecmat(v, a.mT), np.matvec(a, v[0])), T, (2, 4))
+
+CUBIC = np.poly1d([1.0, 0.0, -2.0, 3.0])
+row(lambda x: CUBIC(x), V)

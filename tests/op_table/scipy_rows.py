@@ -73,6 +73,7 @@ row(
     looped=True,
 )
 real_row(lambda v: np.sum(((SPARSE.T @ SPARSE + scipy.sparse.eye(4)) @ v) ** 2), V)
+row(lambda w: (2 * SYSTEM / 3 - SYSTEM.T).tocsr().dot(w), W, narrow=False, looped=True)
 row(lambda b: spsolve(SYSTEM, b), W)
 
 

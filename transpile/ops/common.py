@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from transpile.ir import Array, Op, array_type
+from transpile.ir import Array, ListOf, Op, array_type, type_of
 from transpile.ir.types import kind_of
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import compile_time, is_static, static, unsupported
+from transpile.ops.registry import compile_time, is_static, on_operands, static, unsupported
 from transpile.ops.sampling import sampled
 from transpile.ops.shapes import BROADCAST_TO, axes_of, axis_of
 
@@ -34,6 +34,12 @@ def same_shape(facts: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 def kind(dtype: Any) -> str:
     """One of "b", "i", "f" and "c"."""
     return kind_of(np.dtype(dtype))
+
+
+@on_operands
+def is_dense(x: Any) -> bool:
+    """Whether this is a number, an array or a list, and no other object."""
+    return isinstance(type_of(x), Array | ListOf) or type(x) in (list, tuple)
 
 
 def inexact(a):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from transpile.ops.common import inexact, only
+from transpile.ops.common import inexact, is_dense, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, static, unsupported
+from transpile.ops.registry import OBJECT_METHODS, REFUSED, defines, static, unsupported
 
 
 @defines(np.polyval)
@@ -16,6 +16,16 @@ def polyval(p, x):
     for k in range(len(p)):
         y = y * x + c[k]
     return y
+
+
+def _call_poly1d(self, x):
+    if not is_dense(x):
+        unsupported("a poly1d is supported on numbers and arrays.", "Use np.polyval.")
+    return polyval(np.asarray(self.coeffs).reshape(-1), x)
+
+
+OBJECT_METHODS[np.poly1d, "__call__"] = _call_poly1d
+REFUSED[np.poly1d] = "use np.polyval on the coefficients"
 
 
 @defines(np.vander)
