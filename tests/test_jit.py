@@ -98,6 +98,18 @@ def branches(x):
     return y, best
 
 
+def rows_outlive_writes(x):
+    a = x[:, None] * x
+    for i in range(1, len(x)):
+        old = a[i].copy()
+        a[i] = a[i - 1] * 0.5
+        if old[0] > 0:
+            a[0, i] += 1
+        for j in range(i):
+            a[j] -= 0.1 * old
+    return a
+
+
 def reductions(x):
     a = (x[:, None] * x[:4]).reshape(2, -1, 2)
     peak = a.max(axis=1, keepdims=True)
@@ -136,7 +148,7 @@ def special_values(x):
     "f",
     [
         *(overlapping, leapfrog, windows, growing, masks, branches, reductions),
-        *(narrow_types, special_values),
+        *(rows_outlive_writes, narrow_types, special_values),
         *(pytest.param(f, marks=pytest.mark.slow) for f in (small_systems, uncompiled_steps)),
     ],
 )
@@ -193,6 +205,12 @@ def test_other_sizes_than_the_unrolled_ones_need_no_compilation(rng, declined, m
     for n in (1, 2, 7, 40):
         agree(orbit, rng.normal(size=(n, n)) / n, np.ones((n, n)), 5)
     assert not declined
+
+
+def test_a_kernel_that_fails_to_compile_runs_in_numpy_with_a_warning(monkeypatch):
+    monkeypatch.setattr("transpile_runtime.native_code.load", lambda *args: 1 / 0)
+    with pytest.warns(RuntimeWarning, match="runs in NumPy"):
+        assert tp.jit(lambda x: np.sum(2 * x + 5))(np.ones(3)) == 21
 
 
 def chain(x):

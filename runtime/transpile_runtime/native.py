@@ -12,6 +12,7 @@ import importlib
 import os
 import struct
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -96,7 +97,14 @@ class Kernel:
                 sizes = (given[name] for name, kind in kinds.items() if kind == "int64")
                 if not self.long and max(sizes, default=0) < LONG:
                     usual = {}
-                entry, *parts = native_code.load(self.functions, usual)
+                try:
+                    entry, *parts = native_code.load(self.functions, usual)
+                except Exception as error:
+                    name = self.functions[0].__name__
+                    message = f"jit could not compile {name}, so it runs in NumPy: {error!r}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=4)
+                    self.entry = lambda work, words: 1
+                    return
                 self.parts = [_PART(part) for part in parts]
                 self.entry = _ENTRY(entry)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,8 @@ from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
 from transpile.ops.python import PART
 from transpile.ops.shapes import COPY, DIM
+
+HEAVIEST = 8000
 
 
 def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None = None) -> Block:
@@ -78,6 +81,15 @@ def _is_worthwhile(region: Block) -> bool:
     return passes > 1
 
 
+def _weight(body: list[loops.Statement], depth: int = 0) -> float:
+    """The time that Numba and LLVM need, in simple statements. Python nests at most 20 loops."""
+    total = len(body) if depth < 20 else math.inf
+    for statement in body:
+        repeats = isinstance(statement, loops.For | loops.Loop)
+        total += 12 * repeats + sum(_weight(b, depth + repeats) for b in statement.bodies)
+    return total
+
+
 def optimize(body: list[loops.Statement]) -> None:
     cleanup.remove_dead(body)
     fusion.fuse(body)
@@ -112,6 +124,8 @@ class _Compiler:
         try:
             program = lower(region, self.facts, self.examples)
             optimize(program.body)
+            if _weight(program.body) > HEAVIEST:
+                raise Unsupported("so much code, which would take minutes to compile")
         except Unsupported as reason:
             self.module.note(origin, "uncompiled", f"runs in Python: no native code for {reason}")
             return None

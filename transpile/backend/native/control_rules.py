@@ -13,7 +13,7 @@ from transpile.backend.native.loops import BOOL, INT, Apply, Buffer, Load
 from transpile.backend.native.scalars import cast, is_size
 from transpile.backend.native.speculation import is_global, quotient
 from transpile.backend.native.views import View, filled, over, test
-from transpile.ir import Array, ListOf, Node, Var, sizes
+from transpile.ir import Array, Block, ListOf, Node, Var, sizes
 from transpile.ir.control import Loop, Map
 from transpile.ir.sizes import Size
 
@@ -104,6 +104,9 @@ def lower_cond(w: Lowering, node: Node) -> None:
         for v, value in zip(node.results, w.block(node.blocks[not taken]), strict=True):
             w.bind(v, value)
         return
+    for inner in Block((), (node,), ()).walk():
+        if inner.op.updates and type(view := w.values.get(inner.args[0])) is View and view.dense:
+            w.vacate(view.buffer)
     birth, bodies, values = loops.now(), [], []
     for block in node.blocks:
         with w.into([], conditional=True) as body:
@@ -166,6 +169,8 @@ class _Carried:
             if isinstance(v.type, Array) and not inner.blocks
         }
         kept = [*w.data_reads(node.blocks[0]), *(node.args[1] if len(node.args) == 3 else ())]
+        for view in _views(self.values):
+            w.vacate(view.buffer if view.dense else None, w.data_reads(node.blocks[0]))
         taken = {view.buffer for view in _views([w.operand(v) for v in kept])}
         for part, view in zip(self.parts, _views(self.values), strict=True):
             w.name = w.name_of(part[0])
@@ -301,10 +306,10 @@ def lower_loop(w: Lowering, node: Node) -> None:
 
 def lower_map(w: Lowering, node: Node) -> None:
     m = Map.of(node)
+    carried = _Carried(w, node, m.accumulators, m.initial)
     size, mapped = as_size(w, w.operand(m.size)), [w.operand(x) for x in m.mapped]
     for value in mapped:
         size = w.equate(size, _views([value])[-1].shape[0])
-    carried = _Carried(w, node, m.accumulators, m.initial)
     sums = frozenset(
         home.buffer or next(iter(loops.own_accesses(loops.Require(home.value)))).buffer
         for home in carried.homes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -63,6 +63,7 @@ class Program:
 class _Frame:
     last_use: dict[Var, int]
     outer: frozenset[Var]  # in a loop's body, what later iterations read again
+    defined: frozenset[Var]
     position: int = 0
 
 
@@ -176,15 +177,33 @@ class Lowering(Writer):
         inner = (v for block in node.blocks for v in self.data_reads(block))
         return [] if node.op is shapes.DIM else [*node.operands, *inner]
 
-    def is_free(self, buffer: Buffer | None) -> bool:
-        """Whether nothing after the current node needs what is in the buffer."""
-        if buffer is None or buffer.role == "input":
-            return False
-        return not any(
-            frame.last_use.get(v, -1) > frame.position or v in frame.outer
+    def _needing(self, buffer: Buffer | None) -> list[Var]:
+        """The variables in the buffer that something after the current node reads."""
+        return [
+            v
             for v in self.holders[buffer]
-            for frame in self.frames
+            if any(f.last_use.get(v, -1) > f.position or v in f.outer for f in self.frames)
+        ]
+
+    def is_free(self, buffer: Buffer | None) -> bool:
+        return buffer is not None and buffer.role != "input" and not self._needing(buffer)
+
+    def vacate(self, buffer: Buffer | None, also: Sequence[Var] = ()) -> None:
+        """If only views of parts of a buffer are still needed, copy those and not the whole."""
+        if buffer is None or buffer.role == "input":
+            return
+        needing = dict.fromkeys(
+            [*self._needing(buffer), *(v for v in also if v in self.holders[buffer])]
         )
+        views = [self.values[v] for v in needing]
+        if all(type(view) is View and not view.dense for view in views):
+            if self.frames[-1].defined.issuperset(needing):
+                name = self.name
+                for v, view in zip(needing, views, strict=True):
+                    self.holders[buffer].remove(v)
+                    self.name = self.name_of(v, "part")
+                    self.bind(v, self.copy(view))
+                self.name = name
 
     def writable(self, view: View) -> View:
         if not view.shape:
@@ -198,7 +217,9 @@ class Lowering(Writer):
             return [self._undefined(x) for x in block.results]
         last_use = {v: k for k, node in enumerate(block.nodes) for v in self._node_reads(node)}
         last_use |= dict.fromkeys(variables(block.results), len(block.nodes))
-        frame = _Frame(last_use, frozenset(self.data_reads(block) if repeats else ()))
+        frame = _Frame(
+            last_use, frozenset(self.data_reads(block) if repeats else ()), block.defined
+        )
         self.frames.append(frame)
         try:
             for position, node in enumerate(block.nodes):
@@ -226,6 +247,10 @@ class Lowering(Writer):
             self.bind(node.result, self._undefined(node.result))
             return
         try:
+            if node.op.updates:  # now, since what a rule writes may be dropped
+                target = self.operand(node.args[0])
+                for view in target if type(target) is tuple else (target,):
+                    self.vacate(view.buffer if view.dense else None)
             if not rewrites.is_native(node):
                 raise Unsupported(op.name)
             with self.into([]) as body:
