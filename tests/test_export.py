@@ -183,8 +183,10 @@ def test_a_function_argument_must_be_the_same_function(exported):
     for other in (lambda x: x**3, np.sin):
         with pytest.raises(TypeError):
             function(X, other)
-    with pytest.raises(TypeError, match="cos"):
-        exported(tp.grad(f), X, np.sin)(X, np.cos)
+    function = exported(tp.grad(f), X, np.max)
+    assert_allclose(function(X, np.max), [0, 0, 1])
+    with pytest.raises(TypeError, match="activation is np.max"):
+        function(X, max)
 
 
 def test_defaults_that_cannot_be_parameters(exported):

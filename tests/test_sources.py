@@ -63,6 +63,7 @@ def test_such_names_as_functions_and_globals(write_module, name):
 
 
 @pytest.mark.parametrize("name", ["nt", "work", "range", "id", "exported"])
+@pytest.mark.slow
 def test_such_names_under_jit(write_module, name):
     pytest.importorskip("numba")
     f = write_module(
@@ -160,6 +161,7 @@ def test_no_source():
         tp.grad(eval("lambda x: x * x"))(1.0)
 
 
+@pytest.mark.slow
 def test_ipython_cells_and_a_redefined_helper(run_python, tmp_path):
     pytest.importorskip("IPython")
     cells = [

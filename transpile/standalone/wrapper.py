@@ -215,6 +215,13 @@ class Wrapper:
             test = f"{self._global('isinstance')}({name}, {self.bundle.support('Ragged')})"
             yield f"{check}({test!r}, {test}, 'True')"
             return
+        if test == "identity":
+            with contextlib.suppress(Unwritable):  # a class of a script is known by its name
+                first, dot, rest = self.speller.spell(expected).partition(".")
+                same = f"{name} is {self._global(first)}{dot}{rest}"
+                if re.fullmatch(r"[\w.]+", first + dot + rest):
+                    yield f"{check}({same!r}, {same}, 'True')"
+                    return
         source = name if test == "value" else self._fill(paths.guard_source(guard), live)
         subject = f"{SUBJECTS[test]} {name}" if test in SUBJECTS else source
         wanted = portable(expected[1] if test == "value" else expected)
