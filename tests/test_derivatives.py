@@ -347,3 +347,17 @@ def test_every_place_without_a_derivative_is_named():
     assert f"test_derivatives.py:{energy.__code__.co_firstlineno + 1}, in energy" in first
     assert "scipy.special.struve" in first and "tp.custom_jvp" in first and "^^^" in first
     assert "kelvin" in second
+
+
+def test_pullback_of_a_list_whose_length_depends_on_the_data():
+    def powers(x):
+        found = [x]
+        while found[-1] < 10:
+            found.append(found[-1] * x)
+        return found
+
+    out, pullback = tp.vjp(powers, 2.0)
+    assert out == [2, 4, 8, 16]
+    assert pullback([1.0, 0.0, 1.0, 1.0]) == (1 + 12 + 32,)
+    with pytest.raises(ValueError, match="items"):
+        pullback([1.0])

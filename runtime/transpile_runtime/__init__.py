@@ -16,6 +16,7 @@ from transpile_runtime.arrays import (
     slice_length,
     times,
     unbroadcast,
+    where_larger,
     zeros_like_list,
 )
 from transpile_runtime.lanes import (

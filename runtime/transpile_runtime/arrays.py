@@ -73,6 +73,12 @@ def over(a: Any, b: Any) -> Any:
     return quotient
 
 
+def where_larger(g: Any, x: Any, y: Any) -> Any:
+    """`g` where `x > y`, half of it on a tie, and zero elsewhere."""
+    kept, ties = times(g, x > y), x == y
+    return np.where(ties, g / 2, kept)[()] if np.any(ties) else kept
+
+
 def last_writes(shape: tuple[int, ...], index: Any) -> Any:
     """Which of the values in `a[index] = values` stay, where the index repeats."""
     slots = np.empty(shape, np.intp)

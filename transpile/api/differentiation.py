@@ -14,7 +14,18 @@ from transpile.api.derivatives import Grad, Hvp, Jvp, Vjp
 from transpile.api.staging import Staged, Trace, as_data, choose, like, varies
 from transpile.frontend import arrays, calls, columns, containers, control, opaque, trees
 from transpile.frontend.machine import Machine
-from transpile.frontend.values import Compound, Intrinsic, Record, Value, is_array, is_cell
+from transpile.frontend.values import (
+    Closure,
+    Columns,
+    Compound,
+    Intrinsic,
+    Partial,
+    Record,
+    Stream,
+    Value,
+    is_array,
+    is_cell,
+)
 from transpile.ir import Block, ListOf, Operand, Var, array_type
 from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import rename
@@ -81,7 +92,7 @@ def outputs_of(m: Machine, result: Value) -> tuple[list[Operand], Value]:
     result = trees.tree_map(m, lambda path, leaf: as_data(m, leaf), result)
     found = trees.leaves(m, result)
     for leaf in found:
-        if is_cell(leaf, "object") or type(leaf).__name__ in ("Closure", "Partial", "Stream"):
+        if is_cell(leaf, "object") or isinstance(leaf, Closure | Partial | Stream):
             raise TypeError(
                 f"the function returns {opaque.describe(m, leaf)}, which is not a tree of numbers. "
                 "Return its arrays, or register its class with tp.tree.register."
@@ -298,16 +309,26 @@ class Pullback(Compound):
         side = control.explore(m, lambda: (body(),))
         block = Block(tuple(params), tuple(side.nodes), side.value)
         (function,) = m.node(CLOSURE, [], [OBJECT], blocks=[block])
-        specs = iter(_spec(m, x) for x in self.outputs)
-        layout = trees.tree_map(
-            m,
-            lambda path, leaf: next(specs) if varies(leaf) else None,
-            self.result,
-            open_lists=False,
-        )
+        layout = _layout(m, self.result, list(self.outputs))
         return opaque.call(
             m, python.CALL, make_pullback, [function, opaque.reify(m, layout)], OBJECT
         )
+
+
+def _layout(m: Machine, result: Value, outputs: list[Operand]) -> Value:
+    """The result's tree, with a `_spec` for each output. A list of any length is one leaf."""
+    node = trees.level(m, result, open_lists=True)
+    if node is None:
+        return _spec(m, outputs.pop(0)) if varies(result) else None
+    if node.kind is not Columns:
+        return node.rebuild([_layout(m, item, outputs) for item in node.items])
+    if type(m.get(result).pattern) is not Var or not varies(node.items[0]):
+        m.refuse(
+            "vjp's function returns a list of unknown length whose items are not floats or arrays.",
+            "Return one list or array for each part of the items.",
+            final=True,
+        )
+    return opaque.call(m, python.CALL, Items, [linear.zeros_like(m, outputs.pop(0))], OBJECT)
 
 
 def _spec(m: Machine, x: Operand) -> Var:
@@ -318,23 +339,34 @@ def _spec(m: Machine, x: Operand) -> Var:
     )
 
 
+class Items:
+    """The specs of the items of a list."""
+
+    def __init__(self, specs: Any) -> None:
+        self.specs = specs
+
+
+def _fitted(spec: Any, part: Any) -> Any:
+    if isinstance(spec, Items):
+        if part is not None and len(part) != len(spec.specs):
+            raise ValueError(
+                f"the cotangent has {len(part)} items, where {len(spec.specs)} are needed"
+            )
+        return [_fitted(s, None if part is None else part[k]) for k, s in enumerate(spec.specs)]
+    part = np.asarray(spec if part is None else part)
+    if part.shape != spec.shape:
+        raise ValueError(f"the cotangent has shape {part.shape}, where {spec.shape} is needed")
+    if np.iscomplexobj(part) and not np.iscomplexobj(spec):
+        raise TypeError("the cotangent is complex, but the result that it belongs to is real")
+    return part.astype(spec.dtype)[()]
+
+
 def make_pullback(backward: Any, layout: Any) -> Any:
     """Give a generated backward pass the checks of a public function."""
     specs, shape = structure.flatten(layout)
 
     def pullback(cotangent: Any) -> Any:
-        given = []
-        for spec, part in zip(specs, structure.flatten_up_to(shape, cotangent, "the cotangent")):
-            part = np.asarray(spec if part is None else part)
-            if part.shape != spec.shape:
-                raise ValueError(
-                    f"the cotangent has shape {part.shape}, where {spec.shape} is needed"
-                )
-            if np.iscomplexobj(part) and not np.iscomplexobj(spec):
-                raise TypeError(
-                    "the cotangent is complex, but the result that it belongs to is real"
-                )
-            given.append(part.astype(spec.dtype)[()])
-        return backward(*given)
+        parts = structure.flatten_up_to(shape, cotangent, "the cotangent")
+        return backward(*[_fitted(spec, part) for spec, part in zip(specs, parts)])
 
     return pullback

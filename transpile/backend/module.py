@@ -9,6 +9,7 @@ import gast
 
 from transpile.backend import prepare, tapes
 from transpile.backend.function import FunctionWriter
+from transpile.backend.idioms import use_idioms
 from transpile.backend.names import identifier
 from transpile.backend.ownership import insert_copies
 from transpile.backend.printer import to_source
@@ -89,8 +90,9 @@ class Module:
 
             block = simplify(replace_nodes(lower_maps(block, self.note), map_as_loop))
         block = prepare.without_markers(prepare.name_shapes(prepare.count_explicitly(block)))
+        block = use_idioms(tapes.defer_outer_products(block))
         self._explain(block, False)
-        block = insert_copies(tapes.merge_tapes(tapes.defer_outer_products(block)))
+        block = insert_copies(tapes.merge_tapes(block))
         block = checked(prepare.without_needless_copies(block))
         self._explain(block, False)
         for named in _named(block):

@@ -19,6 +19,7 @@ from transpile.optimize.dead import remove_dead
 from transpile.transforms.activity import reach
 from transpile.transforms.loops import replace_nodes
 
+WIDEST = 7  # values in a row of a tape, so that it fits on a line
 # append_row(tape, (a, b)), and pop_row(tape) -> (the rest, a, b)
 APPEND_ROW = Op("append", updates=True)
 POP_ROW = Op("pop", updates=True)
@@ -30,7 +31,6 @@ def merge_tapes(block: Block) -> Block:
     replaced: dict[Node, Node | None] = {}
     skipped: dict[Var, Var] = {}
     for group in groups:
-        group.sort(key=lambda tape: tape.order)
         leader, first = group[-1], min(group, key=lambda tape: tape.pop_order)
         for v in leader.versions:
             v.source = "tape", v
@@ -99,7 +99,8 @@ def _groups(block: Block) -> list[list[_Tape]]:
         if len(used) == 2 and push and pop and sum(v in starts for v in versions) == 1:
             key = places[node][0], places[push[0]][0], places[pop[0]][0]
             groups[key].append(_Tape(versions, push[0], pop[0], places))
-    return list(groups.values())
+    ordered = (sorted(group, key=lambda tape: tape.order) for group in groups.values())
+    return [group[k : k + WIDEST] for group in ordered for k in range(0, len(group), WIDEST)]
 
 
 def defer_outer_products(block: Block) -> Block:
