@@ -57,7 +57,9 @@ from transpile_runtime.objects import (
     instance,
     new_slots,
     require_copy,
+    sorted_order,
     table,
+    transposed,
     unpack,
 )
 from transpile_runtime.products import (

@@ -98,6 +98,14 @@ def require_copy(shape: tuple[int, ...]) -> None:
         )
 
 
+def sorted_order(keys: Any, reverse: bool) -> Any:
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.intp)
+
+
+def transposed(rows: Any) -> Any:
+    return zip(*rows)
+
+
 def caught(error: BaseException, *sources: Any) -> BaseException:
     """An exception, which may hold any of the sources."""
     return error

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend import (
     arrays,
     calls,
@@ -31,6 +32,8 @@ from transpile.frontend.intrinsics import INTRINSICS, intrinsic
 from transpile.frontend.machine import Machine
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.values import (
+    Cell,
+    Columns,
     Fields,
     Intrinsic,
     Lazy,
@@ -41,9 +44,10 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_number,
     is_unknown,
 )
-from transpile.ir import Opaque, Var
+from transpile.ir import Array, ListOf, Opaque, Var
 from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
 from transpile.ops.elementwise import TO_PYTHON
@@ -132,6 +136,24 @@ def _unify(m: Machine, a: Value, b: Value) -> Value:
         return a, b
     kind: Any = join(arrays.type_of(a), arrays.type_of(b))
     return columns.convert(m, a, kind), columns.convert(m, b, kind)
+
+
+@intrinsic(prelude.holds_numbers)
+def _holds_numbers(m: Machine, items: Cell) -> bool:
+    held = m.get(items)
+    rows = [held.pattern] if type(held) is Columns else held
+    kinds = set()
+    for row in rows:
+        for leaf in row if type(row) is tuple else [row]:
+            kind = arrays.type_of(leaf) if type(leaf) is Var or is_number(leaf) else None
+            kinds.add(kind.item if isinstance(kind, ListOf) else kind)
+    return all(isinstance(kind, Array) and kind.rank == 0 for kind in kinds)
+
+
+@intrinsic(rt.sorted_order)
+def _sorted_order(m: Machine, keys: Value, reverse: Value) -> Value:
+    operands, kind = opaque.reify(m, (keys, reverse)), Array(np.dtype(np.intp), 1)
+    return arrays.wrap(m, opaque.call(m, python.CONSTANT_CALL, rt.sorted_order, operands, kind))
 
 
 @intrinsic(prelude.rounded)

@@ -21,7 +21,7 @@ from transpile.frontend import (
 )
 from transpile.frontend.intrinsics import INTRINSICS
 from transpile.frontend.machine import Machine, Refusal
-from transpile.frontend.values import Cell, Fields, Lazy, Value, is_cell, is_constant, is_unknown
+from transpile.frontend.values import Cell, Fields, Lazy, Value, is_cell, is_unknown
 from transpile.ir import Opaque
 from transpile.ir.types import INT
 from transpile.ops import python
@@ -67,10 +67,21 @@ def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
     return opaque.call(m, python.CONSTANT_CALL, rt.find_key, opaque.reify(m, (keys, key)), INT)
 
 
+def _is_searched(m: Machine, cell: Cell, key: Value) -> bool:
+    """Whether the key is to be looked for at run time."""
+    if not m.tried("lookup", cell.site):
+        return False
+    try:
+        static.evaluate(m, key)
+    except static.NotStatic:
+        return True
+    return False
+
+
 def get(m: Machine, cell: Cell, key: Value) -> Value:
     fills = type(cell.cls) is Lazy and cell.cls.parts[0] is not None
     is_plain = not fills and cell.cls is not collections.Counter
-    if m.tried("lookup", cell.site) and not is_constant(key) and is_plain:
+    if is_plain and _is_searched(m, cell, key):
         held = containers.content(m, cell)
         return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
     key = key_of(m, key, ("lookup", cell.site) if is_plain else _for_any_keys(cell))
@@ -85,7 +96,7 @@ def get(m: Machine, cell: Cell, key: Value) -> Value:
 
 def contains(m: Machine, cell: Cell, key: Value) -> Value:
     keys = m.get(cell).keys
-    if m.tried("lookup", cell.site) and not is_constant(key):
+    if _is_searched(m, cell, key):
         return operators.compare(m, "ge", _position(m, keys, key), 0)
     return key_of(m, key, ("lookup", cell.site)) in keys
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import gast
 
+import transpile_runtime as rt
 from transpile.frontend import (
     assignments,
     calls,
@@ -20,7 +21,9 @@ from transpile.frontend import (
     objects,
     opaque,
     operators,
+    prelude,
     scopes,
+    static,
 )
 from transpile.frontend.machine import Frame, Machine
 from transpile.frontend.values import (
@@ -38,6 +41,7 @@ from transpile.frontend.values import (
     Value,
     is_cell,
     is_constant,
+    is_unknown,
 )
 from transpile.ir import Opaque
 from transpile.ops import python
@@ -271,6 +275,8 @@ def _call(m: Machine, node: Any) -> Value:
         known = type(function) is External
         return len(params) - others if exact and single and known else None
 
+    if function is zip and [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
+        return apply(m, node, _transposed, evaluate(m, node.args[0].value))
     args, kwargs = _spread(m, node.args, open_places), {}
     for keyword in node.keywords:
         value = evaluate(m, keyword.value)
@@ -279,6 +285,21 @@ def _call(m: Machine, node: Any) -> Value:
             m.throw(TypeError(f"got multiple values for keyword argument {repeated.pop()!r}"))
         kwargs |= more
     return apply(m, node, calls.call, function, args, kwargs)
+
+
+def _transposed(m: Machine, rows: Value) -> Value:
+    """`zip(*rows)`. If only the run tells how many rows there are, the columns are lists."""
+    rows = m.resolve(rows)
+    if is_unknown(rows):
+        return opaque.operate(m, rt.transposed, [rows])
+    if type(rows) is Stream or (type(rows) is Lazy and rows.kind in iteration.ITERATORS):
+        rows = calls.call(m, list, [rows])
+    if is_cell(rows, "list"):
+        try:
+            static.evaluate(m, containers.length(m, rows))
+        except static.NotStatic:
+            return calls.call(m, prelude.transposed, [rows])
+    return calls.call(m, zip, containers.items(m, rows))
 
 
 def mangled(m: Machine, name: str) -> str:

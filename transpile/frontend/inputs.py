@@ -69,6 +69,7 @@ class Inputs:
         self.constants: dict[int, int] = {}  # the step of each, by its id
         self.code_steps: dict[Any, int] = {}  # by the definition of a function
         self.dirty: dict[Cell, None] = {}
+        self.late: set[tuple[Cell, Any]] = set()  # the fields whose stores have been put off
         self.flushing = False
         self.calls_cupy = False
 
@@ -353,10 +354,12 @@ class Inputs:
             m.retry(site)
         return bool(m.strategies["unknown code"] or m.strategies[site])
 
-    def on_write(self, cell: Cell) -> None:
+    def on_write(self, cell: Cell, content: Value) -> None:
         if cell.kind == "list":
             self.m.retry(("escape", cell.site))
         self.dirty[cell] = None
+        if cell.kind in ("variable", "object", "dict"):
+            stores.write_early(self.m, cell, content)
 
     def flush(self, final: bool = False) -> None:
         """Bring the caller's objects up to date with what the program has done to them."""

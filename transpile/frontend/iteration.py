@@ -328,6 +328,8 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
         bounds, get = (0, count, 1), items.get
     rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
     strategy, resorts = m.strategies[site] if m.strategies else 0, len(m.resorts)
+    if strategy == 1 and m.strategies["branch", site[1]] > 1:  # the peeled iteration hides as much
+        strategy = 2
     try:
         if strategy == 1:
             _unrolled(m, items, 1, body, stop)

@@ -175,7 +175,7 @@ class Machine(Builder):
     def set(self, cell: Cell, content: Value) -> None:
         """A write by the program."""
         if cell.step is not None:
-            self.inputs.on_write(cell)
+            self.inputs.on_write(cell, content)
         if cell.born < self.shared_before:
             self.refuse(
                 f"{f'`{cell.name}`' if cell.name else 'this'} is shared by the examples of a "

@@ -62,7 +62,7 @@ def describe(m: Machine, value: Value) -> str:
         return describe(m, value.function)
     if callable(real) and is_constant(real):
         named = libraries.find_name(real)
-        if named and libraries.is_library(real):
+        if named and libraries.is_library(real) and type(value) is not External:
             return f"{named.module}.{named.path}".removeprefix("builtins.")
         return f"`{getattr(real, '__name__', type(real).__name__)}`"
     if type(value) in (Cell, Record, External) or is_constant(value):

@@ -8,7 +8,7 @@ from typing import Any
 from transpile.frontend import arrays, calls, control, operators
 from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import Keywords, Ref, Value, is_array
-from transpile.ir import Array, Var
+from transpile.ir import Array, Block, Var
 from transpile.ir.types import OBJECT
 from transpile.ops.shapes import COPY, DIM, RESHAPE
 
@@ -18,9 +18,15 @@ RANKS = (1, 2, 0, 3)
 def call(m: Machine, definition: Any, args: Any, kwargs: Keywords, may_copy: bool) -> Value:
     if not may_copy or m.in_library or not any(map(_has_any_rank, args)):
         return calls.call(m, definition, args, kwargs)
-    rollback = m.checkpoint()
+    rollback, count = m.checkpoint(), len(m.nodes)
     try:
-        return calls.call(m, definition, args, kwargs)
+        result = calls.call(m, definition, args, kwargs)
+        written = Block((), tuple(m.nodes[count:]), ())
+        if any(operators.varies(m, arg) for arg in args):
+            for node in written.walk():
+                if node.refusal:
+                    raise Refusal(*node.refusal)
+        return result
     except Refusal as refusal:
         rollback()
         k = next(k for k, arg in enumerate(args) if _has_any_rank(arg))

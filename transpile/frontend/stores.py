@@ -16,9 +16,11 @@ from transpile.frontend.values import (
     Cell,
     Choice,
     Escaped,
-    Fields,
     Ref,
+    Unread,
     Value,
+    is_constant,
+    is_number,
 )
 from transpile.ir import Operand, Var
 from transpile.ir.types import OBJECT
@@ -30,17 +32,17 @@ def write_back(m: Machine, final: bool) -> None:
     inputs, stores = m.inputs, []
     for cell in list(inputs.dirty):
         before, content = inputs.fill(cell), m.get(cell)
-        if content is before or content is inputs.cells[cell] or type(content) is Escaped:
+        if type(content) is Escaped or (content is before and cell.kind != "variable"):
             continue
         if cell.kind == "array":
             if final and cell not in trees.arrays_in(m, tuple(m.protected)):
                 stores.append((operator.setitem, [before, ..., content]))
-        elif cell.kind == "variable":
-            parent, kind, key = cell.cls
-            function = operator.setitem if kind == "item" else setattr
-            stores.append((function, [inputs.variable(parent), key, _outside(m, content)]))
         else:
-            stores += _changed_fields(m, cell, before, content)
+            now = {cell.cls[2]: content} if cell.kind == "variable" else content.items()
+            changes = _changes(cell, before, content)
+            for key in {**changes, **now}:
+                if (cell, key) in inputs.late and (key in changes or type(now[key]) is not Unread):
+                    stores.append(_store(m, cell, key, now.get(key, UNBOUND)))
     if len(stores) > 1:  # a value may be a view of an array that an earlier store overwrites
         for _, operands in stores:
             if type(operands[-1]) is Var and getattr(operands[-1].type, "rank", 0):
@@ -49,21 +51,32 @@ def write_back(m: Machine, final: bool) -> None:
         opaque.call(m, python.STORE, function, operands, None)
 
 
-def _changed_fields(m: Machine, cell: Cell, before: Fields, content: Fields) -> list[Any]:
-    owner, old, new = m.inputs.variable(cell.step), before.items(), content.items()
-    put, remove = (
-        (operator.setitem, operator.delitem)
-        if cell.kind == "dict"
-        else (object.__setattr__, delattr)
-    )
-    return [
-        *((remove, [owner, key]) for key in old if key not in new),
-        *(
-            (put, [owner, key, _outside(m, v)])
-            for key, v in new.items()
-            if v is not old.get(key, UNBOUND)
-        ),
-    ]
+def write_early(m: Machine, cell: Cell, content: Value) -> None:
+    """Outside loops, store counters and flags at once, so that no later exception loses them."""
+    for key, value in _changes(cell, m.get(cell), content).items():
+        is_plain = is_constant(value) or (is_number(value) and value.fixed)
+        if is_plain and not m.loop_began and (cell, key) not in m.inputs.late:
+            opaque.call(m, python.STORE, *_store(m, cell, key, value), None)
+        else:
+            m.inputs.late.add((cell, key))
+
+
+def _changes(cell: Cell, before: Value, after: Value) -> dict[Any, Value]:
+    """The new value of each field that differs. One that is gone is `UNBOUND`."""
+    if cell.kind == "variable":
+        return {cell.cls[2]: after}
+    old, new = before.items(), after.items()
+    gone = {key: UNBOUND for key in old if key not in new}
+    return gone | {key: v for key, v in new.items() if v is not old.get(key, UNBOUND)}
+
+
+def _store(m: Machine, cell: Cell, key: Any, value: Value) -> tuple[Any, list[Any]]:
+    owner = m.inputs.variable(cell.step)
+    is_item = cell.kind == "dict" or (cell.kind == "variable" and cell.cls[1] == "item")
+    if value is UNBOUND:
+        return operator.delitem if is_item else delattr, [owner, key]
+    by_name = object.__setattr__ if cell.kind == "object" else setattr
+    return operator.setitem if is_item else by_name, [owner, key, _outside(m, value)]
 
 
 def _outside(m: Machine, value: Value) -> Operand:

@@ -4,7 +4,13 @@ These are only ever read, like a user's functions. None of them is called.
 """
 
 from transpile.frontend.prelude import algorithms
-from transpile.frontend.prelude.builtins import constant_order, copied, rounded, unify
+from transpile.frontend.prelude.builtins import (
+    constant_order,
+    copied,
+    holds_numbers,
+    rounded,
+    unify,
+)
 from transpile.frontend.prelude.collections import STAND_INS, Deque, Table
 from transpile.frontend.prelude.iterators import vectorized
 from transpile.frontend.prelude.methods import array_attribute, count_into, cycled, harmless, refill
@@ -29,6 +35,7 @@ from transpile.frontend.prelude.syntax import (
     position_among,
     range_item,
     range_length,
+    transposed,
     value_at,
     zip_around,
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.elementwise import MAX, MIN
 from transpile.ops.registry import is_static, static
@@ -113,11 +114,19 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     keys = items if key is None else [key(item) for item in items]
     if is_static(len(keys)) and is_static(tuple(keys)):
         return [items[i] for i in constant_order(tuple(keys), static(reverse))]
+    if not holds_numbers(keys):
+        order = rt.sorted_order(keys, reverse)
+        return [items[order[i]] for i in range(len(items))]
     table = np.array(keys[::-1] if reverse else keys)
     order = np.argsort(table, kind="stable") if table.ndim == 1 else np.lexsort(table.T[::-1])
     if reverse:
         order = len(order) - 1 - order[::-1]
     return [items[order[i]] for i in range(len(items))]
+
+
+def holds_numbers(items: Any) -> bool:
+    """Whether the items are all real numbers, or flat tuples of them. The frontend tells."""
+    return np.array(items).dtype.kind in "biuf"
 
 
 def constant_order(keys: Any, reverse: bool) -> tuple[int, ...]:

@@ -176,3 +176,11 @@ def _one_of_each(iterators: Any) -> Any:
     item = next(iterators[0], ...)
     rest = None if item is ... else _one_of_each(iterators[1:])
     return None if rest is None else (item, *rest)
+
+
+def transposed(rows: Any) -> Iterator[Any]:
+    if len(rows) == 0:
+        return iter(())
+    if isinstance(rows[0], tuple):
+        return iter(tuple([row[j] for row in rows] for j in range(len(rows[0]))))
+    return iter([[row[j] for row in rows] for j in range(min([len(row) for row in rows]))])
