@@ -135,24 +135,24 @@ def changes_its_own(x):
     return np.sum(before + 10 * (matrix @ x))
 
 
-def changes_a_global(x):
-    SHARED[0, 0] = 1.0
+def sets_an_element(x):
     before = SHARED @ x
     SHARED[0, 0] = 5.0
-    return np.sum(before + 10 * (SHARED @ x))
+    return np.sum(before)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        changes_its_own,
-        pytest.param(
-            changes_a_global,
-            marks=pytest.mark.xfail(
-                strict=True, reason="the backward pass reads the changed matrix"
-            ),
-        ),
-    ],
-)
-def test_a_sparse_matrix_that_is_changed_after_its_use(function):
-    np.testing.assert_array_equal(tp.grad(function)(np.ones(2)), [51, 11])
+def scales_the_data(x):
+    before = SHARED.T @ x
+    SHARED.data[:] = 2.0
+    return np.sum(before)
+
+
+def test_a_sparse_matrix_that_is_changed_after_its_use():
+    np.testing.assert_array_equal(tp.grad(changes_its_own)(np.ones(2)), [51, 11])
+
+
+@pytest.mark.xfail(strict=True, reason="the backward pass reads the changed matrix")
+@pytest.mark.parametrize("function", [sets_an_element, scales_the_data])
+def test_a_change_to_a_global_sparse_matrix_is_refused(function):
+    with pytest.raises(tp.TranspileError, match="Change a copy"):
+        tp.grad(function)(np.ones(2))

@@ -19,8 +19,14 @@ from transpile.ops.linalg import (
     solver_shape,
 )
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, static, unsupported
+from transpile.ops.registry import defines, is_static, static, unsupported
 from transpile.ops.sampling import sampled
+
+
+def _wide(a):
+    """As SciPy hands it to LAPACK, which has no half precision."""
+    a = inexact(a)
+    return np.asarray(a, np.float32) if is_static(a.dtype) and a.dtype.itemsize == 2 else a
 
 
 def _triangle(a, lower):
@@ -63,7 +69,7 @@ def _transposed(a, trans):
 def solve_triangular(
     a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True
 ):
-    a, b, trans = matrices(a), np.asarray(b), static(trans)
+    a, b, trans = matrices(_wide(a)), np.asarray(b), static(trans)
     a, lower = _transposed(a, trans), bool(static(lower)) == (trans in (0, "N"))
     if static(unit_diagonal):
         a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
@@ -108,16 +114,16 @@ def solve(
     assume_a=None,
     transposed=False,
 ):
-    a = _assumed(inexact(at_least(a, 2)), assume_a, lower)
+    a = _assumed(_wide(at_least(a, 2)), assume_a, lower)
     a = a.mT if static(transposed) else a
     if static(assume_a) in ("pos", "positive definite"):
         return cho_solve((np.linalg.cholesky(a), True), b)
-    return np.linalg.solve(a, at_least(b, 1))
+    return np.linalg.solve(a, _wide(at_least(b, 1)))
 
 
 @defines(scipy.linalg.inv)
 def inv(a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False):
-    return np.linalg.inv(_assumed(matrices(a), assume_a, lower))
+    return np.linalg.inv(_assumed(matrices(_wide(a)), assume_a, lower))
 
 
 @defines(scipy.linalg.det)
@@ -128,7 +134,7 @@ def det(a, overwrite_a=False, check_finite=True):
 
 @defines(scipy.linalg.cholesky)
 def cholesky(a, lower=False, overwrite_a=False, check_finite=True):
-    return np.linalg.cholesky(at_least(a, 2), upper=not static(lower))
+    return np.linalg.cholesky(_wide(at_least(a, 2)), upper=not static(lower))
 
 
 @defines(scipy.linalg.cho_factor)
@@ -169,7 +175,7 @@ LU.batch = None  # SciPy has no faster way than a loop
 
 
 def _single(a):
-    a = matrices(a)
+    a = matrices(_wide(a))
     if a.ndim != 2:
         unsupported("this function is supported for one matrix at a time.", "Use tp.vmap.")
     return a
@@ -249,7 +255,7 @@ BANDED: Op = Op(
 
 @defines(scipy.linalg.solve_banded)
 def solve_banded(l_and_u, ab, b, overwrite_ab=False, overwrite_b=False, check_finite=True):
-    ab, b = _single(ab), inexact(b)
+    ab, b = _single(ab), _wide(b)
     dtype = np.result_type(ab, b)
     return BANDED(tuple(static(l_and_u)), np.asarray(ab, dtype), np.asarray(b, dtype))
 
@@ -270,7 +276,7 @@ EXPM: Op = on_matrices(
     jvp=(lambda t, out, a: _frechet(a, t),),
     vjp=(lambda g, out, a: _frechet(a.mT, g),),
 )
-defines(scipy.linalg.expm)(lambda A: EXPM(inexact(at_least(A, 2))))
+defines(scipy.linalg.expm)(lambda A: EXPM(_wide(at_least(A, 2))))
 
 
 def _eigh_tangent(d_a, d_b, out, b, lower):
@@ -413,30 +419,30 @@ def norm(a, ord=None, axis=None, keepdims=False, check_finite=True):
 
 @defines(scipy.linalg.svdvals)
 def svdvals(a, overwrite_a=False, check_finite=True):
-    return np.linalg.svdvals(a)
+    return np.linalg.svdvals(_wide(a))
 
 
 @defines(scipy.linalg.svd)
 def svd(a, full_matrices=True, compute_uv=True, overwrite_a=False, check_finite=True):
-    out = np.linalg.svd(a, full_matrices, compute_uv)
+    out = np.linalg.svd(_wide(a), full_matrices, compute_uv)
     return tuple(out) if static(compute_uv) else out
 
 
 @defines(scipy.linalg.qr)
 def qr(a, overwrite_a=False, *, mode="full", check_finite=True):
     only("mode", mode, "full", "economic", "r")
-    q, r = np.linalg.qr(a, "reduced" if static(mode) == "economic" else "complete")
+    q, r = np.linalg.qr(_wide(a), "reduced" if static(mode) == "economic" else "complete")
     return (r,) if static(mode) == "r" else (q, r)
 
 
 @defines(scipy.linalg.pinv)
 def pinv(a, *, rtol=None, check_finite=True):
-    return np.linalg.pinv(a, rtol=rtol)
+    return np.linalg.pinv(_wide(a), rtol=rtol)
 
 
 @defines(scipy.linalg.lstsq)
 def lstsq(a, b, cond=None, overwrite_a=False, overwrite_b=False, check_finite=True):
-    x, residuals, rank, s = np.linalg.lstsq(a, b, -1 if cond is None else cond)
+    x, residuals, rank, s = np.linalg.lstsq(_wide(a), _wide(b), -1 if cond is None else cond)
     if x.ndim == 1 and len(residuals):
         return x, residuals[0], rank, s
     return x, residuals, rank, s
