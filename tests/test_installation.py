@@ -59,11 +59,11 @@ def test_installed_outside_the_checkout(origin, clone, tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
     scripts = Path(sysconfig.get_path("scripts", "venv", {"base": str(tmp_path / "env")}))
     pip = scripts / "python", "-m", "pip", "--quiet"
-    location = f"git+{clone.as_uri()}"
+    wanted = [f"git+{clone.as_uri()}", "numba"]  # older pip takes no extras with a local git URL
     if origin == "wheel":
         run(*pip, "wheel", "--no-deps", clone, cwd=tmp_path)
-        location = next(tmp_path.glob("transpile-*.whl")).as_uri()
-    run(*pip, "install", "--no-compile", f"transpile[jit] @ {location}", cwd=tmp_path)
+        wanted = [f"{next(tmp_path.glob('transpile-*.whl'))}[jit]"]
+    run(*pip, "install", "--no-compile", *wanted, cwd=tmp_path)
     shutil.copy(clone / "examples/fit.py", tmp_path)
     clone.rename(tmp_path / "gone")
 
