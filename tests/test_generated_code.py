@@ -197,3 +197,20 @@ def test_a_long_chain_of_elif(tmp_path):
     cases = [s for k in range(100) for s in (f"elif x < {k}:", f"    y = {k} * x * x")]
     f = written(tmp_path, ["if x < -1:", "    y = x", *cases, "else:", "    y = 0.0", "return y"])
     assert tp.grad(f)(76.5) == 2 * 77 * 76.5
+
+
+def test_keeping_each_state_does_not_copy_it_for_each_element():
+    def f(u):
+        history = []
+        for _ in range(10):
+            u = u.copy()
+            for i in range(1, len(u)):
+                u[i] *= np.cos(u[i - 1])
+            history.append(u)
+        return np.sum(np.array(history) ** 2)
+
+    tree = ast.parse(tp.source(tp.grad(f), X))
+    outer = [n for n in ast.walk(tree) if isinstance(n, ast.For)]
+    inner = [n for loop in outer for n in loop.body if isinstance(n, ast.For)]
+    assert inner and not any("copy" in ast.unparse(loop) for loop in inner)
+    assert_allclose(tp.grad(f)(X), gradient(f, X), rtol=1e-6)

@@ -124,8 +124,10 @@ class _Ownership:
             if op.name in (APPEND.name, LIST_SET.name, NEW_LIST.name):
                 for use, v in uses[op is not NEW_LIST :]:
                     self.holders[v].append((use, node.result))
-            elif op in (LIST_GET, UNSTACK) and isinstance(node.args[0].type, ListOf):
-                self.holders[node.args[0]].append((None, node.result))
+            elif op in (LIST_GET, UNSTACK):
+                self.holders[node.args[0]].append(
+                    (uses[0][0] if op is UNSTACK else None, node.result)
+                )
             elif is_view(node):
                 for _, v in uses if op is python.CALL else uses[: type(node.args[0]) is Var]:
                     self.holders[v].extend(((node, None), result) for result in node.results)
@@ -147,13 +149,6 @@ class _Ownership:
             flow(node, node.args, body.params[1:])
             flow(body, body.results, body.params[1:])
             self.carried.update(zip(node.results[1:], body.params[1:], strict=True))
-        elif op is control.MAP:
-            parts = control.Map.of(node)
-            flow(node, (*node.args[:2], *parts.initial), parts.accumulators)
-            flow(parts.body, parts.body.results, parts.accumulators)
-            self.carried.update(zip(parts.sums, parts.accumulators, strict=True))
-            for x, item in zip(parts.mapped, parts.items, strict=True):
-                self.holders[x].append((None, item))
         elif op in (control.RECURSIVE, control.RECURSE):
             body = self.functions[node.kwargs["label"]] = (
                 node.blocks[0] if node.blocks else self.functions[node.kwargs["label"]]
@@ -238,22 +233,23 @@ class _Ownership:
             live.update(v for k, v in enumerate(used) if k not in numbers)
         for k in reversed(numbers):
             v = used[k]
-            if v in live or not self.is_owned(v) or not self.release(v, live):
+            if v in live or not self.is_owned(v):
                 self.copies.add((place, k))
+            else:
+                self.release(v, live)
             live.add(v)
         live.update(used)
 
-    def release(self, v: Any, live: set[Var]) -> bool:
-        """Give a copy to each holder of `v` that is still needed. False if one cannot take it."""
+    def release(self, v: Any, live: set[Var]) -> None:
+        """Give a copy to each holder of `v` that is still needed."""
         needed = [
             use
             for use, holder in self.holders.get(v, ())
-            if (use is not None or isinstance(v.type, Array) or self.carried.get(holder) is v)
-            and use not in self.copies
-            and any(w in live for w in self.reachable(holder))
+            # Without a use, the holder is what `v` itself becomes, or an item of it.
+            if use is not None and use not in self.copies
+            if any(w in live for w in self.reachable(holder))
         ]
-        self.copies.update(use for use in needed if use is not None)
-        return None not in needed
+        self.copies.update(needed)
 
     def reachable(self, start: Var) -> Iterator[Var]:
         seen, stack = {start}, [start]

@@ -30,6 +30,8 @@ from transpile.ops.elementwise import TO_PYTHON
 from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
 from transpile.ops.shapes import DIM
 
+SHARED = "shared"  # marks a list of which two items may be one object, so none can change alone
+
 
 def _is_leaf(part: Value) -> bool:
     return type(part) is Var or is_number(part)
@@ -148,7 +150,7 @@ def _hold(m: Machine, items: Cell, cells: list[Cell], site: Any) -> None:
     """Record that the list now contains these objects."""
     for cell in cells:
         if cell in items.aliases or cell.born < m.loop_began:
-            items.cls = "shared"  # two items may be one object, so none can be changed alone
+            items.cls = SHARED
         m.heap.link_all(items, cell, site)
 
 
@@ -214,16 +216,17 @@ def length(m: Machine, content: Columns) -> Var:
 
 def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None) -> Value:
     """An item. A change to it is put back into `owner`, if the item is still in its place."""
-    m.get(content.items)
     row = [m.emit(LIST_GET, column, index) for column in leaves(content.pattern)]
     cells: list[Cell] = []
     item = _thaw(m, with_leaves(content.pattern, row), cells)
+    if cells:
+        m.get(content.items)
 
     def put_back(m: Machine) -> Cell | None:
         now = m.heap[owner] if owner else None
-        if owner is None or type(now) is not Columns or now.items.cls == "shared":
+        if owner is None or type(now) is not Columns or now.items.cls is SHARED:
             return None
-        if now.version is not content.version or now.version is None:
+        if now.version != content.version:
             return None
         place = index
         if type(index) is Var or index < 0:  # the list may have grown since

@@ -11,6 +11,11 @@ def nowhere(machine: Any) -> None:
     """The `home` of a cell that may be an item of a list, though it is not known which."""
 
 
+def _together(a: Cell, b: Cell) -> bool:
+    """Whether two cells were taken from a list as parts of one item."""
+    return a.home is b.home and a.home is not nowhere
+
+
 class Heap:
     def __init__(self) -> None:
         self.contents: dict[Cell, Value] = {}
@@ -58,10 +63,9 @@ class Heap:
         found = dict(cell.aliases)
         for holder in [c for c in found if c.kind == "items"]:
             # An item that was taken from a list may be any object that the list was given.
+            taken = (c for c in holder.aliases if c.home or cell.home)
             found |= {
-                c: site
-                for c, site in holder.aliases.items()
-                if c is not cell and (c.home or cell.home)
+                c: holder.aliases[c] for c in taken if c is not cell and not _together(c, cell)
             }
         for other, site in found.items():
             if other is not spare and type(self.contents[other]) is not Poison:

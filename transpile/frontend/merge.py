@@ -269,6 +269,8 @@ class Merger:
         layout = arrays.common_layout([c.layout for c in (cell, *sources)])
         self.changed |= layout != cell.layout
         cell.layout = layout
+        if cell.kind == "items" and not cell.cls and any(c.cls for c in sources):
+            cell.cls, self.changed = columns.SHARED, True
         cell.home = nowhere if any(c.home for c in (cell, *sources)) else None
         self.merged[x, y], self.contents[cell] = cell, DEAD
         self.contents[cell] = self._content(cell, x, y)
@@ -310,8 +312,9 @@ class Merger:
         pattern = self.value(_part(p, "pattern"), _part(q, "pattern"), cell.name)
         items = self._cell(_part(p, "items"), _part(q, "items"))
         items.name = cell.name
-        version = lists[0].version if lists[0].version is lists[-1].version else None
-        self.changed |= version is not lists[0].version
+        version = lists[0].version
+        if version is not lists[-1].version and not (self.loop and version == self.start):
+            version, self.changed = self.start, True  # no item taken before now is in its place
         return Columns(pattern, items, version, lists[0].site or lists[-1].site)
 
     def _link(self) -> None:

@@ -79,6 +79,8 @@ class Facts:
 
     def join(self, m: Any, n: Any) -> Any:
         """The size of something that has either, or `None`."""
+        if is_undefined(m) and is_undefined(n):
+            return UNDEFINED_SIZE
         if is_undefined(m) or is_undefined(n):
             return n if is_undefined(m) else m
         return m if m == n else None
