@@ -82,6 +82,11 @@ def _is_scalar(x: Operand) -> bool:
     return kind.rank == 0 and not kind.weak
 
 
+def _is_python_number(v: Var) -> bool:
+    """`1j * x` is one for a NumPy float, but not for a 0-d array."""
+    return array_type(v).weak and array_type(v).kind != "c"
+
+
 def _perhaps_on_device(block: Block) -> set[Var]:
     found = set()
     edges: list[tuple[Any, Var]] = []
@@ -98,7 +103,7 @@ def _perhaps_on_device(block: Block) -> set[Var]:
         found.update(node.results if given else ())
         found.update(node.blocks[0].params if node.op is control.CLOSURE else ())
         found.update(v for v in (*node.operands, *node.results) if array_type(v).rank != 0)
-    found = {v for v in (*found, *block.params) if not array_type(v).weak}
+    found = {v for v in (*found, *block.params) if not _is_python_number(v)}
     readers: dict[Var, list[Var]] = {}
     for source, target in edges:
         for v in variables(source):
@@ -106,7 +111,7 @@ def _perhaps_on_device(block: Block) -> set[Var]:
     pending = list(found)
     while pending:
         for v in readers.get(pending.pop(), ()):
-            if v not in found and not array_type(v).weak:
+            if v not in found and not _is_python_number(v):
                 found.add(v)
                 pending.append(v)
     return found
@@ -199,7 +204,11 @@ class _Placer:
         if op in INTEGERS:
             args[INTEGERS[op]] = map_variables(integer, args[INTEGERS[op]])
             node = node.replace(args=tuple(args))
-        if op is SETITEM and may_repeat(args[1]) and array_type(args[2]).rank != 0:
+        if op is GETITEM and not self.on_device(args[0]) and array_type(node.result).rank != 0:
+            whole = Var(type_of(args[0]))  # `x[None]` of a number
+            before.append(Node(python.CALL, (_adapted("numpy.asarray"), args[0]), {}, (whole,)))
+            node = node.replace(args=(whole, *args[1:]))
+        elif op is SETITEM and may_repeat(args[1]) and array_type(args[2]).rank != 0:
             node = node.replace(op=RT_WRITE)
         elif op is ADD_AT and may_repeat(args[1]):
             plain = array_type(args[0]).dtype in (np.float32, np.float64)
@@ -236,9 +245,12 @@ class _Placer:
         def calling(named: Named) -> Node:
             return node.replace(op=op if kept else python.CALL, args=(named, *args))
 
-        if op is WHERE and scalars and self.on_host(args[0]):
-            if all(type(x) is not Var or x.type == node.result.type for x in args[1:]):
-                return [node]
+        if op is WHERE and scalars:
+            alike = all(type(x) is not Var or x.type == node.result.type for x in args[1:])
+            if alike and self.on_host(args[0]):
+                return [node]  # printed as a conditional expression
+            if not from_host:
+                return [calling(_adapted(dotted))]
         if op in (shapes.BROADCAST_TO, shapes.STACK) and not scalars and not node.kwargs:
             if op is shapes.STACK or array_type(args[0]).rank is not None:
                 return [node]  # these have forms of their own, which take numbers
