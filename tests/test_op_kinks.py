@@ -151,7 +151,6 @@ def test_a_sparse_matrix_that_is_changed_after_its_use():
     np.testing.assert_array_equal(tp.grad(changes_its_own)(np.ones(2)), [51, 11])
 
 
-@pytest.mark.xfail(strict=True, reason="the backward pass reads the changed matrix")
 @pytest.mark.parametrize("function", [sets_an_element, scales_the_data])
 def test_a_change_to_a_global_sparse_matrix_is_refused(function):
     with pytest.raises(tp.TranspileError, match="Change a copy"):

@@ -4,6 +4,7 @@ import enum
 import functools
 import linecache
 import os
+import sys
 import types
 
 import numpy as np
@@ -212,3 +213,11 @@ def test_a_file_deleted_after_import(write_module, tmp_path):
     linecache.clearcache()
     with pytest.raises(tp.TranspileError, match="source of `f` is not available"):
         tp.grad(model.f)(1.0)
+
+
+def test_the_arguments_of_the_process(slope, monkeypatch):
+    def f(x):
+        return np.sum(x) * float(sys.argv[1])
+
+    monkeypatch.setattr(sys, "argv", ["script", "2"])
+    changes(slope, f, lambda: sys.argv.insert(1, "3"), lambda: setattr(sys, "argv", ["", "4"]))

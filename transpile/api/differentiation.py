@@ -42,7 +42,7 @@ Keywords = dict[str, Value]
 
 
 def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
-    result = m.resolve(result)
+    result = _settled(m, result)
     if not has_aux:
         return result, None
     if (
@@ -54,7 +54,18 @@ def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
             f"not {opaque.describe(m, result)}"
         )
     first, second = containers.items(m, result)
-    return m.resolve(first), second
+    return _settled(m, first), second
+
+
+def _settled(m: Machine, result: Value) -> Value:
+    """A result that is `None` on only some paths is an error on those."""
+
+    def present() -> Value:
+        if (value := m.resolve(result)) is None:
+            m.throw(TypeError("the function returned None, which has no derivative"))
+        return value
+
+    return None if m.narrow(result) is None else m.resolve(control.splitting(m, present))
 
 
 def vary_arguments(trace: Trace, places: Sequence[tuple[Any, Any, str]], what: str) -> list[Value]:

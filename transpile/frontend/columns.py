@@ -24,7 +24,7 @@ from transpile.frontend.values import (
     same_constant,
 )
 from transpile.ir import Array, ListOf, Operand, Type, Var, type_of
-from transpile.ir.types import FLOAT, OBJECT, join
+from transpile.ir.types import BOOL, FLOAT, OBJECT, join
 from transpile.ops import python
 from transpile.ops.elementwise import TO_PYTHON
 from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
@@ -120,8 +120,8 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
         if value.kind != "list":
             return Frozen(value.kind, value.cls, _freeze(m, content, cells, (*inside, value)))
         if type(content) is tuple:
-            content = from_items(m, content, None)
-        cells += [content.items, *content.items.aliases]
+            content = from_items(m, content, None, blank=BOOL)
+        cells += [c for c in (content.items, *content.items.aliases) if c not in cells]
         return Frozen("list", value.cls, content.pattern)
     if type(value) is str:  # so that items may differ in it
         return m.node(python.FORMAT, [value], [type_of(value)])[0]
@@ -155,7 +155,7 @@ def _hold(m: Machine, items: Cell, cells: list[Cell], site: Any) -> None:
 
 
 def from_items(
-    m: Machine, items: Sequence[Value], site: Any, like: Columns | None = None
+    m: Machine, items: Sequence[Value], site: Any, like: Columns | None = None, blank: Type = FLOAT
 ) -> Columns:
     """A list of known length, as one of any length. An empty one takes its form from `like`."""
     holder, rows = m.cell("items", None), []
@@ -164,14 +164,14 @@ def from_items(
         cells: list[Cell] = []
         rows.append(_freeze(m, item, cells))
         require_alike(m, rows[0], rows[-1])
-        _hold(m, holder, list(dict.fromkeys(cells)), site)
+        _hold(m, holder, cells, site)
     m.loop_began = began
     if rows:
         pattern, table = rows[0], list(zip(*map(leaves, rows), strict=True))
         kinds = [_joined(m, [type_of(x) for x in column]) for column in table]
     else:
         pattern = like.pattern if like else 0.0
-        kinds = [v.type.item for v in leaves(pattern)] if like else [FLOAT]
+        kinds = [v.type.item for v in leaves(pattern)] if like else [blank]
         table = [()] * len(kinds)
     if not kinds:
         m.refuse(
@@ -254,14 +254,14 @@ def _update(m: Machine, content: Columns, op: Any, where: Any, item: Value, cell
 def append(m: Machine, content: Columns, item: Value) -> Columns:
     cells: list[Cell] = []
     content = _update(m, content, APPEND, [], item, cells)
-    _hold(m, content.items, list(dict.fromkeys(cells)), content.site)
+    _hold(m, content.items, cells, content.site)
     return content
 
 
 def put(m: Machine, content: Columns, index: Operand, item: Value) -> Columns:
     cells: list[Cell] = []
     content = _update(m, content, LIST_SET, [index], item, cells)
-    _hold(m, content.items, list(dict.fromkeys(cells)), content.site)
+    _hold(m, content.items, cells, content.site)
     return replace(content, version=object()) if cells else content
 
 

@@ -11,11 +11,6 @@ def nowhere(machine: Any) -> None:
     """The `home` of a cell that may be an item of a list, though it is not known which."""
 
 
-def _together(a: Cell, b: Cell) -> bool:
-    """Whether two cells were taken from a list as parts of one item."""
-    return a.home is b.home and a.home is not nowhere
-
-
 class Heap:
     def __init__(self) -> None:
         self.contents: dict[Cell, Value] = {}
@@ -63,10 +58,9 @@ class Heap:
         found = dict(cell.aliases)
         for holder in [c for c in found if c.kind == "items"]:
             # An item that was taken from a list may be any object that the list was given.
-            taken = (c for c in holder.aliases if c.home or cell.home)
-            found |= {
-                c: holder.aliases[c] for c in taken if c is not cell and not _together(c, cell)
-            }
+            taken = (c for c in holder.aliases if c is not cell and (c.home or cell.home))
+            found |= {c: holder.aliases[c] for c in taken}
         for other, site in found.items():
-            if other is not spare and type(self.contents[other]) is not Poison:
+            sibling = spare is not None and other.home is cell.home  # a part of the same item
+            if other is not spare and not sibling and type(self.contents[other]) is not Poison:
                 self[other] = Poison(cell.name, site)

@@ -218,6 +218,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         m.retry(containers.REAL_SETS)
     real = getattr(owner, name, MISSING)
     if isinstance(owner, types.ModuleType):
+        if m.inputs is not None and type(real) in (list, dict, set):  # such as `sys.argv`
+            return m.inputs.child(m.inputs.step(-1, "module", owner.__name__), "attribute", name)
         libraries.note_name(owner, name, real)
         real = devices.as_numpy(m.inputs, real)
     elif callable(real) and not isinstance(real, type) and not libraries.find_name(real):

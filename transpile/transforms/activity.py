@@ -14,6 +14,7 @@ from transpile.ir.op import ForEach
 from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
+from transpile.transforms.held_objects import changed_objects
 
 T = TypeVar("T")
 CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
@@ -98,6 +99,7 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
         for node, p in problems
         if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))
     ]
+    refuse_all(changed_objects(graph.leaves, active))
     refuse_all(causes or [p for _, p in problems[:1]])
     return {v for v in active if isinstance(v, Var)}
 
