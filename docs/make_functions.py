@@ -50,7 +50,8 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `cross` | Vectors of 3 elements only. |
 | `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
 | `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |
-| `scipy.sparse` | `A @ x`, `x @ A`, `A.dot(x)` and `spsolve(A, b)`, for a matrix `A` that is not differentiated. The function must not write to an `A` that is an argument or a global: this is not detected, and reverse mode would use the changed matrix. |
+| `scipy.sparse` | `A @ x`, `x @ A`, `A.dot(x)` and `spsolve(A, b)`, for a matrix `A` that is not differentiated. A write to an `A` that is an argument or a global is refused. |
+| `bfloat16` | Where NumPy itself turns it into a wider dtype, as `norm` and `gradient` do, the result may stay `bfloat16`. The `nan` functions skip NaN in it, which NumPy's do not. |
 | `CubicSpline`, `PPoly`, `np.poly1d` | One that is a global or an argument has a derivative in the point where it is evaluated. |
 | `scipy.stats` | Shape parameters have a derivative in densities, but in `cdf` and `sf` only where `scipy.special` has one. |
 """  # noqa: E501

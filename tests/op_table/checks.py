@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pytest
 
 import transpile as tp
 from op_table.rows import Row
@@ -176,6 +177,10 @@ def check_narrow(row: Row, dtype: Any, tolerance: float) -> None:
     """Values and derivatives keep a narrow dtype, and are near those in float64."""
     rng = np.random.default_rng(0)
     for (args,) in itertools.islice(samples(row, dtype), 1):
+        plain = [np.result_type(x) for x in leaves(row.function(*args)) if varies(x)]
+        unknown_to_numpy = any(np.isnan(a).any() for a in args) or set(plain) != {np.dtype(dtype)}
+        if np.dtype(dtype).kind == "V" and unknown_to_numpy:
+            pytest.skip("NumPy itself does not compute this in bfloat16")
         tangents = _random_like(rng, args)
         out, out_tangent = tp.jvp(row.function, args, tangents)
         assert_same(out, row.function(*args), tolerance)

@@ -13,6 +13,7 @@ from transpile.ir import Array, ForEach, Op, array_type
 from transpile.ir.types import promote
 from transpile.ops.common import conj, flat, lift, only
 from transpile.ops.elementwise import CAST
+from transpile.ops.products import dotted
 from transpile.ops.registry import compile_time, defines, static
 from transpile.ops.shapes import BROADCAST_SIZE, BROADCAST_TO, UNBROADCAST, axes_of
 
@@ -200,9 +201,9 @@ def tensordot(a, b, axes=2):
     if n == 0:
         return a[..., *[None] * b.ndim] * b
     if n == 1 and b.ndim <= 2:
-        return a @ b
+        return dotted(a, b)
     rows, columns, inner = a.shape[: a.ndim - n], b.shape[n:], math.prod(b.shape[:n])
-    product = a.reshape(math.prod(rows), inner) @ b.reshape(inner, math.prod(columns))
+    product = dotted(a.reshape(math.prod(rows), inner), b.reshape(inner, math.prod(columns)))
     return product.reshape((*rows, *columns))
 
 
@@ -211,7 +212,7 @@ def inner(a, b, /):
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    return a @ b.T if b.ndim <= 2 else tensordot(a, b, (-1, -1))
+    return dotted(a, b.T) if b.ndim <= 2 else tensordot(a, b, (-1, -1))
 
 
 @defines(np.outer, np.linalg.outer)
@@ -221,7 +222,7 @@ def outer(a, b):
 
 @defines(np.vdot)
 def vdot(a, b, /):
-    return conj(flat(a)) @ flat(b)
+    return dotted(conj(flat(a)), flat(b))
 
 
 @defines(np.vecdot, np.linalg.vecdot)

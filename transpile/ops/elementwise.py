@@ -181,7 +181,13 @@ NOT = elementwise("not", operator.not_, infer=lambda x: BOOL, ufunc=np.logical_n
 
 
 def _infer_where(test: Any, a: Any, b: Any) -> Array:
-    return Array(promote(array_type(a), array_type(b)), broadcast_rank(test, a, b))
+    types = array_type(a), array_type(b)
+    dtype = promote(*types)
+    if (
+        dtype is not None and dtype.kind == "V"
+    ):  # a Python float widens bfloat16 here, unlike in `+`
+        dtype = np.where(True, *(stand_in(Array(t.dtype, 0, t.weak)) for t in types)).dtype
+    return Array(dtype, broadcast_rank(test, a, b))
 
 
 WHERE = elementwise(

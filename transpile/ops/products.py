@@ -10,6 +10,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.ir import Array, Op, array_type
 from transpile.ir.types import ANY_ARRAY, promote
+from transpile.ops.elementwise import CAST
 from transpile.ops.registry import defines, is_static
 from transpile.ops.shapes import UNBROADCAST
 
@@ -133,11 +134,18 @@ def times_unknown(a: Any, b: Any) -> Any:
     return MATMUL(np.asarray(a), AS_MATRIX(b))
 
 
+def dotted(a: Any, b: Any) -> Any:
+    """`a @ b` in the dtype that `np.dot` gives. For bfloat16, `@` gives float32."""
+    product = a @ b
+    narrow = (
+        is_static(a.dtype) and is_static(b.dtype) and a.dtype.kind == "V" and a.dtype == b.dtype
+    )
+    return CAST(product, a.dtype) if narrow else product
+
+
 @defines(np.dot)
 def dot(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    if b.ndim <= 2:
-        return a @ b
-    return np.tensordot(a, b, (-1, -2))
+    return dotted(a, b) if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))

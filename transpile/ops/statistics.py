@@ -133,7 +133,7 @@ for _plain in (np.sum, np.prod, np.mean, np.var, np.std):
 
 def _define_extreme(value: Any, position: Any, worst: float) -> None:
     def filled(a):
-        return np.where(np.isnan(a), worst, a) if kind(a.dtype) in "fc" else a
+        return np.where(np.isnan(a), a.dtype.type(worst), a) if kind(a.dtype) in "fc" else a
 
     @defines(getattr(np, f"nan{value.__name__}"))
     def extreme(a, axis=None, *, keepdims=False, initial=None, where=True):
@@ -143,7 +143,9 @@ def _define_extreme(value: Any, position: Any, worst: float) -> None:
         best = value(filled(a), axis, keepdims=keepdims)
         if kind(a.dtype) in "bi":
             return best
-        return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, best)[()]
+        return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), a.dtype.type(np.nan), best)[
+            ()
+        ]
 
     @defines(getattr(np, f"nan{position.__name__}"))
     def extreme_position(a, axis=None, *, keepdims=False):
@@ -219,7 +221,7 @@ def _quantile(a, q, axis, method, keepdims, skip_nan):
         fraction = CAST(at - below, np.result_type(rows, q))
         out = low + fraction * (high - low)
     if not skip_nan and kind(a.dtype) == "f":
-        out = np.where(np.isnan(rows[..., -1]), np.nan, out)[()]
+        out = np.where(np.isnan(rows[last(rows, -1)]), out.dtype.type(np.nan), out)[()]
     return keep_axes(out, a, axis, keepdims)
 
 
@@ -245,7 +247,7 @@ def median(a, axis=None, *, overwrite_input=False, keepdims=False):
         middle = np.full(rows.shape[:-1], np.nan, a.dtype)
     else:
         middle = rows[last(rows, (n - 1) // 2)] / 2 + rows[last(rows, n // 2)] / 2
-        middle = np.where(np.isnan(rows[last(rows, -1)]), np.nan, middle)
+        middle = np.where(np.isnan(rows[last(rows, -1)]), a.dtype.type(np.nan), middle)
     return keep_axes(middle[()], a, axis, keepdims)
 
 
