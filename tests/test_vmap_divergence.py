@@ -218,6 +218,18 @@ def test_ragged_values_between_transforms():
     np.testing.assert_allclose(tp.grad(f)(x), sums * np.cos(x))
 
 
+def test_a_state_that_keeps_its_size_stays_dense():
+    def score(xs, width):
+        h, total = np.zeros(width), 0.0
+        for x in xs:
+            h = np.tanh(W @ h + XS[0] * x[0] + XS[1])
+            total += XS[2] @ h
+        return total
+
+    check(score, sequences(2, 3), 5, in_axes=(0, None))
+    assert "rt.take" not in tp.source(tp.vmap(tp.grad(score), (0, None)), sequences(2, 3), 5)
+
+
 def test_a_shared_gradient_is_summed_by_a_matrix_product():
     g = tp.grad(lambda w, xs: np.sum(tp.vmap(recurrent, (0, None))(xs, w)))
     source = tp.source(g, W, sequences(2, 3))

@@ -86,7 +86,7 @@ def unzip(steps: list[Any], lanes: Any) -> list[list[Any]]:
 def stacked(batch: Any, dtype: Any, rank: int) -> Any:
     """The examples' arrays as one. They must have one shape."""
     if isinstance(batch, Ragged) and len(batch) and (batch.lengths == batch.lengths[0]).all():
-        return batch.data.reshape(len(batch), batch.lengths[0], *batch.data.shape[1:]).copy()
+        return batch.data.reshape(len(batch), int(batch.lengths[0]), *batch.data.shape[1:]).copy()
     if len(shapes := list(dict.fromkeys(map(np.shape, batch)))) > 1:
         raise ValueError(
             f"the examples give arrays of shapes {shapes[0]} and {shapes[1]}, which cannot be "
@@ -101,7 +101,7 @@ def first_size(batch: Any, lanes: Any, axis: int) -> int:
         return 0
     if isinstance(batch, Lists):
         return int(batch.lengths[lanes[0]])
-    return np.shape(batch[lanes[0]])[axis] if axis else len(batch[lanes[0]])
+    return np.shape(batch[int(lanes[0])])[axis] if axis else len(batch[int(lanes[0])])
 
 
 def size_groups(*keys: Any) -> list[Any]:

@@ -75,6 +75,7 @@ class Evenness:
 
     def __init__(self, facts: Meetings, mapped: set[Var], hopeful: bool) -> None:
         self.facts, self.mapped, self.hopeful = facts, mapped, hopeful
+        self.inner: set[Var] = set()  # the variables of the map's body
         self.junctions: dict[Atom, Junction] = {}
         self.uneven: set[Atom] = set()
         self.unsteady: set[Atom] = set()  # junctions whose arrivals differ
@@ -136,7 +137,7 @@ class Evenness:
             self._equal, self._normal = {}, {}
             while sum(self._guess(atom, j) for atom, j in self.junctions.items()):
                 pass
-            for m, n, block in self.facts.pairs:
+            for m, n, block in [*self.facts.pairs] * 2:  # the second time, broadcasts are resolved
                 for first, second in self._implied(m, n, block):
                     self._unify(self.normal(first) - self.normal(second))
             failed = [a for a, j in self.junctions.items() if not self._holds(a, j)]
@@ -198,6 +199,8 @@ class Evenness:
         return False
 
     def _is_plain(self, atom: Atom) -> bool:
+        if atom.kind == "int":
+            return atom.args[0] not in self.inner
         return atom.kind == "dim" and atom not in self.uneven and atom not in self.unsteady
 
     def _unify(self, zero: Size) -> None:

@@ -165,6 +165,9 @@ def _gather_once(b: Batcher, block: Block) -> None:
 
 def loop(b: Batcher, node: Node) -> list[Value]:
     parts, plan = Loop.of(node), b.plan
+    for value in map(b.get, parts.body.free):
+        if form_of(value) is Form.PACKED:
+            b.rows(value)
     if node not in plan.divergent:
         pace = _Pace(b, parts)
         _gather_once(b, parts.body)

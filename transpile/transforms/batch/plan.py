@@ -124,6 +124,7 @@ class Plan:
         m = Map.of(node)
         self.mapped: set[Var] = {m.counter, *m.items}
         self.sizes = Evenness(facts, self.mapped, hopeful)
+        self.sizes.inner = self.graph.inner
         self.divergent: set[Node] = set()  # examples may part ways in these
         self.selected: set[Node] = set()  # branches of which all examples run both sides
         self.scattered: set[Var] = set()  # the families of lists that have the form `LISTS`
