@@ -362,3 +362,35 @@ def test_check_grads_finds_wrong_ones(mode):
     tp.check_grads(right_once, (0.5,), modes=(mode,))
     with pytest.raises(AssertionError, match="order 2"):
         tp.check_grads(right_once, (0.5,), order=2, modes=(mode,))
+
+
+def until_small(t):
+    total = 0 * t
+    while np.max(np.abs(t)) > 1e-12:
+        total, t = total + t, t / 2
+    return total
+
+
+@pytest.mark.parametrize(
+    "slope",
+    [lambda t: t * t, lambda t: t * (t @ t), lambda t: 2 * t if t.any() else t, until_small],
+)
+def test_reverse_mode_refuses_a_rule_that_is_not_linear(slope):
+    f = tp.custom_jvp(lambda x: 2 * x)
+    f.defjvp(lambda p, t: (f(*p), slope(t[0])))
+    assert_allclose(tp.jvp(f, (X,), (X,))[1], slope(X))
+    with pytest.raises(tp.TranspileError, match="not linear"):
+        tp.grad(lambda x: f(x).sum())(X)
+
+
+def test_a_linear_rule_may_loop_solve_and_join():
+    def plain(x):
+        y = np.linalg.solve(np.eye(3) + np.outer(X, X), x)
+        for i in range(1, len(y)):
+            y[i] += y[i - 1] / 3
+        z = np.where(X > 0, np.cumsum(y), np.fft.fft(y).real) - np.mean(y)
+        return np.concatenate([z.reshape(-1, 1).T @ np.diag(X), [np.einsum("i,i->i", X, y)]])
+
+    f = tp.custom_jvp(plain)
+    f.defjvp(lambda p, t: (f(*p), plain(*t)))
+    tp.check_grads(f, (X,))

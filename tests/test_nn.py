@@ -146,7 +146,7 @@ def test_empty_arrays(name):
         assert (slope(f)(x).shape, slope(f)(x).dtype, f(x).dtype) == (shape, x.dtype, x.dtype)
 
 
-@pytest.mark.parametrize("axis", [0, -1, (0, 1), None])
+@pytest.mark.parametrize("axis", [0, pytest.param(-1, marks=pytest.mark.slow), (0, 1), None])
 @pytest.mark.parametrize("name", ALONG_AN_AXIS)
 def test_softmax_and_its_kin(name, axis, rng):
     x = rng.normal(size=(3, 4))

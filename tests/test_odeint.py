@@ -102,7 +102,7 @@ def test_func_may_reuse_a_buffer_and_write_to_the_state():
     assert_array_equal(y0, [0, 1])
 
 
-@both
+@both_slowly
 def test_every_first_derivative_has_its_closed_form(adjoint):
     def f(y0, t, rate, captured):
         ys = tp.odeint(lambda y, t, k: -k * y * t * captured[0], y0, t, rate, adjoint=adjoint)
