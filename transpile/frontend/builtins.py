@@ -32,7 +32,6 @@ from transpile.frontend.intrinsics import INTRINSICS, intrinsic
 from transpile.frontend.machine import Machine
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.values import (
-    Cell,
     Columns,
     Fields,
     Intrinsic,
@@ -44,6 +43,7 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_lazy,
     is_number,
     is_unknown,
 )
@@ -139,7 +139,9 @@ def _unify(m: Machine, a: Value, b: Value) -> Value:
 
 
 @intrinsic(prelude.holds_numbers)
-def _holds_numbers(m: Machine, items: Cell) -> bool:
+def _holds_numbers(m: Machine, items: Value) -> bool:
+    if is_unknown(items):
+        return False
     held = m.get(items)
     rows = [held.pattern] if type(held) is Columns else held
     kinds = set()
@@ -219,7 +221,7 @@ def _iterator(m: Machine, kind: str, *parts: Value) -> Lazy:
     return Lazy(kind, (m.variable(0), *parts))
 
 
-INTRINSICS |= {
+_ITERATORS: dict[Any, Any] = {
     zip: lambda m, *parts, strict=False: _iterator(m, "zip", static.static(m, strict), *parts),
     enumerate: lambda m, iterable, start=0: _iterator(m, "enumerate", iterable, start),
     reversed: lambda m, x: _iterator(m, "reversed", x),
@@ -227,6 +229,7 @@ INTRINSICS |= {
     itertools.count: lambda m, start=0, step=1: _iterator(m, "count", start, step),
     itertools.repeat: lambda m, x, times=None: _iterator(m, "repeat", x, times),
 }
+INTRINSICS |= _ITERATORS
 
 
 @intrinsic(iter)
@@ -235,7 +238,7 @@ def _iter(m: Machine, x: Value) -> Value:
         return opaque.operate(m, iter, [x])
     if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
         return objects.special(m, x, "iter")
-    is_iterator = type(x) is Stream or (type(x) is Lazy and x.kind in iteration.ITERATORS)
+    is_iterator = type(x) is Stream or is_lazy(x, *iteration.ITERATORS)
     return x if is_iterator else _iterator(m, "iter", x)
 
 

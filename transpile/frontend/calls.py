@@ -158,8 +158,15 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
             return signature(m, function.wrapped)
         spec = function.definition.node.args
         groups = spec.posonlyargs, spec.args, [spec.vararg], spec.kwonlyargs, [spec.kwarg]
+        kinds = (
+            P.POSITIONAL_ONLY,
+            P.POSITIONAL_OR_KEYWORD,
+            P.VAR_POSITIONAL,
+            P.KEYWORD_ONLY,
+            P.VAR_KEYWORD,
+        )
         return inspect.Signature(
-            [P(p.id, k) for k, group in zip(type(P.KEYWORD_ONLY), groups) for p in group if p]
+            [P(p.id, k) for k, group in zip(kinds, groups) for p in group if p]
         )
     try:
         return inspect.signature(objects.real_of(function))
@@ -232,6 +239,10 @@ def remembered(m: Machine, function: Value, /, *args: Value, **kwargs: Value) ->
     return result
 
 
+def _is_readable(function: types.FunctionType) -> bool:
+    return not libraries.is_library(function) or libraries.package_of(function) in libraries.OURS
+
+
 def _external(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     real = function.real
     if type(real) is MEMOISED:
@@ -244,7 +255,7 @@ def _external(m: Machine, function: External, args: Any, kwargs: Keywords) -> Va
         return objects.get(m, function, fold(m, real, args).name)
     if instances.is_generated(real):
         return instances.generated_method(m, function, *args, **kwargs)
-    if isinstance(real, types.FunctionType) and libraries.package_of(real) not in libraries.FOREIGN:
+    if isinstance(real, types.FunctionType) and _is_readable(real):
         return _read_or_keep(m, function, args, kwargs)
     if isinstance(real, type):
         if issubclass(real, BaseException):

@@ -32,7 +32,9 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_lazy,
     is_opaque,
+    is_unknown,
 )
 from transpile.ir import Opaque, Var
 from transpile.ir.types import BOOL, INT, OBJECT, can_vary
@@ -57,7 +59,7 @@ def range_bounds(value: Value) -> tuple[Any, ...]:
 
 
 def is_range(value: Value) -> bool:
-    return type(value) is range or (type(value) is Lazy and value.kind == "range")
+    return type(value) is range or is_lazy(value, "range")
 
 
 def items(m: Machine, value: Value) -> list[Value]:
@@ -83,7 +85,7 @@ def items(m: Machine, value: Value) -> list[Value]:
 def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     """The items, for an assignment to so many targets."""
     value = m.resolve(value)
-    if is_opaque(value) or type(value) is External:
+    if is_unknown(value):
         made = opaque.operate(m, tuple, [value], Opaque(tuple))
         return list(opaque.call(m, python.CALL, rt.unpack, [made, count], (OBJECT,) * count))
     if type(value) not in (tuple, Record, Ref, str) and not is_cell(value, "list"):
@@ -108,11 +110,11 @@ def length(m: Machine, value: Value) -> Value:
         if type(held) is Columns:
             return columns.length(m, held)
         return len(held.keys if value.kind == "dict" else held)
-    if type(value) is Lazy and value.kind == "range":
+    if is_lazy(value, "range"):
         return calls.call(m, prelude.range_length, value.parts)
-    if type(value) is Lazy and value.kind == "flat":
+    if is_lazy(value, "flat"):
         return arrays.attribute(m, value.parts[0], "size")
-    if is_opaque(value) or type(value) is External:
+    if is_unknown(value):
         return opaque.operate(m, len, [value], INT)
     if is_array(value):
         m.throw(TypeError("len() of unsized object"))
@@ -123,7 +125,7 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
     value, index = m.resolve(value), m.resolve(index)
     if is_array(value):
         return arrays.getitem(m, value, index)
-    if type(value) is Lazy and value.kind == "flat":
+    if is_lazy(value, "flat"):
         picked = arrays.getitem(m, arrays.flat(m, value.parts[0]), index)
         return arrays.wrap(m, arrays.read(m, picked))
     if is_cell(value, "dict"):
@@ -195,7 +197,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
     target, index = m.resolve(target), m.resolve(index)
     if is_array(target):
         arrays.setitem(m, target, index, value)
-    elif type(target) is Lazy and target.kind == "flat":
+    elif is_lazy(target, "flat"):
         flat = arrays.flat(m, target.parts[0])
         arrays.setitem(
             m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
@@ -206,7 +208,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
         _replace(m, target, index, value)
     elif is_cell(target, "object"):
         objects.special(m, target, "setitem", index, value)
-    elif is_opaque(target) or type(target) is External:
+    elif is_unknown(target):
         operands = [opaque.reify(m, target), opaque.reify(m, index), opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, operator.setitem, operands, None)
     else:

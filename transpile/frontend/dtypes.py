@@ -14,7 +14,7 @@ from transpile.frontend import (
     opaque,
     static,
 )
-from transpile.frontend.intrinsics import INTRINSICS, intrinsic
+from transpile.frontend.intrinsics import intrinsic
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Cell,
@@ -106,15 +106,14 @@ def _result_type(m: Machine, *args: Value) -> Value:
     try:
         return np.result_type(*parts)
     except TypeError:  # bfloat16 promotes in arithmetic only
-        return calls.fold(
-            m,
-            lambda: (
-                sum(
-                    (p if isinstance(p, numbers.Number) else np.zeros((), p) for p in parts), False
-                ).dtype
-            ),
-            [],
-        )
+        return calls.fold(m, _dtype_of_sum, [parts])
+
+
+def _dtype_of_sum(parts: list[Any]) -> Any:
+    total: Any = False
+    for part in parts:
+        total = total + (part if isinstance(part, numbers.Number) else np.zeros((), part))
+    return total.dtype
 
 
 @intrinsic(np.iscomplexobj)
@@ -125,10 +124,16 @@ def _iscomplexobj(m: Machine, x: Value) -> Value:
     return arrays.type_of(x).kind == "c"
 
 
-INTRINSICS |= {
-    np.isrealobj: lambda m, x: control.negate(m, _iscomplexobj(m, x)),
-    np.isscalar: lambda m, x: calls.call(
-        m, isinstance, [x, (np.generic, numbers.Number, str, bytes)]
-    ),
-    np.iterable: lambda m, x: calls.call(m, hasattr, [x, "__iter__"]),
-}
+@intrinsic(np.isrealobj)
+def _isrealobj(m: Machine, x: Value) -> Value:
+    return control.negate(m, _iscomplexobj(m, x))
+
+
+@intrinsic(np.isscalar)
+def _isscalar(m: Machine, element: Value) -> Value:
+    return calls.call(m, isinstance, [element, (np.generic, numbers.Number, str, bytes)])
+
+
+@intrinsic(np.iterable)
+def _iterable(m: Machine, y: Value) -> Value:
+    return calls.call(m, hasattr, [y, "__iter__"])

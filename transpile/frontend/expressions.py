@@ -34,6 +34,7 @@ from transpile.frontend.values import (
     Closure,
     External,
     Fields,
+    Keywords,
     Lazy,
     Marker,
     Ref,
@@ -41,6 +42,7 @@ from transpile.frontend.values import (
     Value,
     is_cell,
     is_constant,
+    is_lazy,
     is_unknown,
 )
 from transpile.ir import Opaque
@@ -277,7 +279,8 @@ def _call(m: Machine, node: Any) -> Value:
 
     if function is zip and [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
         return apply(m, node, _transposed, evaluate(m, node.args[0].value))
-    args, kwargs = _spread(m, node.args, open_places), {}
+    args = _spread(m, node.args, open_places)
+    kwargs: Keywords = {}
     for keyword in node.keywords:
         value = evaluate(m, keyword.value)
         more = {keyword.arg: value} if keyword.arg else _mapping(m, value)
@@ -292,7 +295,7 @@ def _transposed(m: Machine, rows: Value) -> Value:
     rows = m.resolve(rows)
     if is_unknown(rows):
         return opaque.operate(m, rt.transposed, [rows])
-    if type(rows) is Stream or (type(rows) is Lazy and rows.kind in iteration.ITERATORS):
+    if type(rows) is Stream or is_lazy(rows, *iteration.ITERATORS):
         rows = calls.call(m, list, [rows])
     if is_cell(rows, "list"):
         try:

@@ -123,7 +123,8 @@ def bind(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords) 
     spec, name = closure.definition.node.args, closure.definition.name
     positional = [p.id for p in (*spec.posonlyargs, *spec.args)]
     named = [p.id for p in (*spec.args, *spec.kwonlyargs)]
-    bound, extra = dict(zip(positional, args)), {}
+    bound = dict(zip(positional, args))
+    extra: Keywords = {}
 
     def fail(problem: str) -> None:
         if closure.definition.library and not closure.module.startswith("transpile.library"):

@@ -145,7 +145,7 @@ class Inputs:
             if name and step in self.variables:
                 self.variables[step].name = name
             if type(value) in (Ref, Cell):
-                cell = getattr(value, "cell", value)
+                cell: Any = getattr(value, "cell", value)
                 cell.name = name or cell.name
         return self.values[step]
 
@@ -286,7 +286,8 @@ class Inputs:
     def _content(self, cell: Cell, step: int) -> Value:
         real = self.real(step)
         if cell.kind == "variable":
-            return self.child(*cell.cls, cell.name)
+            parent, how, key = cell.cls
+            return self.child(parent, how, key, cell.name)
         if cell.kind == "dict":
             keys = self.observe(step, "keys")
             return Fields(keys, tuple(Unread(step, "item", key) for key in keys))

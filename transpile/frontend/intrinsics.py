@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from transpile.frontend.prelude import entry
-from transpile.frontend.values import Value
 
 # Each is called as `run(machine, *args, **kwargs)`, on values.
-INTRINSICS: dict[Any, Callable[..., Value]] = {}
+INTRINSICS: dict[Any, Any] = {}
 
 
 def intrinsic(*functions: Any) -> Callable[[Any], Any]:

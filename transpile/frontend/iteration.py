@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from transpile.frontend import (
-    arrays,
     calls,
     columns,
     containers,
@@ -25,7 +24,6 @@ from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import (
     Cell,
     Columns,
-    External,
     Lazy,
     Record,
     Ref,
@@ -33,7 +31,8 @@ from transpile.frontend.values import (
     Value,
     is_cell,
     is_constant,
-    is_opaque,
+    is_lazy,
+    is_number,
     is_unknown,
 )
 from transpile.ir import Block, Var
@@ -46,6 +45,7 @@ Body = Callable[[Value], Any]
 ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat", "cycle")
 MOST_UNROLLED = 512  # iterations, of a loop that cannot stay one
 FEW = 16  # iterations, of a loop that could stay one at some cost
+_INDEXED = (tuple, str, bytes, range, frozenset)
 SPENT = "spent"
 
 
@@ -61,7 +61,7 @@ class Sequence:
 
 def sequence(m: Machine, value: Value) -> Sequence:
     value = m.resolve(value)
-    if type(value) is Lazy and value.kind in ITERATORS:
+    if is_lazy(value, *ITERATORS):
         start = m.get(value.parts[0])
         if not (type(start) is int or type(start) is Var and start.type == INT):
             _used_twice(m)
@@ -82,7 +82,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     if containers.is_range(value):
         start, _, step = containers.range_bounds(value)
         return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
-    is_flat = type(value) is Lazy and value.kind == "flat"
+    is_flat = is_lazy(value, "flat")
     if (
         type(value) not in (Ref, tuple, Record, str, bytes)
         and not is_flat
@@ -109,7 +109,7 @@ def of_iterator(m: Machine, value: Lazy) -> Sequence:
     """All the items of an iterator, from its beginning."""
     parts = value.parts[1:]
     if value.kind == "count":
-        return Sequence(None, lambda i: _nth(m, *parts, i))
+        return Sequence(None, lambda i: _nth(m, parts[0], parts[1], i))
     if value.kind == "repeat":
         return Sequence(parts[1], lambda i: parts[0])
     if value.kind == "zip":
@@ -167,26 +167,15 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         iterable = instances.members(m, iterable)
     if type(iterable) is Stream:
         _stream(m, iterable, body, stop)
-    elif (
-        type(iterable) is Lazy
-        and iterable.kind == "zip"
-        and _is_pulled(iterable)
-        and not iterable.parts[1]
-    ):
+    elif is_lazy(iterable, "zip") and _is_pulled(iterable) and not iterable.parts[1]:
         _pulled_zip(m, iterable, body, stop)
-    elif is_opaque(iterable) or type(iterable) is External:
+    elif is_unknown(iterable):
         _unknown(m, iterable, body, stop)
-    elif type(iterable) is Lazy and iterable.kind == "enumerate" and _is_pulled(iterable.parts[1]):
+    elif is_lazy(iterable, "enumerate") and _is_pulled(iterable.parts[1]):
         each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
-    elif (
-        arrays.is_number(iterable)
-        or iterable is None
-        or (is_constant(iterable) and not hasattr(iterable, "__iter__"))
-    ):
+    elif is_number(iterable) or (is_constant(iterable) and not hasattr(iterable, "__iter__")):
         m.throw(TypeError(f"{opaque.describe(m, iterable)} is not iterable"))
-    elif is_constant(iterable) and not isinstance(
-        iterable, tuple | str | bytes | range | frozenset
-    ):
+    elif is_constant(iterable) and not isinstance(iterable, _INDEXED):
         _unknown(m, iterable, body, stop)
     else:
         _indexed(m, iterable, body, stop, 64 if m.in_library else few)
@@ -214,7 +203,8 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
     m.set(used, SPENT)
     pulled = [k for k, part in enumerate(parts) if _is_pulled(part)]
     streams = [k for k in pulled if not is_unknown(parts[k])]
-    leader, sources = (streams or pulled)[0], {}
+    leader = (streams or pulled)[0]
+    sources: dict[Cell, Value] = {}
     for k in streams[1:]:
         parts[k] = _gathered(m, parts[k], sources)
     others = [None if k == leader else calls.call(m, iter, [part]) for k, part in enumerate(parts)]
@@ -301,9 +291,7 @@ def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None
 
 
 def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
-    backwards = (
-        type(iterable) is Lazy and iterable.kind == "reversed" and m.heap[iterable.parts[0]] == 0
-    )
+    backwards = is_lazy(iterable, "reversed") and m.heap[iterable.parts[0]] == 0
     inner = iterable.parts[1] if backwards else iterable
     items = sequence(m, iterable)
     count, site = items.length, ("loop", m.site)

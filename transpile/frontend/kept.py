@@ -25,13 +25,13 @@ from transpile.frontend.values import (
     Choice,
     Closure,
     External,
-    Lazy,
     Record,
     Ref,
     Value,
     decompose,
     is_array,
     is_constant,
+    is_lazy,
 )
 from transpile.ir import Array, Op, Opaque, Operand, Type, Var, variables
 from transpile.ir.types import ANY_ARRAY, OBJECT, type_of_constant
@@ -77,9 +77,7 @@ def keep(
 ) -> Value:
     """A call that stays as it is written. It is refused later if a derivative must pass through."""
     refusal = refusal or _no_derivative(m, function)
-    owner, name = (
-        function.parts if type(function) is Lazy and function.kind == "method" else (None, "")
-    )
+    owner, name = function.parts if is_lazy(function, "method") else (None, "")
     real = function if owner is None else _unbound(m, owner, name)
     library = is_constant(real) and real is not None
     user_code = _runs_user_code((function, *args, *kwargs.values()))

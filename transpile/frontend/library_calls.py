@@ -54,11 +54,8 @@ def call_method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
         definition = prelude.ARRAY.get(name) or registry.METHODS.get(name)
         if definition is not None:
             return _defined(m, method, definition, [owner, *args], kwargs, aliasing=True)
-        if (
-            callable(function := getattr(np, name, None))
-            and name not in libraries.IMPURE
-            or name == "put"
-        ):
+        function = getattr(np, name, None)
+        if callable(function) and (name == "put" or name not in libraries.IMPURE):
             return calls.call(m, function, [owner, *args], kwargs)
     elif owner is dict and name == "fromkeys":
         return calls.call(m, dict.fromkeys, args, kwargs)

@@ -44,6 +44,7 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_lazy,
     is_opaque,
 )
 from transpile.ir import Var
@@ -188,7 +189,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         if cls is not None and libraries.is_library(cls) and callable(getattr(cls, name, None)):
             return Lazy("method", (owner, name))
         return opaque.operate(m, getattr, [owner, name])
-    if type(owner) is Lazy and owner.kind == "super":
+    if is_lazy(owner, "super"):
         instance, after = owner.parts
         on_class = isinstance(real_of(instance), type)
         return bind(
@@ -312,18 +313,18 @@ def _of_record(m: Machine, owner: Record, name: str) -> Value:
 
 
 def _of_container(m: Machine, owner: Value, name: str) -> Value:
-    kind = "tuple" if type(owner) is tuple else owner.kind
-    if kind == "list" and owner.cls is rt.Ragged and name in ("lengths", "padded"):
-        method = Partial(prelude.RAGGED[name], (owner,))
-        return calls.call(m, method, []) if name == "lengths" else method
-    if not hasattr(real_of(class_of(m, owner)), name):
+    cls = real_of(class_of(m, owner))
+    if cls is rt.Ragged and name in prelude.RAGGED:
+        bound = Partial(prelude.RAGGED[name], (owner,))
+        return calls.call(m, bound, []) if name == "lengths" else bound
+    if not hasattr(cls, name):
         return MISSING
-    method = builtins.METHODS.get((kind, name)) or (
-        prelude.DICT if kind == "dict" else prelude.LIST
-    ).get(name)
-    if method is None or (name == "update" and getattr(owner, "cls", None) is collections.Counter):
+    kind = "tuple" if type(owner) is tuple else owner.kind
+    defined = prelude.DICT if kind == "dict" else prelude.LIST
+    method = builtins.METHODS.get((kind, name)) or defined.get(name)
+    if method is None or (cls is collections.Counter and name == "update"):
         m.resorts += [("escape", owner.site)] if type(owner) is Cell else []
-        m.refuse(f"{kind}.{name} is not supported.", "Write it as a loop.")
+        m.refuse(f"{cls.__name__}.{name} is not supported.", "Write it as a loop.")
     return Partial(method, (owner,))
 
 

@@ -38,6 +38,7 @@ from transpile.frontend.values import (
     Value,
     is_array,
     is_constant,
+    is_lazy,
     is_number,
 )
 from transpile.ir import Array, Op, Opaque, Operand, Var
@@ -56,7 +57,7 @@ def describe(m: Machine, value: Value) -> str:
         return f"`{value.definition.name}`"
     if type(value) is Var:
         return f"`{value.name}`" if value.name else "this value"
-    if type(value) is Lazy and value.kind == "method":
+    if is_lazy(value, "method"):
         return f"the method `{value.parts[1]}`"
     if type(value) is Partial:
         return describe(m, value.function)
@@ -129,13 +130,13 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
         return call(m, python.CALL, functools.partial, parts, OBJECT, keywords)
     if type(value) is Closure:
         return _reify_closure(m, value, seen)
-    if type(value) is Lazy and value.kind == "method":
+    if is_lazy(value, "method"):
         return call(m, python.CALL, getattr, real(value.parts), OBJECT)
-    if type(value) is range or (type(value) is Lazy and value.kind == "range"):
+    if type(value) is range or is_lazy(value, "range"):
         return call(m, python.CALL, range, containers.range_bounds(value), Opaque(range))
-    if type(value) is Lazy and value.kind == "flat":
+    if is_lazy(value, "flat"):
         return call(m, python.CALL, getattr, [real(value.parts[0]), "flat"], OBJECT)
-    if type(value) is Stream or type(value) is Lazy and value.kind in iteration.ITERATORS:
+    if type(value) is Stream or is_lazy(value, *iteration.ITERATORS):
         items = real(columns.map_items(m, value, lambda item: item))
         return call(m, python.EFFECT, iter, [items], OBJECT)
     if hasattr(value, "reify"):
@@ -250,7 +251,7 @@ def operate(m: Machine, function: Any, args: Sequence[Value], kind: Any = OBJECT
 
 def escaped(m: Machine, cell: Cell) -> Value:
     """A new list, dict or object; as a real one, if unknown code turned out to be given it."""
-    if not m.strategies or not m.strategies["escape", cell.site]:
+    if not m.tried("escape", cell.site):
         return cell
     seen: dict[Any, Operand] = {}
     operand = reify(m, cell, seen)

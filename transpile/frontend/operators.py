@@ -23,7 +23,6 @@ from transpile.frontend.values import (
     Cell,
     Choice,
     External,
-    Lazy,
     Poison,
     Record,
     Ref,
@@ -31,6 +30,7 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_lazy,
     is_number,
     is_opaque,
     is_unknown,
@@ -83,14 +83,14 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         return _repeat(m, *((a, b) if _is_sequence(a) else (b, a)))
     elif name == "or_" and is_cell(a, "dict") and is_cell(b, "dict"):
         return dicts.new(m, containers.content(m, a).items() | containers.content(m, b).items())
-    elif (
-        not any(is_array(v) and not arrays.type_of(v).weak for v in (a, b))
-        or a is None
-        or b is None
-    ):
+    elif a is None or b is None or not (_is_numpy(a) or _is_numpy(b)):
         kinds = f"{opaque.describe(m, a)} and {opaque.describe(m, b)}"
         m.throw(TypeError(f"unsupported operand type(s) for {name.rstrip('_')}: {kinds}"))
     return _numeric(m, name, arrays.as_operand(m, a), arrays.as_operand(m, b))
+
+
+def _is_numpy(value: Value) -> bool:
+    return is_array(value) and not arrays.type_of(value).weak
 
 
 def _is_count(value: Value) -> bool:
@@ -174,12 +174,7 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
             return (a is b) == (name == "eq")
     if is_cell(a, "object") and is_cell(b, "object"):
         m.throw(TypeError(f"`__{name}__` is not supported between these objects"))
-    if (
-        type(a) is External
-        and isinstance(a.real, type)
-        or type(b) is External
-        and isinstance(b.real, type)
-    ):
+    if any(type(v) is External and isinstance(v.real, type) for v in (a, b)):
         return identical(m, a, b) == (name == "eq")
     return binary(m, name, a, b)
 
@@ -247,6 +242,6 @@ def truth(m: Machine, value: Value) -> Any:
             return truth(m, objects.special(m, value, "bool"))
         if not objects.has_member(m, value.cls, "__len__"):
             return True
-    if type(value) in (Cell, tuple, Record) or (type(value) is Lazy and value.kind == "range"):
+    if type(value) in (Cell, tuple, Record) or is_lazy(value, "range"):
         return truth(m, containers.length(m, value))
     return bool(value)

@@ -30,7 +30,6 @@ from transpile.frontend.values import (
     Closure,
     Fields,
     Intrinsic,
-    Lazy,
     Marker,
     Partial,
     Record,
@@ -38,6 +37,7 @@ from transpile.frontend.values import (
     Value,
     is_array,
     is_cell,
+    is_lazy,
     is_opaque,
     is_unknown,
 )
@@ -57,7 +57,7 @@ def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
         m.refuse("this object cannot be copied here.", "Copy it outside the function.")
     if type(x) is tuple or type(x) is Record:
         items = tuple(map(inner, containers.items(m, x)))
-        return items if type(x) is tuple else Record(x.cls, items)
+        return Record(x.cls, items) if type(x) is Record else items
     key = x.cell if type(x) is Ref and not x.path else x
     if type(x) is Ref and key not in seen:
         seen[key] = dtypes.copy(m, x)
@@ -115,7 +115,7 @@ def _callable(m: Machine, x: Value) -> Value:
         type(x) in (Closure, Partial, Intrinsic)
         or hasattr(x, "call")
         or callable(objects.real_of(x))
-        or (type(x) is Lazy and x.kind == "method")
+        or is_lazy(x, "method")
     )
 
 

@@ -11,12 +11,12 @@ from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Columns,
     Fields,
-    Lazy,
     Record,
     Ref,
     Value,
     is_cell,
     is_constant,
+    is_lazy,
 )
 from transpile.ir import ListOf, Node, Var
 from transpile.ir.facts import Facts
@@ -57,7 +57,7 @@ def evaluate(m: Machine, value: Value) -> Any:
         return {key: evaluate(m, v) for key, v in containers.content(m, value).items().items()}
     if type(value) is slice:
         return slice(*evaluate(m, (value.start, value.stop, value.step)))
-    if type(value) is Lazy and value.kind == "range":
+    if is_lazy(value, "range"):
         return range(*evaluate(m, value.parts))
     if not is_constant(value):
         raise NotStatic
@@ -103,7 +103,7 @@ def is_one(m: Machine, size: Value) -> Value:
     found = _symbolic(m, node) if node is not None and node.op is DIM else None
     if isinstance(found, int):
         return found == 1
-    atoms = [] if found is None else [atom_of(part, "dim") for part in members(found)]
+    atoms: list[Any] = [] if found is None else [atom_of(part, "dim") for part in members(found)]
     steps = [atom and m.inputs.step_of.get(atom.args[0]) for atom in atoms]
     if not atoms or None in steps or any(isinstance(a.args[0].type, ListOf) for a in atoms):
         return arrays.apply(m, OPS[np.equal], size, 1)

@@ -45,7 +45,7 @@ def write_back(m: Machine, final: bool) -> None:
                     stores.append(_store(m, cell, key, now.get(key, UNBOUND)))
     if len(stores) > 1:  # a value may be a view of an array that an earlier store overwrites
         for _, operands in stores:
-            if type(operands[-1]) is Var and getattr(operands[-1].type, "rank", 0):
+            if type(operands[-1]) is Var and getattr(operands[-1].type, "rank", None):
                 operands[-1] = m.node(python.LITERAL, [operands[-1]], [OBJECT])[0]
     for function, operands in stores:
         opaque.call(m, python.STORE, function, operands, None)

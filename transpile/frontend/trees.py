@@ -173,7 +173,12 @@ def _summary(m: Machine, value: Value, node: Node | None) -> str:
 
 def leaves(m: Machine, tree: Value, open_lists: bool = True) -> list[Value]:
     found: list[Value] = []
-    tree_map(m, lambda path, leaf: (found.append(leaf), leaf)[1], tree, open_lists=open_lists)
+
+    def note(path: str, leaf: Value) -> Value:
+        found.append(leaf)
+        return leaf
+
+    tree_map(m, note, tree, open_lists=open_lists)
     return found
 
 
@@ -280,7 +285,7 @@ def _unflatten(m: Machine, given: Value, items: Value) -> Value:
     return tree
 
 
-INTRINSICS = {
+INTRINSICS: dict[Any, Callable[..., Value]] = {
     structure.flatten: _flatten,
     structure.unflatten: _unflatten,
     structure.flatten_up_to: lambda m, given, tree, name="tree": m.cell(

@@ -173,7 +173,7 @@ class Closure(Compound):
     definition: Any
     module: Any  # its globals
     cells: Fields
-    defaults: tuple[Value, ...]
+    defaults: Value  # a tuple, or the real function if they have not been read yet
     keyword_defaults: Fields
     wrapped: Value = None  # set by `functools.wraps`
 
@@ -281,6 +281,10 @@ def is_unknown(value: Value) -> bool:
 
 def is_cell(value: Value, kind: str) -> bool:
     return type(value) is Cell and value.kind == kind
+
+
+def is_lazy(value: Value, *kinds: str) -> bool:
+    return type(value) is Lazy and value.kind in kinds
 
 
 def is_constant(value: Value) -> bool:
