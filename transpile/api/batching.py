@@ -22,6 +22,7 @@ from transpile.ops import python
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.ops.shapes import DIM, SHAPE
+from transpile.ops.sizes import SIZED
 from transpile.optimize import simplify
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.batch import uneven_axes, vectorize
@@ -140,6 +141,13 @@ def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) ->
     return sizes[0][0]
 
 
+def _sized(m: Machine, batch: Operand, size: Operand) -> Operand:
+    """The batch, known from here on to have the size that it was checked to have."""
+    if not getattr(batch.type, "rank", None):
+        return batch
+    return m.node(SIZED, (batch, size), [batch.twin()])[0]
+
+
 def _check_aliases(
     m: Machine, written: Sequence[_Mapped], mapped: Sequence[_Mapped], block: Block
 ) -> None:
@@ -216,7 +224,8 @@ def vmap(
         block = replace_nodes(block, unwrap)
     _check_aliases(m, written, mapped, block)
     ragged = {k for k, part in enumerate(written) if _is_ragged(part.leaf)}
-    batches, varying = stack_rows(m, size, [p.operand for p in mapped], block, ragged=ragged)
+    operands = [_sized(m, p.operand, size) if k else p.operand for k, p in enumerate(mapped)]
+    batches, varying = stack_rows(m, size, operands, block, ragged=ragged)
     if not side.reached:
         raise Thrown(m.origin, ValueError("the function that vmap was given always raises"))
     for part, batch in zip(written, batches):
