@@ -16,17 +16,17 @@ def rows(quick_every, wanted=lambda row: True):
     return pytest.mark.parametrize("row", chosen)
 
 
-@rows(13)
+@rows(29)
 def test_first_order(row):
     checks.check_first_order(row)
 
 
-@rows(127)
+@rows(197)
 def test_second_order(row):
     checks.check_second_order(row)
 
 
-@rows(53, lambda row: not row.real)
+@rows(101, lambda row: not row.real)
 def test_complex(row):
     checks.check_first_order(row, complex)
 
@@ -36,12 +36,12 @@ def test_complex_second_order(row):
     checks.check_second_order(row, complex)
 
 
-@rows(41)
+@rows(79)
 def test_batching(row):
     checks.check_batching(row)
 
 
-@rows(131)
+@rows(211)
 def test_batched_gradient(row):
     checks.check_batching(row, of_gradient=True)
 

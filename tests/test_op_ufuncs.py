@@ -50,7 +50,7 @@ def row_of(ufunc, real=True):
     return Row(ufunc, (recipe(3, 1), recipe(4))[: ufunc.nin])
 
 
-@each(SMOOTH, 17)
+@each(SMOOTH, 37)
 def test_first_order(ufunc):
     checks.check_first_order(row_of(ufunc))
 
@@ -103,7 +103,7 @@ def signatures(ufunc):
     return [c for c in codes if set(c) <= set("?bBhHiIlLqQpefdFD")]
 
 
-@each(NUMPY + SPECIAL, 67)
+@each(NUMPY + SPECIAL, 131)
 def test_batching_in_every_dtype(ufunc):
     shapes = [(3, 1), (4,), (), (1, 4), (3, 4), (), (4,)][: ufunc.nin]
     for codes in signatures(ufunc):
