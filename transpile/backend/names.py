@@ -77,6 +77,7 @@ class Names:
     def __init__(self, block: Block, schedule: Schedule, reserved: set[str]) -> None:
         self.schedule = schedule
         self.spans: dict[Var, list[Span]] = defaultdict(list)
+        self.born: dict[Var, tuple[int, int]] = {}
         self.groups: dict[Var, list[Var]] = {}
         self.pairs: list[tuple[Var, Var, bool]] = []  # (one, another, whether they must be one)
         self.flags: dict[Node, Var] = {}  # whether a loop goes on
@@ -95,9 +96,7 @@ class Names:
         self.names: dict[Var, str] = {}
         taken: dict[str, list[Span]] = defaultdict(list)
         tried: dict[str, int] = {}
-        order = sorted(
-            self.spans, key=lambda v: (v not in block.params, self.spans[self.groups[v][0]][0])
-        )
+        order = sorted(self.spans, key=self.born.__getitem__)
         for v in order:
             group = self.groups[v]
             if v in self.names:
@@ -129,8 +128,9 @@ class Names:
 
     def define(self, results: Iterable[Var], live: dict[Var, int]) -> None:
         now = self.tick()
-        for v in results:
+        for k, v in enumerate(results):
             self.spans[v].append((now, live.pop(v, now)))
+            self.born[v] = now, k
 
     def pause(self, live: dict[Var, int]) -> None:
         now = self.tick()
@@ -213,7 +213,7 @@ class Names:
             vague = node is None or node.op is control.UNDEFINED
             return v not in params, not v.is_named, not v.source, vague
 
-        best = min(group, key=lambda v: (rank(v), self.spans[v][0]))
+        best = min(group, key=lambda v: (rank(v), self.born[v]))
         if best in self.counters and not self.schedule.uses[best]:
             return "_"
         return identifier(re.sub(r"^_$", "value", self.called(best)))[

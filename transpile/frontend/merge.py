@@ -229,7 +229,8 @@ class Merger:
                 self.phis[x] = Phi(x, [x, y])
                 return x
         self.changed = True
-        var = Var(kind, name or next((v.name for v in present if type(v) is Var), ""))
+        like = next((v for v in present if type(v) is Var and v.name), None)
+        var = Var(kind, name, like and ("{}", like))
         var.fixed = fixed
         self.phis[var] = Phi(var, [x, y])
         return var

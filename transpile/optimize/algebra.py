@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -332,6 +333,9 @@ def _unbroadcast(s: Simplifier, node: Node, x: Operand, shape: Operand) -> Opera
 def _sum(s: Simplifier, node: Node, x: Operand) -> Operand:
     if node.origin.backward and (inner := s.definer(x, NEGATIVE)):
         return s.emit(NEGATIVE, s.emit(SUM, inner.args[0], **node.kwargs))
+    inner = s.definer(x, BROADCAST_TO) if node.origin.backward and not node.kwargs else None
+    if inner and array_type(inner.args[0]).rank == 0 and type(inner.args[1]) is tuple:
+        return reduce(lambda total, n: s.emit(MULTIPLY, total, n), inner.args[1], inner.args[0])
     return x if array_type(x).rank == 0 or node.kwargs.get("axis") == () else None
 
 
