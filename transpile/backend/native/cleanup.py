@@ -122,11 +122,16 @@ def _fold(body: list[Statement], counts: Counter[Any]) -> None:
         if isinstance(statement, Store | If | Require):
             room = LONGEST - sum(map(_size, loops.expressions(statement)))
 
-            def change(load: Load) -> Any:
+            renames = isinstance(statement, Store) and type(statement.value) is Load
+
+            def change(load: Load, renames: bool = renames) -> Any:
                 nonlocal room
                 store = waiting.pop(load.buffer, None)
                 if store is None or _size(store.value) > max(room, 1):
                     return load
+                is_copy = type(store.value) is Load and not store.value.at
+                if not (is_copy or renames or load.buffer.name.startswith(UNNAMED)):
+                    return load  # the user's name says what it is
                 room -= _size(store.value) - 1
                 gone.add(store)
                 return store.value
@@ -138,10 +143,8 @@ def _fold(body: list[Statement], counts: Counter[Any]) -> None:
                 for buffer in readers.pop(access.buffer, ()):
                     waiting.pop(buffer, None)
         if isinstance(statement, Store) and not statement.add and not statement.buffer.shape:
-            buffer, value = statement.buffer, statement.value
-            is_copy = type(value) is Load and not value.at
-            once = counts[buffer, True] == counts[buffer, False] == 1
-            if once and (is_copy or buffer.name.startswith(UNNAMED)):
+            buffer = statement.buffer
+            if counts[buffer, True] == counts[buffer, False] == 1:
                 waiting[buffer] = statement
                 for access in found:
                     readers[access.buffer].append(buffer)

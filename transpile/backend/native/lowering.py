@@ -365,7 +365,7 @@ class Lowering(Writer):
             ):
                 buffer.role = "output"
                 return buffer
-        buffer = Buffer(view.dtype, view.shape or (1,), self.name, "output")
+        buffer = Buffer(view.dtype, view.shape or (1,), f"{self.name}_out", "output")
         self.copy_into(over(buffer, view.shape), view)
         return buffer
 
