@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile import structure
+from transpile import devices, structure
 from transpile.api.derivatives import Grad, Hvp, Jvp, Vjp
 from transpile.api.staging import Staged, Trace, as_data, choose, like, varies
 from transpile.frontend import arrays, calls, columns, containers, control, opaque, trees
@@ -364,7 +364,7 @@ def _fitted(spec: Any, part: Any) -> Any:
                 f"the cotangent has {len(part)} items, where {len(spec.specs)} are needed"
             )
         return [_fitted(s, None if part is None else part[k]) for k, s in enumerate(spec.specs)]
-    part = np.asarray(spec if part is None else part)
+    part = devices.library_for([spec])[0].asarray(spec if part is None else part)
     if part.shape != spec.shape:
         raise ValueError(f"the cotangent has shape {part.shape}, where {spec.shape} is needed")
     if np.iscomplexobj(part) and not np.iscomplexobj(spec):
