@@ -22,6 +22,7 @@ from transpile.ir import ListOf, Node, Var
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import map_variables
 from transpile.ir.sizes import atom_of, members
+from transpile.ir.types import INT
 from transpile.ops.lists import LIST_GET
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO, DIM
@@ -74,13 +75,21 @@ def _variable(m: Machine, var: Var) -> Any:
     node = m.definers.get(var)
     if node is not None and node.op is DIM:
         return _size(m, node)
-    if node is not None and (node.op is LIST_GET or node.op.elementwise and len(node.results) == 1):
+    if node is not None and (node.op is LIST_GET or _is_arithmetic(node)):
         operands = map_variables(lambda v: _variable(m, v), node.args)
         try:
             return operands[0][operands[1]] if node.op is LIST_GET else node.op(*operands)
         except arrays.ERRORS:
             pass
     raise NotStatic
+
+
+def _is_arithmetic(node: Node) -> bool:
+    """Whether a node makes one number out of its operands, and can be computed now."""
+    op = node.op
+    if len(node.results) != 1 or node.kwargs or op.effect or op.function is None:
+        return False
+    return op.elementwise or node.result.type == INT
 
 
 def _size(m: Machine, node: Node) -> int:
