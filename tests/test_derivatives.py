@@ -361,3 +361,17 @@ def test_pullback_of_a_list_whose_length_depends_on_the_data():
     assert pullback([1.0, 0.0, 1.0, 1.0]) == (1 + 12 + 32,)
     with pytest.raises(ValueError, match="items"):
         pullback([1.0])
+
+
+def test_a_fault_of_the_compiler_names_the_function_and_leaves_jit_working(monkeypatch):
+    from transpile.api import pipeline
+
+    def broken(block):
+        raise KeyError("oops")
+
+    monkeypatch.delenv("TRANSPILE_VERIFY")
+    monkeypatch.setattr(pipeline, "simplify", broken)
+    with pytest.raises(tp.TranspileError, match="test_derivatives.py.*fault of its own"):
+        tp.grad(lambda x: 5 * x)(1.0)
+    pytest.importorskip("numba")
+    assert tp.jit(lambda x: 7 * x)(1.0) == 7.0

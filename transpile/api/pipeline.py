@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import linecache
+import os
 import sys
 import threading
 from collections import Counter
@@ -33,6 +34,8 @@ from transpile.optimize import simplify
 from transpile.transforms.loops import replace_nodes, unwrap
 
 DEEPEST_BLOCK = 18  # Python allows 20 nested loops
+# The compiler raises TypeError and ValueError for a wrong call. It never means to raise these.
+FAULTS = (AssertionError, AttributeError, LookupError, NameError, StopIteration)
 _lock = threading.RLock()
 
 
@@ -70,9 +73,27 @@ def generate(g: Transformed, args: Any, kwargs: Any, any_rank: bool = False) -> 
                 error = _too_large(m)
             except TranspileError as raised:
                 error = raised
-            if g._transform.suffix != "jit" or isinstance(g.__wrapped__, Transformed):
-                raise error.with_traceback(None) from None
-            return _as_written(m, g, args, kwargs, error)
+            except FAULTS as fault:
+                if os.environ.get("TRANSPILE_VERIFY"):
+                    raise
+                error = _our_fault(m, fault)
+            if g._transform.suffix == "jit" and (
+                error.__cause__ or not isinstance(g.__wrapped__, Transformed)
+            ):
+                return _as_written(m, g, args, kwargs, error)
+            raise error.with_traceback(None) from error.__cause__
+
+
+def _our_fault(m: Machine, fault: Exception) -> TranspileError:
+    error = TranspileError(
+        Problem(
+            m.origin,
+            f"transpile failed in this function, through a fault of its own ({fault!r:.100}).",
+            "Please report it. Writing the code in another way may avoid it.",
+        )
+    )
+    error.__cause__ = fault
+    return error
 
 
 def _too_large(m: Machine) -> TranspileError:
@@ -201,10 +222,8 @@ def _title(g: Any) -> tuple[str, str]:
     """The generated function's name, and what it computes."""
     if not isinstance(g, Transformed):
         inner = innermost(g)
-        name, code = (
-            getattr(inner, "__name__", type(inner).__name__),
-            getattr(inner, "__code__", None),
-        )
+        name = getattr(inner, "__name__", type(inner).__name__)
+        code = getattr(inner, "__code__", None)
         place = f" ({short_name(code.co_filename)}:{code.co_firstlineno})" if code else ""
         return name.strip("<>"), f"{name}{place}"
     name, subject = _title(g.__wrapped__)
