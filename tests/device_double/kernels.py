@@ -47,7 +47,10 @@ def _compiled(source, name):
     args = ", ".join(f"*({kind}*)args[{k}]" for k, kind in enumerate(kinds))
     with tempfile.TemporaryDirectory() as folder:
         library = os.path.join(folder, "kernel.so")
-        command = [*"g++ -std=c++17 -shared -fPIC -fwrapv -nostdlib -xc++ - -lm -o".split(), library]
+        command = [
+            *"g++ -std=c++17 -shared -fPIC -fwrapv -nostdlib -xc++ - -lm -o".split(),
+            library,
+        ]
         text = SHIM + source + DRIVER.format(name=name, args=args)
         done = subprocess.run(command, input=text, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr

@@ -94,8 +94,8 @@ def _arguments(g: Transformed, in_axes: Any, args: Any, kwargs: Any) -> list[Lea
 
 def _chunks(leaves: list[Leaf], axis_size: int | None) -> tuple[int, ...]:
     """The sizes of the blocks. There is a cut wherever a mapped Dask array has one."""
-    sizes = [("axis_size", axis_size)] * (axis_size is not None)
-    cuts = set()
+    sizes: list[tuple[str, Any]] = [("axis_size", axis_size)] * (axis_size is not None)
+    cuts: set[int] = set()
     for path, x, axis in leaves:
         shape = (len(x),) if isinstance(x, Ragged) else getattr(x, "shape", ())
         if isinstance(x, da.Array) and any(map(math.isnan, shape)):

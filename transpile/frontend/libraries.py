@@ -40,6 +40,7 @@ _names: dict[int, tuple[Any, Named]] = {}
 
 def package_of(real: Any) -> str:
     """The top-level package that a module, class or function belongs to."""
+    name: Any
     if isinstance(real, types.ModuleType):
         name = real.__name__
     elif isinstance(real, types.FunctionType):

@@ -88,7 +88,7 @@ def _is_python_number(v: Var) -> bool:
 
 
 def _perhaps_on_device(block: Block) -> set[Var]:
-    found = set()
+    found: set[Var] = set()
     edges: list[tuple[Any, Var]] = []
     functions: dict[object, Block] = {}
     for node in block.walk():
@@ -201,6 +201,9 @@ class _Placer:
             return before[-1].result
 
         op, args = node.op, list(node.args)
+        if op.name.startswith("rt.sparse") or str(_function(node)).startswith("scipy.sparse"):
+            reason = "CuPy's version of scipy.sparse is not supported."
+            self.problems.append(Problem(node.origin, reason, "Use dense arrays, or NumPy's."))
         if op in INTEGERS:
             args[INTEGERS[op]] = map_variables(integer, args[INTEGERS[op]])
             node = node.replace(args=tuple(args))
