@@ -334,6 +334,17 @@ def writes(x):
     return np.sum(a @ b)
 
 
+@program
+def arrays_of_rank_zero(x):
+    total, other = np.zeros(()), np.array(2.0)
+    same, also = total, other
+    total += x[0]
+    other[...] = x[1]
+    for v in x:
+        total *= v
+    return same * also
+
+
 @every_mode
 @program.each()
 def test_program(program, check):

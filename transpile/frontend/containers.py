@@ -33,6 +33,7 @@ from transpile.frontend.values import (
     is_cell,
     is_constant,
     is_lazy,
+    is_number,
     is_opaque,
     is_unknown,
 )
@@ -162,7 +163,13 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
         if not held or not -len(held) <= index < len(held):
             m.throw(IndexError(f"{'list' if type(value) is Cell else 'tuple'} index out of range"))
         return held[index]
-    if type(value) is Cell and value.step is None and value.born >= m.shared_before:
+    recursing = any(a.recursion for a in m.active) and all(map(is_number, held))
+    if (
+        type(value) is Cell
+        and value.step is None
+        and value.born >= m.shared_before
+        and not recursing
+    ):
         m.heap[value] = columns.from_items(m, held, None) if columns.are_alike(m, held) else held
         if m.heap[value] is not held:
             return columns.get(m, m.heap[value], index, value)

@@ -38,6 +38,7 @@ from transpile.frontend.values import (
     is_array,
     is_cell,
     is_constant,
+    is_number,
 )
 from transpile.ir import Var
 from transpile.ir.types import is_numeric
@@ -45,6 +46,17 @@ from transpile.ops import python, registry
 from transpile.ops.elementwise import OPERATORS, ufunc_op
 from transpile.ops.shapes import DIM
 
+CREATORS = (
+    np.array,
+    np.empty,
+    np.full,
+    np.ones,
+    np.zeros,
+    np.empty_like,
+    np.full_like,
+    np.ones_like,
+    np.zeros_like,
+)
 LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing needs it
 
 
@@ -207,10 +219,15 @@ def _defined(
                     m, opaque.call(m, python.CALL, function, operands, kind, named), layout
                 )
         if out is None:
-            return result
+            return arrays.fresh(m, result) if _is_new_array(m, function, result) else result
         return arrays.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
+
+
+def _is_new_array(m: Machine, function: Value, result: Value) -> bool:
+    """Whether a number stands for an array of rank 0, which the user may write to."""
+    return is_number(result) and not m.in_library and any(function is f for f in CREATORS)
 
 
 def _holds_no_numbers(dtype: Value) -> bool:
