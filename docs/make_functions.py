@@ -41,7 +41,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | function | detail |
 | --- | --- |
 | `eigh`, `eig`, `svd` | The vectors have no derivative where two values are equal; expect `inf` or NaN there. Complex vectors follow the phase that LAPACK gives them. |
-| `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. The other columns are not affected. |
+| `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. First derivatives of the other columns are right, and second ones may be NaN: pass `full_matrices=False`. |
 | `eig`, `eigvals`, `roots` | For a real matrix the dtype of the result depends on the values, so `vmap` calls them once per example. |
 | `pinv`, `lstsq` | The derivative holds the rank fixed. |
 | `std`, `norm` | The slope is 0 where the result is 0. |
@@ -85,7 +85,7 @@ def status(function: Any) -> Status:
         return Status.DIFFERENTIABLE
     if function in registry.OPS:
         return _status_of_op(registry.OPS[function])
-    effect = function.__name__ in EFFECTS and function is vars(np).get(function.__name__)
+    effect = any(function is vars(np).get(name) for name in EFFECTS)
     return Status.EFFECT if effect else Status.UNKNOWN
 
 
@@ -102,7 +102,9 @@ def survey(namespace: str) -> dict[str, tuple[Status, str]]:
     registry.load("numpy")
     registry.load("scipy")
     public = getattr(module, "__all__", None) or [n for n in vars(module) if n[0] != "_"]
-    members = {name: getattr(module, name) for name in sorted(public) if name != "test"}
+    members = {
+        name: getattr(module, name) for name in sorted(public) if name != "test" and name[0] != "_"
+    }
     return {
         name: (status(member), registry.REFUSED.get(member, ""))
         for name, member in members.items()

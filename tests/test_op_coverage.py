@@ -47,7 +47,7 @@ def test_every_definition_has_a_row_in_the_table():
         function = getattr(row.function, "write", row.function)
         called |= _names(function.__code__) if function.__module__.startswith("op_table") else set()
         called.add(function.__name__)
-    deprecated = {"row_stack"}
+    deprecated = {"row_stack", "trapz"}
     assert {f.__name__ for f in registry.DEFINITIONS} - called - deprecated == set()
 
 

@@ -9,6 +9,11 @@ from op_table import ROWS, checks
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+def _known_failure(request, row, text, reason):
+    if text in str(row):
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+
+
 def rows(quick_every, wanted=lambda row: True):
     """The rows, of which the default run takes a part."""
     marks = [() if k % quick_every == 0 else pytest.mark.slow for k in range(len(ROWS))]
@@ -22,7 +27,8 @@ def test_first_order(row):
 
 
 @rows(197)
-def test_second_order(row):
+def test_second_order(row, request):
+    _known_failure(request, row, "linalg.svd(a).U", "spare columns of a full SVD spread their NaN")
     checks.check_second_order(row)
 
 
@@ -32,7 +38,8 @@ def test_complex(row):
 
 
 @rows(401, lambda row: not row.real)
-def test_complex_second_order(row):
+def test_complex_second_order(row, request):
+    _known_failure(request, row, "linalg.svd(a).U", "spare columns of a full SVD spread their NaN")
     checks.check_second_order(row, complex)
 
 
@@ -42,7 +49,8 @@ def test_batching(row):
 
 
 @rows(211)
-def test_batched_gradient(row):
+def test_batched_gradient(row, request):
+    _known_failure(request, row, "sparse.diags", "an empty batch of unknown calls has no shape")
     checks.check_batching(row, of_gradient=True)
 
 

@@ -129,7 +129,7 @@ def trapezoids(y, x, dx, axis):
     return dx * (tail(y, axis) + head(y, axis)) / 2.0
 
 
-@defines(np.trapezoid)
+@defines(np.trapezoid, vars(np).get("trapz", np.trapezoid))
 def trapezoid(y, x=None, dx=1.0, axis=-1):
     y, axis = np.asarray(y), static(axis)
     areas = trapezoids(y, x, dx, axis)

@@ -37,7 +37,12 @@ def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
 
 @defines(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
 ) -> Any:
     _c_order(order)
     a = np.asarray(a)

@@ -55,6 +55,8 @@ def sampled(function: Callable[..., Any], results: int | None = None) -> Callabl
         if not all(is_known(v.type) for v in variables((args, kwargs))):
             return ANY_ARRAY if results is None else (ANY_ARRAY,) * results
         out = sample(function, args, kwargs)
-        return tuple(map(type_of_constant, out)) if isinstance(out, tuple) else type_of_constant(out)
+        return (
+            tuple(map(type_of_constant, out)) if isinstance(out, tuple) else type_of_constant(out)
+        )
 
     return infer
