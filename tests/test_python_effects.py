@@ -51,7 +51,7 @@ def test_logging_and_warnings(transform, caplog):
             log.warning("saw %.2f", v)
         if x[1] < 0:
             warnings.warn(f"negative: {x[1]}", UserWarning, stacklevel=2)
-        return np.sum(x**3) * log.isEnabledFor(logging.ERROR)
+        return np.sum(x**3)
 
     with pytest.warns(UserWarning, match="negative: -1.27") as caught:
         transform(f)(X)
