@@ -71,8 +71,8 @@ def megabytes(adjoint):
         return np.sum(ys[-1] ** 2)
 
     y0 = np.ones(1000)
-    g = tp.grad(last)
-    g(1.0, y0, 1.0)
+    g = tp.jit(tp.grad(last))
+    g(1.0, y0, 1.0)  # later calls reuse its workspace, so only what they need beyond it counts
     pace = 100.0 / steps_until(100.0, y0)
     return [peak_bytes(partial(g, 1.0, y0, steps * pace)) / 1e6 for steps in (1000, 10_000)]
 
@@ -84,7 +84,7 @@ def main():
         for adjoint in ADJOINTS:
             table.row(f"{adjoint}, one set of rates", 1, milliseconds, adjoint, 0)
             table.row(f"{adjoint}, 256 sets under vmap", 1, milliseconds, adjoint, 256)
-        table.heading("peak MB for a gradient, 1,000 unknowns", "1,000 steps", "10,000 steps")
+        table.heading("MB beyond a short solve, 1,000 unknowns", "1,000 steps", "10,000 steps")
         table.row("continuous", 1.1, megabytes, "continuous")
         table.row("discrete", math.inf, megabytes, "discrete")
     return int(table.missed > 0)
