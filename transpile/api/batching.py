@@ -87,7 +87,8 @@ def _with_axes(
     else:
         raise ValueError(
             f"{option} has a {axes.kind} with {', '.join(axes.labels) or 'no items'} for `{path}`, "
-            f"which is {_summary(m, tree, node)}; it must be an integer, None, or a prefix of the tree"
+            f"which is {_summary(m, tree, node)}; it must be an integer, None, or a prefix of "
+            "the tree"
         )
     rows = zip(parts, node.items, node.labels, strict=True)
     return node.rebuild([_with_axes(m, change, a, x, path + k, option) for a, x, k in rows])
@@ -154,7 +155,7 @@ def _check_aliases(
     """An example writes to its own copy of a row, which no other name for that array would see."""
 
     def cells(part: _Mapped) -> set[Any]:
-        cell = getattr(part.whole, "cell", part.whole)
+        cell: Any = getattr(part.whole, "cell", part.whole)
         return {cell, *cell.aliases}
 
     read = {v for node in block.walk() if node.op is not DIM for v in node.operands}
