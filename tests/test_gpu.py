@@ -152,6 +152,16 @@ def test_an_element_keeps_its_value_when_the_array_changes(cp):
     close(gradient, [20 * X[0], 1, 0, 0])
 
 
+def test_updating_a_number_leaves_the_array_that_it_came_from(cp):
+    def f(x, steps):
+        total = first = x[0] * 2
+        for i in range(steps):
+            total += x[i]
+        return total * first
+
+    close(tp.value_and_grad(f)(cp.asarray(X), 3)[0], f(X, 3))
+
+
 def test_scalar_gradients_share_no_memory(cp):
     a, b = tp.grad(lambda a, b: np.sin(a + b), (0, 1))(cp.asarray(1.0), cp.asarray(2.0))
     a *= 0

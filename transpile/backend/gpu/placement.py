@@ -224,6 +224,9 @@ class _Placer:
             return before + self.uploaded(node)
         elif op.ufunc is not None and any(map(self.on_device, node.operands)):
             self.fresh.update(node.results)
+        if op.ufunc is not None and len(args) == 2 and array_type(node.result).rank == 0:
+            if not self.on_host(node.results):  # `x += y` would change a 0-d array in place
+                node = node.replace(op=dataclasses.replace(node.op, elementwise=False))
         return [*before, node]
 
     def uploaded(self, node: Node) -> list[Node]:
