@@ -32,6 +32,13 @@ def over(a: Any, b: Any) -> Any:
     return cp.where(cp.asarray(a == 0), False, a / b)
 
 
+def where_larger(g: Any, x: Any, y: Any) -> Any:
+    """`g` where `x > y`, half of it on a tie, and zero elsewhere."""
+    if not any(isinstance(a, cp.ndarray) for a in (g, x, y)):
+        return transpile_runtime.where_larger(g, x, y)
+    return cp.where(cp.asarray(x == y), g / 2, times(g, x > y))
+
+
 def _winners(shape: tuple[int, ...], index: Any) -> tuple[Any, Any]:
     """The turn of each value in `a[index] = values`, and that of the last for the same place."""
     slots = cp.zeros(shape, np.uint64)
@@ -86,7 +93,10 @@ def _hold(self: Any, data: Any, lengths: Any) -> None:
     self.offsets = cp.concatenate([cp.zeros(1, np.intp), cp.cumsum(self.lengths)])
 
 
-_OWN = {function.__name__: function for function in (times, over, last_writes, set_rows, _hold)}
+_OWN = {
+    function.__name__: function
+    for function in (times, over, where_larger, last_writes, set_rows, _hold)
+}
 _scopes: dict[str, dict[str, Any]] = {}
 
 
