@@ -132,6 +132,32 @@ def lists_of_lists(x):
 
 
 @program
+def rows_that_start_empty(x):
+    neighbours, labels = [[] for _ in range(len(x))], []
+    for i, j in itertools.combinations(range(len(x)), 2):
+        labels.append("up" if x[i] < x[j] else "down")
+        if x[i] < x[j]:
+            neighbours[i].append((j, x[i] * x))
+    return sum(w[0] * x[j] for row in neighbours for j, w in row) + labels.count("up") * x[0]
+
+
+@program
+def dict_of_rows_that_start_empty(x):
+    groups = {}
+    for v in x:
+        groups.setdefault(int(abs(v)), []).append((v, v * x))
+    return sum(k * v * w[1] for k, rows in groups.items() for v, w in rows)
+
+
+@program
+def sums_of_arrays_collected(x):
+    rows = []
+    for v in x:
+        rows.append(sum(v * row for row in np.outer(x, x)))
+    return np.sum(np.array(rows) ** 2)
+
+
+@program
 def transposing_with_zip(x):
     rows = [(v, v * v) for v in x]
     values, squares = zip(*rows)

@@ -22,6 +22,7 @@ from transpile.frontend import (
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Cell,
+    Choice,
     Columns,
     External,
     Fields,
@@ -37,7 +38,7 @@ from transpile.frontend.values import (
     is_opaque,
     is_unknown,
 )
-from transpile.ir import Opaque, Var
+from transpile.ir import ListOf, Opaque, Var
 from transpile.ir.types import BOOL, INT, OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import SHAPE
@@ -52,7 +53,11 @@ def content(m: Machine, cell: Cell) -> Any:
 
 
 def new_list(m: Machine, values: Any = ()) -> Value:
-    return opaque.escaped(m, m.cell("list", tuple(values)))
+    held: Any = tuple(values)
+    if not held and m.tried("foreseen", m.site):
+        form: Any = m.strategies["form", m.site]
+        held = columns.from_items(m, (), None, form)
+    return opaque.escaped(m, m.cell("list", held))
 
 
 def range_bounds(value: Value) -> tuple[Any, ...]:
@@ -163,13 +168,7 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
         if not held or not -len(held) <= index < len(held):
             m.throw(IndexError(f"{'list' if type(value) is Cell else 'tuple'} index out of range"))
         return held[index]
-    recursing = any(a.recursion for a in m.active) and all(map(is_number, held))
-    if (
-        type(value) is Cell
-        and value.step is None
-        and value.born >= m.shared_before
-        and not recursing
-    ):
+    if type(value) is Cell and value.step is None and value.born >= m.shared_before:
         m.heap[value] = columns.from_items(m, held, None) if columns.are_alike(m, held) else held
         if m.heap[value] is not held:
             return columns.get(m, m.heap[value], index, value)
@@ -268,8 +267,32 @@ def append(m: Machine, target: Value, item: Value) -> None:
         m.retry(("escape", target.site))
     if not m.in_library and target.depth < len(m.open) and _is_settled(m, item):
         m.resorts.append(("escape", target.site))  # a real list holds anything
-    held = m.get(target)
+    item, held = m.narrow(item), m.get(target)
+    if type(item) is Choice and type(item.first) is str and type(item.second) is str:
+        label = item
+        item = control.splitting(
+            m, lambda: m.node(python.FORMAT, [m.resolve(label)], [Opaque(str)])[0]
+        )
+    if is_cell(item, "list") and m.heap[item] == ():
+        m.empty_rows.append(item.site)
+    if type(held) is Columns and target.home:
+        _foresee(m, held, item)
+    if type(item) is Choice and target.born < m.loop_began:
+        m.retry(m.loop_results.get(item.flag), most=2)  # as in a sum of arrays that may be empty
+        if type(held) is tuple:
+            columns.require_alike(m, None, 0)
     resize(m, target, (*held, item) if type(held) is tuple else columns.append(m, held, item))
+
+
+def _foresee(m: Machine, row: Columns, item: Value) -> None:
+    """Start again, if a row that began as `[]` inside a list turns out to hold tuples or arrays."""
+    parts = item if type(item) is tuple else [item]
+    is_blank = getattr(row.pattern, "type", None) == ListOf(BOOL)
+    if is_blank and not is_number(item) and all(map(is_array, parts)):
+        for site in reversed(m.empty_rows):
+            if not m.tried("foreseen", site):
+                m.strategies["form", site] = columns.from_items(m, [item], None)  # type: ignore[assignment]
+                m.retry(("foreseen", site))
 
 
 def _is_settled(m: Machine, item: Value) -> bool:

@@ -315,6 +315,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     else:
         bounds, get = (0, count, 1), items.get
     rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
+    first = len(m.nodes)
     strategy, resorts = m.strategies[site] if m.strategies else 0, len(m.resorts)
     if strategy == 1 and m.strategies["branch", site[1]] > 1:  # the peeled iteration hides as much
         strategy = 2
@@ -329,6 +330,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
                 return _going(m, stop)
 
             control.loop(m, _going(m, stop), bounds, iteration, backwards)
+            m.loop_results |= {v: site for node in m.nodes[first:] for v in node.results}
             _require_same_length(m, items, resized, stop)
             return
     except Refusal as refusal:

@@ -97,6 +97,8 @@ class Machine(Builder):
         self.resized: Counter[Cell] = Counter()
         self.bindings: list[Node] = []  # what the parameters of staged transforms are shaped like
         self.protected: list[Value] = []  # arguments whose arrays the caller must find unchanged
+        self.loop_results: dict[Var, Any] = {}  # the site of the loop that left each
+        self.empty_rows: list[Any] = []  # the sites of empty lists that were put in others
         self.resorts: list[Any] = []  # sites with a slower strategy, to try before a refusal stands
         self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
         self.memos: dict[Any, Any] = {}  # calls of memoised functions

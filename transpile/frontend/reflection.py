@@ -28,6 +28,7 @@ from transpile.frontend.prelude import NOTHING
 from transpile.frontend.values import (
     Cell,
     Closure,
+    Columns,
     Fields,
     Intrinsic,
     Marker,
@@ -44,6 +45,7 @@ from transpile.frontend.values import (
 from transpile.ir import Var
 from transpile.ir.types import BOOL, OBJECT
 from transpile.ops import python
+from transpile.ops.lists import NEW_LIST
 
 
 @intrinsic(prelude.copied)
@@ -62,11 +64,22 @@ def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
     if type(x) is Ref and key not in seen:
         seen[key] = dtypes.copy(m, x)
     elif is_cell(x, "list") and key not in seen:
-        seen[key] = columns.map_items(m, x, inner)
+        seen[key] = _copied_list(m, x, inner)
     elif type(x) is Cell and key not in seen:
         held = containers.content(m, x)
         seen[key] = m.cell(x.kind, Fields(held.keys, tuple(map(inner, held.values))), x.cls)
     return seen[key] if type(x) in (Ref, Cell) else x
+
+
+def _copied_list(m: Machine, items: Cell, inner: Callable[[Value], Value]) -> Cell:
+    held = m.get(items)
+    if type(held) is Columns:
+        node = m.definers.get(columns.leaves(held.pattern)[0])
+        if node is not None and node.op is NEW_LIST and not node.args[0]:
+            return m.cell("list", columns.from_items(m, (), None, held))
+    made = columns.map_items(m, items, inner)
+    made.site = items.site if held == () else made.site  # what is learnt of it holds for both
+    return made
 
 
 @intrinsic(type)
