@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,23 @@ import pytest
 
 os.environ.setdefault("TRANSPILE_VERIFY", "1")
 _numbers = count()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sample", type=int, metavar="N", help="run at most N evenly spread cases of each test"
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if most := config.getoption("sample"):
+        cases = defaultdict(list)
+        for item in items:
+            cases[item.nodeid.partition("[")[0]].append(item)
+        kept = {group[k * len(group) // most] for group in cases.values() for k in range(most)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(scope="session", autouse=True)

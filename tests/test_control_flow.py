@@ -150,3 +150,14 @@ def test_second_order(f):
     expected = (gradient(f, X + h * V, step=h) - gradient(f, X - h * V, step=h)) / (2 * h)
     assert_allclose(tp.hvp(f)(X, V), expected, rtol=1e-4, atol=1e-5)
     assert_allclose(tp.grad(lambda x: tp.grad(f)(x) @ V)(X), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_list_of_unknown_length_with_unlike_items_is_refused():
+    def f(x):
+        kept = [x[0]]
+        if x[1] < 0:
+            kept.append(x[2] if x[3] > 0 else None)
+        return kept[0] * len(kept)
+
+    with pytest.raises(tp.TranspileError, match="not all of one kind"):
+        tp.grad(f)(X)

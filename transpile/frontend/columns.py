@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from transpile.frontend import arrays, containers, iteration, operators
 from transpile.frontend.machine import Machine, Refusal
@@ -56,13 +56,17 @@ def with_leaves(pattern: Value, new: Sequence[Any]) -> Value:
     return fill(pattern)
 
 
+def refuse_unlike(m: Machine) -> NoReturn:
+    m.refuse(
+        "the items of this list are not all of one kind, and its length or the index into it is "
+        "known only at run time.",
+        "Keep items of one structure and rank in it, or use one list for each kind.",
+    )
+
+
 def require_alike(m: Machine, a: Value, b: Value) -> None:
     if not _alike(a, b):
-        m.refuse(
-            "the items of this list are not all of one kind, and its length or the index into it "
-            "is known only at run time.",
-            "Keep items of one structure and rank in it, or use one list for each kind.",
-        )
+        refuse_unlike(m)
 
 
 def _alike(a: Value, b: Value) -> bool:
@@ -79,7 +83,7 @@ def _joined(m: Machine, kinds: Sequence[Type]) -> Type:
     for other in kinds[1:]:
         kind = kind and join(kind, other)
     if kind is None:
-        require_alike(m, None, 0)
+        refuse_unlike(m)
     return kind
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from transpile.frontend import arrays, columns
 from transpile.frontend.heap import nowhere
-from transpile.frontend.machine import Machine
+from transpile.frontend.machine import Machine, Split
 from transpile.frontend.values import (
     DEAD,
     UNLOADED,
@@ -306,7 +306,10 @@ class Merger:
             if type(pair[k]) is tuple:
                 with self.on(k):
                     like = pair[1 - k] if type(pair[1 - k]) is Columns else None
-                    pair[k] = columns.from_items(self.m, pair[k], self.site, like)
+                    try:
+                        pair[k] = columns.from_items(self.m, pair[k], self.site, like)
+                    except Split:  # an item is a choice, under a flag that only this side sees
+                        columns.refuse_unlike(self.m)
         lists = [c for c in pair if c is not DEAD]
         columns.require_alike(self.m, lists[0].pattern, lists[-1].pattern)
         p, q = pair
