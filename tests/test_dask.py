@@ -111,6 +111,8 @@ def test_wrong_calls():
         tp.vmap(lambda x: x)(xs[xs[:, 0] > 0])
     with pytest.raises(tp.ShapeError, match="depends on the example"):
         tp.vmap(lambda x: x[x > 0])(xs)
+    with pytest.raises(ValueError, match="depends on the example"):
+        tp.vmap(lambda x: x * 2, out_axes=None)(xs)
     with pytest.raises(tp.TranspileError, match="writes to an argument"):
         tp.vmap(overwrite)(xs)
     with pytest.raises(TypeError, match=r"only tp\.vmap takes"):

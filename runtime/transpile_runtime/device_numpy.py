@@ -112,7 +112,7 @@ class _Ufunc:
         return getattr(asarray(a), methods[self.name])(axis=axis, **kwargs)
 
     def accumulate(self, a: Any, axis: int = 0) -> Any:
-        """CuPy has this only for sums and products. Each pass doubles the reach of every element."""
+        """CuPy has this only for sums and products. Each pass doubles every element's reach."""
         if self.name in ("add", "multiply"):
             return (cp.cumsum if self.name == "add" else cp.cumprod)(asarray(a), axis)
         if self.name not in _ASSOCIATIVE:

@@ -18,7 +18,8 @@ from transpile import structure
 from transpile.api.jit import Jit
 from transpile.api.shipping import Parcel
 from transpile.api.transformed import Transformed
-from transpile.api.vmap import Vmap
+from transpile.api.vmap import Axes, Vmap
+from transpile.cache import dispatch
 from transpile.errors import ShapeError, TranspileError
 from transpile.frontend import libraries
 from transpile_runtime import Ragged
@@ -34,7 +35,8 @@ def applies(g: Transformed, args: Any, kwargs: Any) -> bool:
     if isinstance(inner, Transformed) and not isinstance(inner._transform, Vmap):
         raise TypeError(
             f"{inner!r} was given a Dask array, which only tp.vmap takes. Map over its examples, "
-            "as in tp.vmap(tp.grad(f), in_axes=(None, 0))(w, data).sum(axis=0), or compute it first."
+            "as in tp.vmap(tp.grad(f), in_axes=(None, 0))(w, data).sum(axis=0), or "
+            "compute it first."
         )
     return isinstance(inner, Transformed)
 
@@ -56,15 +58,12 @@ def _under_jit(g: Any) -> Any:
 def _with_axes(axes: Any, tree: Any, path: str) -> Iterator[Leaf]:
     """The leaves of a tree, of which `axes` is a prefix."""
     level = None if isinstance(tree, Ragged) else structure.children(tree)
-    whole = axes is None or type(axes) is int
+    whole = not isinstance(axes, Axes)
     if level is None and whole:
         yield path, tree, axes
         return
     labels = structure.steps(type(tree), level[1], len(level[0])) if level else []
-    given = dict.fromkeys(labels, axes)
-    if not whole:
-        parts, aux = structure.children(axes) or ((), None)
-        given = dict(zip(structure.steps(type(axes), aux, len(parts)), parts)) if parts else {}
+    given = dict.fromkeys(labels, axes) if whole else dict(zip(axes.labels, axes.items))
     if level is None or sorted(given) != sorted(labels):
         raise ValueError(f"the axes given to vmap do not fit the structure of {path}")
     for label, child in zip(labels, level[0]):
@@ -81,8 +80,9 @@ def _refilled(tree: Any, leaves: Iterator[Any]) -> Any:
 def _arguments(g: Transformed, in_axes: Any, args: Any, kwargs: Any) -> list[Leaf]:
     from transpile.api.pipeline import _parameter_names
 
-    if type(in_axes) is not tuple:
-        in_axes = (in_axes,) * len(args)
+    if isinstance(in_axes, Axes) and in_axes.kind != "tuple":
+        raise ValueError(f"in_axes has one entry for each argument, so it is no {in_axes.kind}")
+    in_axes = in_axes.items if isinstance(in_axes, Axes) else (in_axes,) * len(args)
     if len(in_axes) != len(args):
         raise ValueError(
             f"in_axes has {len(in_axes)} entries, but the call has {len(args)} positional arguments"
@@ -126,10 +126,13 @@ class _Job:
     template: Any
     expected: list[tuple[Any, ...]] = dataclasses.field(default_factory=list)
 
-    def call(self, size: int, arrays: Any) -> Any:
+    def arguments(self, arrays: Any) -> Any:
         given = map(_read_only, arrays)
         leaves = (next(given) if x is _Given else x for _, x, _ in _with_axes(0, self.template, ""))
-        args, kwargs = _refilled(self.template, leaves)
+        return _refilled(self.template, leaves)
+
+    def call(self, size: int, arrays: Any) -> Any:
+        args, kwargs = self.arguments(arrays)
         g = self.batched
         inner = _under_jit(g)
         if inner._transform.axis_size is not None:
@@ -225,6 +228,8 @@ def run(g: Transformed, args: Any, kwargs: Any) -> Any:
         # The caller may change a shared array before the result is computed.
         shared.append(_Given if brought else x.copy() if libraries.is_array(x) else x)
     job = _Job(_with_options(g, out_axes=0), _refilled((args, kwargs), iter(shared)))
+    if options.out_axes != 0:  # the tasks stack on axis 0, so only this checks them
+        dispatch.find(g, *job.arguments([_stand_in(x, axis) for _, x, axis in arrays]))
     empty = _probe(job, arrays)
 
     name = f"{getattr(g, '__name__', 'function').strip('<>')}_vmap-{uuid.uuid4().hex}"
