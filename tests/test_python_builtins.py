@@ -12,6 +12,7 @@ import statistics
 from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
+from scipy.interpolate import interp1d
 
 from python_checks import POINTS, Programs, every_mode
 
@@ -109,6 +110,14 @@ def functools_module(x):
 def statistics_module(x):
     values = x.tolist()
     return statistics.mean(values) * statistics.stdev(values) + statistics.median(values)
+
+
+@program
+def linear_interpolants(x):
+    knots, at = [3.0, 0.0, 1.0, -2.0], 1.7 * x
+    open_ended = interp1d(knots, x**2, fill_value="extrapolate")
+    filled = interp1d(knots, x, bounds_error=False, fill_value=(x[0], 2.0))
+    return open_ended(at) @ filled(at) + interp1d(knots, x)(x[0])
 
 
 @program

@@ -1,6 +1,7 @@
 """Code that is kept as written: right where nothing differentiated enters it, else never wrong."""
 
 import array
+import contextlib
 import datetime
 import decimal
 import fractions
@@ -344,6 +345,133 @@ def generator_that_sees_a_later_write(x):
     total = 0.0
     for v, _ in zip(values, range(4)):
         y[3] = total = total + v
+    return total
+
+
+@escaping
+def through_a_caught_exception(x):
+    try:
+        if x[0] > 0:
+            raise ValueError(x[0] * 2)
+    except ValueError as error:
+        return error.args[0] * x[1]
+    return x[2]
+
+
+@escaping
+def value_of_a_table_under_two_keys(x):
+    table, shared = {}, x * 1.0
+    for v in x:
+        table[int(abs(v))] = shared
+    table[int(abs(x[0]))][0] = x[1] ** 2
+    return sum(a @ x for a in table.values()) + shared[0]
+
+
+@escaping
+def one_row_repeated(x):
+    table = [[0.0] * len(x)] * len(x)
+    for i in range(len(x)):
+        table[i][i] = x[i] ** 2
+    return sum(table[0]) * table[1][2]
+
+
+@escaping
+def one_array_twice_in_an_item(x):
+    items = []
+    for v in x:
+        a = v * x
+        items.append((a, a))
+    for first, second in items:
+        first[0] = x[1]
+        second[1] = second[0] * x[2]
+    return sum(a @ b for a, b in items)
+
+
+@escaping
+def set_changed_under_another_name(x):
+    chosen = {0, 1}
+    alias = chosen
+    alias |= {3}
+    alias.discard(0)
+    return sum(x[i] ** 2 for i in chosen)
+
+
+@escaping
+def return_in_finally(x):
+    for v in x:
+        try:
+            if v < 0:
+                return v * x[0]
+        finally:
+            if v < -1:
+                return v**3  # noqa: B012
+    return x.prod()
+
+
+@escaping
+def handler_sees_an_earlier_statement(x):
+    y = x * 1.0
+    try:
+        y[0] = x[1] ** 2
+        y[1] = np.linalg.cholesky([[x[0]]])[0, 0]
+        y[2] = 0
+    except np.linalg.LinAlgError:
+        y[3] *= y[0]
+    return y @ x
+
+
+@escaping
+def second_generator_sees_a_later_write(x):
+    y = x * 1.0
+    for a, b in zip((v for v in x), (v * v for v in y)):
+        y[3] = y[3] + a * b
+    return y[3]
+
+
+@escaping
+def error_inside_a_generator_context(x):
+    @contextlib.contextmanager
+    def forgiving():
+        try:
+            yield
+        except np.linalg.LinAlgError:
+            pass
+
+    y = x[1]
+    with forgiving():
+        y = y * 2
+        y = y * np.linalg.cholesky([[x[0]]])[0, 0]
+    return y
+
+
+@escaping
+def dict_changed_after_a_failed_call(x):
+    state = {"a": x[0]}
+
+    def update():
+        state["a"] = x[1] ** 2
+        return np.linalg.cholesky([[x[0]]])[0, 0]
+
+    try:
+        update()
+    except np.linalg.LinAlgError:
+        pass
+    return state["a"]
+
+
+@escaping
+def name_updated_in_a_failed_call(x):
+    total = x[0]
+
+    def update():
+        nonlocal total
+        total = x[1] ** 2
+        return np.linalg.cholesky([[x[0]]])[0, 0]
+
+    try:
+        total = update()
+    except np.linalg.LinAlgError:
+        pass
     return total
 
 

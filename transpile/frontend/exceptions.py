@@ -149,7 +149,8 @@ def _assigned_last(m: Machine, statement: Any) -> set[Cell | None]:
     if type(statement) not in (gast.Assign, gast.AugAssign, gast.AnnAssign):
         return set()
     target = statement.targets[-1] if type(statement) is gast.Assign else statement.target
-    return {expressions.find_cell(m, target.id)} if type(target) is gast.Name else set()
+    is_private = type(target) is gast.Name and target.id in m.frame.definition.changed_by(statement)
+    return {expressions.find_cell(m, target.id)} if is_private else set()
 
 
 def exposed(m: Machine, error: Value) -> Value:

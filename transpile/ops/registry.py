@@ -77,7 +77,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "scipy.signal": ("scipy_signal",),
     "scipy.ndimage": ("scipy_ndimage",),
     "scipy.integrate": ("scipy_integrate",),
-    "scipy.interpolate": ("scipy_interpolate",),
+    "scipy.interpolate": ("scipy_interpolate", "scipy_interp1d"),
     "scipy.spatial.distance": ("scipy_distance",),
 }
 _loaded: set[str] = set()
