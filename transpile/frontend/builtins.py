@@ -19,6 +19,7 @@ from transpile.frontend import (
     calls,
     columns,
     containers,
+    contexts,
     control,
     iteration,
     objects,
@@ -105,6 +106,7 @@ INTRINSICS |= {
         lambda m, wrapper: dataclasses.replace(wrapper, wrapped=f)
     ),
     contextlib.nullcontext: lambda m, enter_result=None: Lazy("nullcontext", (enter_result,)),
+    contextlib.contextmanager: lambda m, f: Partial(Intrinsic(contexts.from_generator), (f,)),
     contextlib.suppress: lambda m, *classes: Lazy("suppress", classes),
     np.errstate: lambda m, **modes: Lazy("errstate", tuple(static.static(m, tuple(modes.items())))),
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),

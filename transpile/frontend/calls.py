@@ -250,7 +250,7 @@ def _external(m: Machine, function: External, args: Any, kwargs: Keywords) -> Va
     if getattr(real, "__code__", None) is contexts.CONTEXT_MANAGER:
         inner = m.inputs.child(function.step, "attribute", "__wrapped__")
         if type(inner) is External and not m.tried("generator", m.site):
-            return Lazy("context", (call(m, inner, args, kwargs),))
+            return contexts.from_generator(m, inner, *args, **kwargs)
     if instances.is_enum(function) and len(args) == 1 and is_constant(args[0]):
         return objects.get(m, function, fold(m, real, args).name)
     if instances.is_generated(real):

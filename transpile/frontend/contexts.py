@@ -62,6 +62,11 @@ def run_with(m: Machine, s: Any, k: int = 0) -> None:
         _with_methods(m, manager, bind, steps)
 
 
+def from_generator(m: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Lazy:
+    """A call of a function under `contextlib.contextmanager`."""
+    return Lazy("context", (calls.call(m, function, args, kwargs),))
+
+
 def _with_errstate(m: Machine, settings: dict[str, str], body: Callable[[], None]) -> None:
     outer = m.origin.errstate
     settings = ({} if "all" in settings else dict(outer)) | settings
