@@ -72,8 +72,11 @@ def draw(results, path):
     settings = {"font.size": 9, "axes.titlesize": 10, "svg.hashsalt": "", "svg.fonttype": "none"}
     with matplotlib.rc_context(settings):
         figure = Figure((9.5, 1.6 + 0.24 * len(rows)), layout="constrained")
-        panels = figure.subplots(1, len(PANELS), sharey=True)
-        for axes, key in zip(panels, PANELS, strict=True):
+        keys = [
+            k for k in PANELS if any(cells.get(k, "not run") != "not run" for *_, cells in rows)
+        ]
+        panels = figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+        for axes, key in zip(panels, keys, strict=True):
             draw_panel(axes, key, rows)
         panels[0].set_yticks(range(len(rows)), [label for label, _, _ in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
@@ -82,7 +85,8 @@ def draw(results, path):
             caption += (
                 f"\nOther processes held some of the cores in {len(results['busy'])} of these."
             )
-        figure.supxlabel(f"Ratios of time. {caption}", size=8, parse_math=False)
+        measure = "CPU time on one core" if results.get("cpu_time") else "time"
+        figure.supxlabel(f"Ratios of {measure}. {caption}", size=8, parse_math=False)
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 

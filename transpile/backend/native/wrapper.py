@@ -112,7 +112,9 @@ def _results(region: Block, program: Program, exported: str, speller: Speller) -
         if len(parts) == 2:
             results.append(f"{speller.nt}.unpack({', '.join(parts)})")
         elif isinstance(kind, ListOf):
-            results.append(f"{parts[0]}.tolist()" if kind.item.weak else f"list({parts[0]})")
+            results.append(
+                f"{parts[0]}.tolist()" if getattr(kind.item, "weak", False) else f"list({parts[0]})"
+            )
         else:
             results.append(parts[0] + ("" if kind.rank else ".item()" if kind.weak else "[0]"))
     return results
