@@ -37,7 +37,7 @@ def _reachable(m: Machine) -> Iterator[tuple[Any, Cell]]:
             value = m.heap[cell]
             yield (name, "variable"), cell
             if type(value) is Ref or is_cell(value, "list"):
-                yield (name, "content"), getattr(value, "cell", value)
+                yield (name, "content"), value.cell if type(value) is Ref else value
         frame = frame.parent
 
 

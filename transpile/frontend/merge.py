@@ -230,7 +230,7 @@ class Merger:
                 return x
         self.changed = True
         like = next((v for v in present if type(v) is Var and v.name), None)
-        var = Var(kind, name, like and ("{}", like))
+        var = Var(kind, name, None if like is None else ("{}", like))
         var.fixed = fixed
         self.phis[var] = Phi(var, [x, y])
         return var
