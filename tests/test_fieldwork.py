@@ -71,8 +71,10 @@ def vmap(f, tree, data, rng):
     np.testing.assert_allclose(tp.vmap(lambda p: f(p, *data))(batch), expected, rtol=1e-8)
 
 
-# It assembles a sparse matrix from differentiated values.
-REFUSED = {"engineering.heat_sink": "coo_matrix has no derivative"}
+REFUSED = {
+    "engineering.heat_sink": "coo_matrix has no derivative",
+    "fourth_round_data.isotonic_calibration": "`top` may be the same object as `below`",
+}
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -84,7 +86,7 @@ def test_what_is_not_supported_is_refused(name, rng):
 def parameters():
     for k, name in enumerate(name for name in fieldwork.CASES if name not in REFUSED):
         for mode in (grad, jvp, vmap, jit_grad):
-            marks = [] if mode is grad and k % 6 == 0 else [pytest.mark.slow]
+            marks = [] if mode is grad and k % 9 == 0 else [pytest.mark.slow]
             yield pytest.param(name, mode, id=f"{mode.__name__}-{name}", marks=marks)
 
 

@@ -49,6 +49,19 @@ def recursion_on_halves(x):
     return pairwise_sum(x)
 
 
+def haar(a):
+    if len(a) > 1:
+        a[:] = np.concatenate([a[::2] * a[1::2], a[::2] - a[1::2]])
+        haar(a[: len(a) // 2])
+
+
+@program
+def recursion_that_writes_to_views(x):
+    y = np.concatenate([x, x**2, x**3, -x])
+    haar(y)
+    return y[:4] @ x
+
+
 def is_even(v):
     return v if v < 0.3 else is_odd(v - 0.4) * v
 

@@ -25,15 +25,15 @@ def generator_advanced_by_next(x):
 
 
 def haar(a):
-    if len(a) > 1:
+    if len(a) > 1 and a[0] != 0:
         a[:] = np.concatenate([a[::2] * a[1::2], a[::2] - a[1::2]])
         haar(a[: len(a) // 2])
 
 
 def recursion_that_writes_to_views(x):
-    y = x.copy()
+    y = np.tile(x, 8)
     haar(y)
-    return y @ x
+    return y[:4] @ x
 
 
 @functools.singledispatch
@@ -79,7 +79,7 @@ def evaluated_text(x):
     "program, words, line",
     [
         (generator_advanced_by_next, "generator `halvings`", "values = halvings(x[0])"),
-        (recursion_that_writes_to_views, "`haar` is recursive", "haar(y)"),
+        (recursion_that_writes_to_views, "`haar` is recursive", "haar(a[:"),
         (single_dispatch, "`size`", "return size(x[0])"),
         (subclass_of_dict, "`Options`", "return Options("),
         (dataclass_defined_inside, "Define it outside", "class Point:"),

@@ -185,7 +185,7 @@ def _read_or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords) -> V
         closure = function if type(function) is Closure else functions.closure_of(m, function)
         return functions.enter(m, closure, args, kwargs)
     except Refusal as refusal:
-        if m.inputs is None or refusal.final:
+        if m.inputs is None or refusal.final or m.by_sizes:
             raise
         for site in reversed(m.resorts[resorts:]):
             if m.loop_began and not m.strategies[site]:

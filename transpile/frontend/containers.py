@@ -223,6 +223,9 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
 
 def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
     held = m.get(cell)
+    if type(index) is slice and type(held) is Columns and index.step is None:
+        calls.call(m, prelude.replace_slice, [cell, index.start, index.stop, value])
+        return
     if type(index) is slice:
         changed = items(m, cell)
         calls.fold(m, operator.setitem, [changed, static.static(m, index), items(m, value)])
@@ -249,7 +252,12 @@ def delitem(m: Machine, target: Value, index: Value) -> None:
     elif is_cell(target, "list") and type(index) is not slice:
         pop(m, target, index)
     elif is_cell(target, "list"):
-        _replace(m, target, index, ())
+        if index.step is None:
+            _replace(m, target, index, ())
+        else:
+            rest = items(m, target)
+            del rest[static.static(m, index)]
+            resize(m, target, tuple(rest))
     else:
         opaque.operate(m, operator.delitem, [target, index], None)
 

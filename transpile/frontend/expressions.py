@@ -277,8 +277,9 @@ def _call(m: Machine, node: Any) -> Value:
         known = type(function) is External
         return len(params) - others if exact and single and known else None
 
-    if function is zip and [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
-        return apply(m, node, _transposed, evaluate(m, node.args[0].value))
+    if [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
+        if any(function is f for f in (zip, *prelude.SPREAD)):
+            return apply(m, node, _call_on_items, function, evaluate(m, node.args[0].value))
     args = _spread(m, node.args, open_places)
     kwargs: Keywords = {}
     for keyword in node.keywords:
@@ -290,19 +291,19 @@ def _call(m: Machine, node: Any) -> Value:
     return apply(m, node, calls.call, function, args, kwargs)
 
 
-def _transposed(m: Machine, rows: Value) -> Value:
-    """`zip(*rows)`. If only the run tells how many rows there are, the columns are lists."""
-    rows = m.resolve(rows)
-    if is_unknown(rows):
-        return opaque.operate(m, rt.transposed, [rows])
-    if type(rows) is Stream or is_lazy(rows, *iteration.ITERATORS):
-        rows = calls.call(m, list, [rows])
-    if is_cell(rows, "list"):
+def _call_on_items(m: Machine, function: Any, items: Value) -> Value:
+    """`function(*items)`, for the few that can take any number that the run decides."""
+    items = m.resolve(items)
+    if function is zip and is_unknown(items):
+        return opaque.operate(m, rt.transposed, [items])
+    if type(items) is Stream or is_lazy(items, *iteration.ITERATORS):
+        items = calls.call(m, list, [items])
+    if is_cell(items, "list"):
         try:
-            static.evaluate(m, containers.length(m, rows))
+            static.evaluate(m, containers.length(m, items))
         except static.NotStatic:
-            return calls.call(m, prelude.transposed, [rows])
-    return calls.call(m, zip, containers.items(m, rows))
+            return calls.call(m, prelude.SPREAD.get(function, prelude.transposed), [items])
+    return calls.call(m, function, containers.items(m, items))
 
 
 def mangled(m: Machine, name: str) -> str:

@@ -19,7 +19,7 @@ from transpile.frontend import (
     statements,
     static,
 )
-from transpile.frontend.machine import Frame, Machine, Retry, Thrown
+from transpile.frontend.machine import Frame, Machine, Refusal, Retry, Thrown
 from transpile.frontend.scopes import Definition
 from transpile.frontend.values import (
     DEAD,
@@ -35,6 +35,8 @@ from transpile.frontend.values import (
     Value,
 )
 from transpile.ir import Var
+
+DEEPEST_BY_SIZES = 12  # levels of a recursion that is inlined for the sizes of this call
 
 
 @lru_cache(maxsize=2048)
@@ -183,16 +185,33 @@ def enter(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords)
     for activation in reversed(earlier):
         if activation.recursion is not None and activation.depth < len(m.open):
             return activation.recursion.call(arguments)
+    if m.by_sizes and len(earlier) > DEEPEST_BY_SIZES:
+        m.refuse(f"`{definition.name}` recurses too deeply to be inlined.", "Write it as a loop.")
     if earlier and not definition.library and earlier[-1].depth < len(m.open) and len(earlier) > 2:
+        if m.by_sizes:
+            m.refuse(
+                f"`{definition.name}` is recursive as the data decides, and writes to an argument "
+                "that is not the same object in every call, or changes its form.",
+                "Pass the whole array with indices into it, or return the new value.",
+            )
         raise Retry(earlier[0].site)
     activation = Activation(closure, len(m.open), site)
     m.active.append(activation)
+    by_sizes = m.by_sizes
     try:
         if not m.strategies or not m.strategies[site]:
             return _run(m, closure, bound)
+        if m.tried("by sizes", site):
+            m.by_sizes = True
+            return _run(m, closure, bound)
         activation.recursion = control.Recursion(m, definition.name, arguments)
-        return activation.recursion.define(lambda given: _run(m, closure, given.items()))
+        try:
+            return activation.recursion.define(lambda given: _run(m, closure, given.items()))
+        except Refusal:
+            m.retry(("by sizes", site))
+            raise
     finally:
+        m.by_sizes = by_sizes
         m.active.pop()
 
 

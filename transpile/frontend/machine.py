@@ -99,6 +99,7 @@ class Machine(Builder):
         self.protected: list[Value] = []  # arguments whose arrays the caller must find unchanged
         self.loop_results: dict[Var, Any] = {}  # the site of the loop that left each
         self.empty_rows: list[Any] = []  # the sites of empty lists that were put in others
+        self.by_sizes = False  # an `if` on sizes is decided now, so that a recursion can be inlined
         self.resorts: list[Any] = []  # sites with a slower strategy, to try before a refusal stands
         self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
         self.memos: dict[Any, Any] = {}  # calls of memoised functions

@@ -207,6 +207,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         if owner.wrapped is not None:
             return owner.wrapped if name == "__wrapped__" else get(m, owner.wrapped, name)
         return owner.definition.name if name == "__name__" else MISSING
+    if type(owner) is Closure and owner.wrapped is None and not hasattr(find, name):
+        return MISSING
     if not is_constant(owner):
         m.refuse(
             f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here."

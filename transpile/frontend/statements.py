@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable, Sequence
@@ -24,10 +25,12 @@ from transpile.frontend import (
     objects,
     patterns,
     scopes,
+    static,
 )
 from transpile.frontend.machine import REFUSED, Frame, Machine, Refusal, Split, Thrown
 from transpile.frontend.values import DEAD, Value
 from transpile.ir import Var
+from transpile.ir.types import can_vary
 
 DEEPEST = 8  # branches that hold the rest of their block; past this, flags keep the code flat
 
@@ -139,6 +142,9 @@ def unsupported(m: Machine, s: Any) -> None:
 def _if(m: Machine, s: Any, rest: Sequence[Any] = ()) -> None:
     frame, truth = m.frame, expressions.test(m, s.test)
     last = rest[-1] if rest else s
+    if m.by_sizes and not m.in_library and _depends_on_integers(m, truth):
+        with contextlib.suppress(static.NotStatic):
+            truth = bool(static.evaluate(m, truth))
 
     def side(body: Sequence[Any]) -> None:
         frame.depth += type(truth) is Var and bool(rest)
@@ -153,6 +159,11 @@ def _if(m: Machine, s: Any, rest: Sequence[Any] = ()) -> None:
 
     expressions.point_at(m, s)
     control.branch(m, truth, lambda: side(s.body), lambda: side(s.orelse))
+
+
+def _depends_on_integers(m: Machine, truth: Value) -> bool:
+    node = m.definers.get(truth)
+    return node is not None and not any(can_vary(v.type) for v in node.operands)
 
 
 def live_on_exit(m: Machine) -> frozenset[str]:

@@ -5,6 +5,7 @@ These are only ever read, like a user's functions. None of them is called.
 
 from transpile.frontend.prelude import algorithms
 from transpile.frontend.prelude.builtins import (
+    SPREAD,
     constant_order,
     copied,
     holds_numbers,
@@ -35,6 +36,7 @@ from transpile.frontend.prelude.syntax import (
     position_among,
     range_item,
     range_length,
+    replace_slice,
     transposed,
     value_at,
     zip_around,

@@ -210,3 +210,7 @@ def copied(x: Any, deep: bool) -> Any:
 @entry(FUNCTIONS, operator.methodcaller)
 def _methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return lambda x: getattr(x, name)(*args, **kwargs)
+
+
+# `function(*items)` as a function of the list, for when only the run tells its length.
+SPREAD = {max: max, min: min, math.hypot: lambda items: float(np.linalg.norm(np.array(items)))}

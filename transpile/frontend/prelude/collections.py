@@ -24,7 +24,7 @@ class Table:
         return len(self.held_keys)
 
     def __iter__(self) -> Any:
-        return iter(self.held_keys)
+        return iter(list(self.held_keys))  # a copy, so that the loop may assign to items
 
     def __contains__(self, key: Any) -> bool:
         return rt.find_slot(self.slots, key) >= 0

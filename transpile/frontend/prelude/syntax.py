@@ -184,3 +184,11 @@ def transposed(rows: Any) -> Iterator[Any]:
     if isinstance(rows[0], tuple):
         return iter(tuple([row[j] for row in rows] for j in range(len(rows[0]))))
     return iter([[row[j] for row in rows] for j in range(min([len(row) for row in rows]))])
+
+
+def replace_slice(items: Any, start: Any, stop: Any, values: Any) -> None:
+    first, last, _ = _bounds(len(items), start, stop, 1)
+    tail = [*values, *items[max(first, last) :]]
+    while len(items) > first:
+        items.pop()
+    items.extend(tail)
