@@ -182,3 +182,4 @@ real_row(lambda u, v: distance.cosine(u, v), V, V)
 
 SPLINE = interpolate.CubicSpline([-1, 0, 0.5, 2], [[1, 0], [3, 1], [2, 2], [0, 5]])
 real_row(lambda x: (SPLINE(x), SPLINE(x, 1)), M)
+real_row(lambda y: interpolate.interp1d(np.arange(len(y)), y, fill_value="extrapolate")(0.4), V)
