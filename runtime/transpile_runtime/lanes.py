@@ -83,8 +83,10 @@ def unzip(steps: list[Any], lanes: Any) -> list[list[Any]]:
     return [[snapshot(step[lane]) for step in steps] for lane in lanes.tolist()]
 
 
-def stacked(batch: Any, dtype: Any, rank: int) -> Any:
-    """The examples' arrays as one. They must have one shape."""
+def stacked(batch: Any, dtype: Any, rank: int, gaps: bool = False) -> Any:
+    """The examples' arrays as one. They must have one shape, apart from empty ones if `gaps`."""
+    if gaps and (like := next((row for row in batch if row.size), None)) is not None:
+        batch = [row if row.size else np.zeros_like(like) for row in batch]
     if isinstance(batch, Ragged) and len(batch) and (batch.lengths == batch.lengths[0]).all():
         return batch.data.reshape(len(batch), int(batch.lengths[0]), *batch.data.shape[1:]).copy()
     if len(shapes := list(dict.fromkeys(map(np.shape, batch)))) > 1:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import transpile_runtime as rt
+from transpile.api.differentiation import settled
 from transpile.api.staging import as_data, is_data
 from transpile.api.vmap import Axes, Vmap
 from transpile.errors import Origin, Problem, ShapeError
@@ -206,7 +207,7 @@ def vmap(
     size, written = _batch_size(m, mapped, options.axis_size), list[_Mapped]()
 
     def body() -> Value:
-        result = calls.call(m, function, given, keywords)
+        result = settled(m, calls.call(m, function, given, keywords))
         result = _with_axes(m, lambda path, leaf, _: _result(m, leaf), 0, result, "", "out_axes")
         written[:] = [
             p for p in mapped if type(p.value) is Ref and m.get(p.value.cell) is not p.item

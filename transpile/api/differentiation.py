@@ -42,7 +42,7 @@ Keywords = dict[str, Value]
 
 
 def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
-    result = _settled(m, result)
+    result = settled(m, result)
     if not has_aux:
         return result, None
     if (
@@ -54,15 +54,15 @@ def split_aux(m: Machine, result: Value, has_aux: bool) -> tuple[Value, Value]:
             f"not {opaque.describe(m, result)}"
         )
     first, second = containers.items(m, result)
-    return _settled(m, first), second
+    return settled(m, first), second
 
 
-def _settled(m: Machine, result: Value) -> Value:
+def settled(m: Machine, result: Value) -> Value:
     """A result that is `None` on only some paths is an error on those."""
 
     def present() -> Value:
         if (value := m.resolve(result)) is None:
-            m.throw(TypeError("the function returned None, which has no derivative"))
+            m.throw(TypeError("the function returned None on this path, and a value on others"))
         return value
 
     return None if m.narrow(result) is None else m.resolve(control.splitting(m, present))

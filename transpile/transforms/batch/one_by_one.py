@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import transpile_runtime as rt
 from transpile.errors import Origin
 from transpile.ir import Array, Block, ListOf, Node, Operand, Type, Var, type_of
-from transpile.ir.control import ATTEMPT, CHECKPOINT, MAP, Map
+from transpile.ir.control import ATTEMPT, CHECKPOINT, MAP, UNDEFINED, Map
 from transpile.ir.nodes import clone, frozen, rename
 from transpile.ir.types import INT, ZEROS
 from transpile.ops.elementwise import CAST, TO_PYTHON
@@ -103,7 +103,22 @@ def loop_over(b: Batcher, node: Node) -> list[Value]:
     b.shaped_by_example(max((v.type.rank - 1 for v in made if is_regular(v.type)), default=0))  # type: ignore[union-attr,operator]
     after = [total.twin() for total in totals.values()]
     args = b.level.size, tuple(batches.values()), tuple(x.var for x in sums.values())
-    b.builder.node(MAP, args, [*made, *after], blocks=[block])
+    blanks = {n.result.type for n in Block((), (node,), ()).walk() if n.op is UNDEFINED}
+    gaps = [
+        node.has_effect
+        and v.type in blanks
+        and bool(getattr(v.type, "rank", 0))
+        and form is Form.DENSE
+        for v, form in zip(rows, forms)
+    ]
+    listed = [Var(ListOf(v.type)) if gap else var for v, var, gap in zip(rows, made, gaps)]
+    b.builder.node(MAP, args, [*listed, *after], blocks=[block])
+    made = [
+        var
+        if var is got
+        else b.call(rt.stacked, var.type, got, var.type.dtype, var.type.rank - 1, True)
+        for var, got in zip(made, listed)
+    ]  # type: ignore[union-attr,operator]
     found = {v: b.here(var, form, v.type) for v, var, form in zip(rows, made, forms, strict=True)}
     found |= {added[v]: b.updated(sums[v], var) for v, var in zip(sums, after, strict=True)}
     return [found[v] for v in node.results]
