@@ -40,6 +40,8 @@ def _operand(value: Value) -> Operand:
 
 def _twin(value: Value, v: Var) -> Value:
     """A value held in the same way, in a new variable that is named after `v`."""
+    if isinstance(value, Batched) and value.form is Form.EACH:  # `v` may be of a wider type
+        return replace(value, var=v.twin(ListOf(v.type)), type=v.type)
     var = v.twin(type_of(_operand(value)))
     return replace(value, var=var) if isinstance(value, Batched) else var
 
