@@ -30,6 +30,11 @@ def test_a_few_programs(mode, tmp_path):
     check_seeds(mode, range(3 if "jit" in mode else 12), tmp_path)
 
 
+@pytest.mark.parametrize(("mode", "seed"), [("grad", 125), ("grad", 230), ("hvp", 280)])
+def test_no_shape_is_taken_from_a_placeholder(mode, seed, tmp_path):
+    assert check(tp, cached_case(seed), mode, tmp_path).status == "ok"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_many_programs(mode, tmp_path):

@@ -100,7 +100,7 @@ def name_shapes(block: Block) -> Block:
         )
     unfit.difference_update(block.params)
     placeholders = [n.result for n in block.walk() if n.op is control.UNDEFINED]
-    unfit |= _spread(block, placeholders, lambda n: n.op in PASSING or n.op.view)
+    unfit |= _spread(block, placeholders, lambda n: True)  # zeros of their shape, too
 
     def visit(inner: Block, outer: dict[Any, Var]) -> Block:
         holders, b = dict(outer), Builder()

@@ -47,26 +47,27 @@ class Saver:
         self.changing -= self.outermost  # one copy of these serves every iteration
 
     def learn(self, nodes: Sequence[Node]) -> None:
-        edges: list[tuple[Var, Var]] = []
+        onward: dict[Var, list[Var]] = defaultdict(list)
+        versions: dict[Var, list[Var]] = defaultdict(list)  # of one array or list, both ways
         functions: dict[object, Block] = {}
         updated, undefined = [], []
         for node in Block((), tuple(nodes), ()).walk():
             self.definers.update(dict.fromkeys(node.results, node))
             self.forward.update(node.results, *(block.params for block in node.blocks))
             if control.is_structural(node):
-                edges += [(x, v) for x, v in control.flows(node, functions) if type(x) is Var]
-            elif node.op.updates or node.op.view and type(node.args[0]) is Var:
-                edges.append((node.args[0], node.result))
+                edges = same = [(x, v) for x, v in control.flows(node, functions) if type(x) is Var]
+            else:
+                edges = [(x, v) for x in node.operands for v in node.results]
+                same = edges[:1] if node.op.updates or node.op.view else []
                 updated += [node.args[0]] if node.op.updates else []
-            elif node.op is control.UNDEFINED:
-                undefined.append(node.result)
-        onward, both_ways = defaultdict(list), defaultdict(list)
-        for a, b in edges:
-            if array_type(a).rank != 0 and array_type(b).rank != 0:
-                onward[a].append(b)
-                both_ways[a].append(b)
-                both_ways[b].append(a)
-        self.changing |= reach(both_ways, updated)
+                undefined += [node.result] if node.op is control.UNDEFINED else []
+            for x, v in edges:
+                onward[x].append(v)
+            for x, v in same:
+                if array_type(x).rank != 0 and array_type(v).rank != 0:
+                    versions[x].append(v)
+                    versions[v].append(x)
+        self.changing |= reach(versions, updated)
         self.placeholders |= reach(onward, undefined)
 
     @contextmanager
