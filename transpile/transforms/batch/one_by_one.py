@@ -113,12 +113,12 @@ def loop_over(b: Batcher, node: Node) -> list[Value]:
     ]
     listed = [Var(ListOf(v.type)) if gap else var for v, var, gap in zip(rows, made, gaps)]
     b.builder.node(MAP, args, [*listed, *after], blocks=[block])
-    made = [
-        var
-        if var is got
-        else b.call(rt.stacked, var.type, got, var.type.dtype, var.type.rank - 1, True)
-        for var, got in zip(made, listed)
-    ]  # type: ignore[union-attr,operator]
+    for k, got in enumerate(listed):
+        if gaps[k]:
+            kind = made[k].type
+            assert isinstance(kind, Array)
+            assert kind.rank
+            made[k] = b.call(rt.stacked, kind, got, kind.dtype, kind.rank - 1, True)
     found = {v: b.here(var, form, v.type) for v, var, form in zip(rows, made, forms, strict=True)}
     found |= {added[v]: b.updated(sums[v], var) for v, var in zip(sums, after, strict=True)}
     return [found[v] for v in node.results]
