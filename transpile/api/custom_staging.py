@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.custom import checked_positions
@@ -43,11 +42,12 @@ from transpile.ir.nodes import clone
 from transpile.ops.lists import LIST_GET, NEW_LIST
 from transpile.ops.shapes import DIM
 from transpile.optimize import simplify
+from transpile.records import record
 
 Keywords = dict[str, Value]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Wrapped(Compound):
     """A function with a rule, or a checkpoint, as a value of the frontend."""
 
@@ -68,7 +68,7 @@ class Wrapped(Compound):
         return calls.signature(m, self.function)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Loaded(Wrapped):
     """One that the caller made."""
 
@@ -135,7 +135,7 @@ def _checkpoint(m: Machine, call: Callable[[], Value]) -> Value:
     return finish()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Opened(Compound):
     """A function as a block. What it closes over is passed to it, with lists item by item."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 from transpile.ops.shapes import LIKE
+from transpile.records import record
 from transpile.transforms import linear
 from transpile.transforms.forward import forward
 from transpile.transforms.loops import replace_nodes, unwrap
@@ -278,7 +278,7 @@ def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keyw
     return (value, pullback, aux) if options.has_aux else (value, pullback)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Pullback(Compound):
     """A backward pass, with the values that it reads."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import linecache
 import os
@@ -17,7 +16,7 @@ from transpile import devices
 from transpile.api import staging
 from transpile.api.transformed import Transformed
 from transpile.backend.module import Module
-from transpile.cache.dispatch import Program
+from transpile.cache.dispatch import Program, collector_paused
 from transpile.cache.paths import short_name
 from transpile.errors import Origin, Problem, TranspileError
 from transpile.frontend import calls, control, opaque
@@ -41,17 +40,14 @@ _lock = threading.RLock()
 
 @contextmanager
 def _room() -> Iterator[None]:
-    """The compiler recurses for each level of nesting, and makes many objects that all stay."""
-    with _lock:
-        limit, collecting = sys.getrecursionlimit(), gc.isenabled()
+    """The compiler recurses for each level of nesting."""
+    with _lock, collector_paused():
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, 12_000))
-        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            if collecting:
-                gc.enable()
 
 
 def generate(g: Transformed, args: Any, kwargs: Any, any_rank: bool = False) -> Program:

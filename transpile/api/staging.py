@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.transformed import DECORATORS, Transform, Transformed
@@ -17,10 +16,11 @@ from transpile.ir.types import OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import COPY
 from transpile.optimize import simplify
+from transpile.records import record
 from transpile.transforms.loops import bind, replace_nodes, unwrap
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Staged(Compound):
     """A transformed function, as a value of the frontend."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 import transpile_runtime as rt
@@ -30,7 +32,11 @@ class _Idioms:
     def __init__(self, block: Block) -> None:
         self.definers = {v: node for node in block.walk() for v in node.results}
         self.owner = {v: b for n in block.walk() for b in n.blocks for v in b.defined}
-        self.uses, self.facts = count_uses(block), Facts(block)
+        self.uses, self.block = count_uses(block), block
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.block)
 
     def args(self, x: Operand, op: Op) -> tuple[Operand, ...]:
         """The operands that `x` is computed from, if it is by this op."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from transpile.backend.ownership import is_mutable
@@ -146,18 +147,18 @@ def without_markers(block: Block) -> Block:
 def without_needless_copies(block: Block) -> Block:
     """`a.copy()` and then `+= b` is `a + b`, where both have one type."""
     copies = {n.result: n for n in block.walk() if n.op is COPY}
-    facts = Facts(block)
+    facts = cache(lambda: Facts(block))
 
     def rewrite(b: Builder, node: Node) -> bool:
         if node.op is not ADD_AT or node.args[1] != (...,) or node.args[0] not in copies:
             return False
         original = copies[node.args[0]].args[0]
-        shapes = [facts.shape(x) for x in (original, node.args[2])]
-        fits = node.origin.backward or (
-            None not in shapes and facts.broadcast(*shapes) == shapes[0]
-        )
-        if not fits or ADD.infer(original, node.args[2]) != node.result.type:  # type: ignore[misc]
+        if ADD.infer(original, node.args[2]) != node.result.type:  # type: ignore[misc]
             return False
+        if not node.origin.backward:
+            shapes = [facts().shape(x) for x in (original, node.args[2])]
+            if None in shapes or facts().broadcast(*shapes) != shapes[0]:
+                return False
         b.node(ADD, (original, node.args[2]), node.results)
         return True
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import gc
 import hashlib
 import os
 import sys
@@ -12,6 +13,7 @@ import types
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -148,6 +150,18 @@ def save(program: Program, key: str) -> store.Entry:
     return store.save(key, program.name, program.text, meta)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Importing and running the compiler make many objects, which all stay."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def find(g: Any, args: Any, kwargs: Any) -> tuple[Variant, Any]:
     """The variant for a call, and the arguments for its function."""
     for variant in tuple(g._variants):
@@ -163,9 +177,10 @@ def find(g: Any, args: Any, kwargs: Any) -> tuple[Variant, Any]:
                 store.record_hit()
                 break
         else:
-            from transpile.api.pipeline import generate
+            with collector_paused():
+                from transpile.api.pipeline import generate
 
-            program = generate(g, args, kwargs)
+                program = generate(g, args, kwargs)
             entry, observed = save(program, key), list(program.guards.values())
         variant = Variant(entry, observed, args, kwargs)
         g._variants[:] = [variant, *g._variants[: MOST_VARIANTS - 1]]

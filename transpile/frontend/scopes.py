@@ -13,6 +13,7 @@ from transpile.frontend.source import File
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 LOOPS = (gast.For, gast.While)
+LEAVES = (gast.Name, gast.Constant)
 Names = frozenset[str]
 
 
@@ -27,8 +28,13 @@ def own_nodes(root: Any) -> Iterator[Any]:
             stack += [*defaults, *getattr(node, "decorator_list", ())]
         elif isinstance(node, gast.comprehension):
             stack += [node.iter, *node.ifs]
-        elif not isinstance(node, gast.Name):
-            stack += gast.iter_child_nodes(node)
+        elif not isinstance(node, LEAVES):
+            for name in node._fields:
+                part = getattr(node, name, None)
+                if type(part) is list:
+                    stack += [item for item in part if isinstance(item, gast.AST)]
+                elif isinstance(part, gast.AST):
+                    stack.append(part)
 
 
 def assigned(root: Any) -> Names:

@@ -117,6 +117,8 @@ def _around(nodes: Iterable[Any], code: CodeType) -> list[Any]:
 
 def _candidates(top: ast.stmt, code: CodeType) -> list[Any]:
     """The definitions in a statement that start where the code does, the innermost first."""
+    if isinstance(top, ast.FunctionDef) and is_at(top, code):
+        return [top]
     nodes = [top]
     for node in nodes:
         nodes += _around(ast.iter_child_nodes(node), code)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from transpile.ir import Array, Op, Var
+from transpile.records import record
 
 Value = Any
 Keywords = dict[str, Value]
@@ -75,14 +76,14 @@ class Cell:
         return f"<{self.kind} {self.name}>"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Compound:
     """An immutable value. Two merge if their first `STATIC` fields are equal."""
 
     STATIC: ClassVar[int] = 0
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class View(Compound):
     """One step from an array to a view of it."""
 
@@ -91,7 +92,7 @@ class View(Compound):
     args: tuple[Value, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Ref:
     """An array: the content of a cell, seen through some views."""
 
@@ -100,7 +101,7 @@ class Ref:
     type: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Escaped(Compound):
     """The content of an array that unknown code can reach. Each access is an effect."""
 
@@ -109,7 +110,7 @@ class Escaped(Compound):
     buffer: Var
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Fields(Compound):
     """The content of a dict or an object."""
 
@@ -125,7 +126,7 @@ class Fields(Compound):
         return dict(zip(self.keys, self.values, strict=True))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Columns:
     """The content of a list whose length is known only at run time.
 
@@ -138,7 +139,7 @@ class Columns:
     site: Any = None  # the loop that hid the length
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Frozen(Compound):
     """A mutable object inside a pattern."""
 
@@ -148,7 +149,7 @@ class Frozen(Compound):
     content: Value
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Record(Compound):
     """A named tuple."""
 
@@ -157,7 +158,7 @@ class Record(Compound):
     items: tuple[Value, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class External:
     """One of the user's functions, classes or modules, or an object of another library."""
 
@@ -165,7 +166,7 @@ class External:
     real: Any
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Closure(Compound):
     """A function with source."""
 
@@ -178,7 +179,7 @@ class Closure(Compound):
     wrapped: Value = None  # set by `functools.wraps`
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Partial(Compound):
     """A function with some arguments given. A bound method is one."""
 
@@ -194,7 +195,7 @@ class Intrinsic:
     run: Callable[..., Value]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Lazy(Compound):
     """A range, an iterator or another small built-in object, by the name of its kind."""
 
@@ -203,7 +204,7 @@ class Lazy(Compound):
     parts: tuple[Value, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Unread:
     """A part of one of the caller's objects that nothing has looked at yet."""
 
@@ -212,7 +213,7 @@ class Unread:
     key: Any
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Stream:
     """A generator. `run(body, stop)` calls `body` on each item, until the cell `stop` is true."""
 
@@ -221,7 +222,7 @@ class Stream:
     site: Any = None  # of the call of the user's generator function, which could stay as written
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Choice:
     """`first if flag else second`, where the two are too unlike to share variables."""
 

@@ -7,12 +7,13 @@ reads like the NumPy call that it stands for.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from transpile.errors import Origin
 from transpile.ir.types import Array, Type, type_of_constant
+from transpile.records import record
 
 if TYPE_CHECKING:
     from transpile.ir.op import Op
@@ -64,7 +65,7 @@ class Var:
         return f"{self.name or '%'}.{id(self) >> 4 & 0xFFFF:x}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Node:
     op: Op
     args: tuple[Operand, ...]
@@ -113,7 +114,7 @@ class Node:
         return Node(self.op, args, kwargs, self.results, self.blocks, self.origin, self.refusal)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Block:
     """Nodes in order. A block may read any variable of the blocks around it."""
 

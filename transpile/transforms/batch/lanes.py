@@ -23,6 +23,7 @@ from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM, SETITEM
 from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import BROADCAST_TO, DIM
+from transpile.records import record
 from transpile.transforms.batch.plan import Form, Plan
 
 INDICES = Array(np.dtype(np.intp), 1)
@@ -56,7 +57,7 @@ class Level:
             level = level.parent
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Batched:
     """A value for each example of `home`, of which only the current level's may be valid."""
 
