@@ -37,6 +37,13 @@ def early_returns(n):
     return [*lines, "return np.sum(x)"]
 
 
+def branches(n):
+    lines = []
+    for i in range(n):
+        lines += [f"if x[{i % 3}] > {i / n}:", f"    x = np.sin(x) * {1 + i / n}"]
+    return [*lines, "return np.sum(x)"]
+
+
 def long_sum(n):
     return ["return " + " + ".join(f"np.sin({1 + i / n} * x[{i % 3}])" for i in range(n))]
 
@@ -87,6 +94,7 @@ def main():
             table.heading(f"{unit} of transform", "n", "10 n")
             for title, body, n in (
                 ("100 statements", statements, 100),
+                ("100 branches", branches, 100),
                 ("10 early returns", early_returns, 10),
                 ("a sum of 100 terms", long_sum, 100),
             ):

@@ -53,6 +53,7 @@ def run(options, folder):
             counts[mode][outcome.status] += 1
             if outcome.status != "ok":
                 failures[outcome.status, outcome.kind].append((mode, case, outcome))
+                print(f"seed {seed}, {mode}: {outcome.status}: {outcome.kind}", flush=True)
         if done % 100 == 0:
             print(f"{done} programs: {dict(sum(counts.values(), Counter()))}", flush=True)
     faulthandler.cancel_dump_traceback_later()

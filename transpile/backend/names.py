@@ -88,7 +88,7 @@ class Names:
         lasting = [*variables(block.results), *(v for inner in closures for v in inner.free)]
         self.define(block.params, self.walk(block, {}, lasting))
         for v in self.spans:
-            self.spans[v].sort()
+            self.spans[v] = _disjoint(self.spans[v])
             self.groups[v] = [v]
         self.pairs.reverse()
         for a, b, needed in sorted(self.pairs, key=lambda pair: not pair[2]):
@@ -158,8 +158,9 @@ class Names:
         return self.schedule.leaves(block.free)
 
     def branches(self, node: Node, live: dict[Var, int]) -> None:
-        self.pause(live)
-        after = list(live)
+        """What else is needed after the node stays live throughout, so it is left alone."""
+        after = {v: live.pop(v) for v in node.results if v in live}
+        self.pause(after)
         before: dict[Var, int] = {}
         targets = node.results[node.op is control.ATTEMPT :]
         for block in reversed(node.blocks):
@@ -169,8 +170,9 @@ class Names:
             self.pause(inner)
             before.update(inner)
             self.pairs += [(x, v, False) for x, v in zip(block.results, targets) if type(x) is Var]
-        live.clear()
-        live.update(dict.fromkeys(before, self.tick()))
+        now = self.tick()
+        for v in before:
+            live.setdefault(v, now)
         self.use(node.operands, live)
 
     def loop(self, node: Node, live: dict[Var, int]) -> None:
@@ -256,6 +258,16 @@ class Names:
         if node.op in python.CALLS and isinstance(node.args[0], python.Named):
             return f"{node.args[0].path.rpartition('.')[2]}_result"
         return NOUNS.get(kind, kind).format(first).strip("_") or "value"
+
+
+def _disjoint(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, stop in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], stop)
+        else:
+            merged.append((start, stop))
+    return merged
 
 
 def _overlap(taken: list[Span], spans: list[Span]) -> bool:
