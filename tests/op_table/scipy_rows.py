@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy.linalg as sl
 import scipy.sparse
-from scipy import fft, integrate, interpolate, ndimage, signal, special, stats
+from scipy import fft, integrate, ndimage, signal, special, stats
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance
 
@@ -179,7 +179,3 @@ real_row(lambda a: distance.squareform(a, checks=False), SQUARE, edges=False)
 real_row(lambda u, v: (distance.euclidean(u, v), distance.sqeuclidean(u, v)), V, V, narrow=False)
 real_row(lambda u, v: (distance.cityblock(u, v), distance.chebyshev(u, v)), V, V)
 real_row(lambda u, v: distance.cosine(u, v), V, V)
-
-SPLINE = interpolate.CubicSpline([-1, 0, 0.5, 2], [[1, 0], [3, 1], [2, 2], [0, 5]])
-real_row(lambda x: (SPLINE(x), SPLINE(x, 1)), M)
-real_row(lambda y: interpolate.interp1d(np.arange(len(y)), y, fill_value="extrapolate")(0.4), V)

@@ -18,6 +18,7 @@ from transpile.frontend import (
     libraries,
     objects,
     opaque,
+    static,
 )
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
@@ -25,6 +26,7 @@ from transpile.frontend.values import (
     Choice,
     Closure,
     External,
+    Lazy,
     Record,
     Ref,
     Value,
@@ -113,6 +115,24 @@ def keep(
     if user_code:
         m.retry("unknown code")
     return _unknown(m, callee, operands, keywords, seen, refusal)
+
+
+def declared(
+    m: Machine, constant: bool, function: Value, results: Value, /, *args: Value, **kwargs: Value
+) -> Value:
+    """A call that a definition keeps as written, with the types that it says the results have."""
+    function = Lazy("method", function) if type(function) is tuple else function
+    op, refusal = python.CONSTANT_CALL if constant else python.CALL, _no_derivative(m, function)
+    operands = [opaque.reify(m, arg) for arg in args]
+    keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
+    wanted = static.static(m, results)
+    if isinstance(wanted, type):
+        return opaque.call(m, op, function, operands, Opaque(wanted), keywords, refusal)
+    several = isinstance(wanted, list)
+    kinds = tuple(Array(np.dtype(d), rank) for d, rank in (wanted if several else [wanted]))
+    made = opaque.call(m, op, function, operands, kinds, keywords, refusal)
+    values = tuple(arrays.wrap(m, v) for v in made)
+    return values if several else values[0]
 
 
 def _is_readable(file: Value) -> bool:

@@ -34,6 +34,7 @@ IMPURE = frozenset(
     "setfield byteswap partition sort at setitem delitem iadd isub imul itruediv iconcat rvs "
     "loadmat savemat".split()
 )
+CHANGING = frozenset(["extend", "set_smoothing_factor", "__setitem__"])  # methods of their objects
 SINKS = frozenset(["logging", "warnings", "time", "pprint"])
 _names: dict[int, tuple[Any, Named]] = {}
 

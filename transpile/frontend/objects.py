@@ -58,6 +58,11 @@ def real_of(value: Value) -> Any:
     return value.real if type(value) is External else value
 
 
+def stands_for(cell: Cell) -> type | None:
+    """The library's class, if this is an object that `transpile.ops` makes in its place."""
+    return vars(cell.cls).get("_stands_for") if isinstance(cell.cls, type) else None
+
+
 def class_of(m: Machine, value: Value) -> Value:
     """`type(value)`, or `None` if that is known only at run time."""
     if is_array(value):
@@ -73,9 +78,8 @@ def class_of(m: Machine, value: Value) -> Value:
     if type(value) is External:
         return m.inputs.child(value.step, "type")
     if type(value) is Cell and type(value.cls) is not Lazy:
-        return (
-            prelude.STAND_INS.get(value.cls, value.cls) or {"list": list, "dict": dict}[value.kind]
-        )
+        cls = stands_for(value) or prelude.STAND_INS.get(value.cls, value.cls)
+        return cls or {"list": list, "dict": dict}[value.kind]
     if type(value) is Record:
         return value.cls
     if type(value) is Lazy or type(value) is Cell:
@@ -142,6 +146,11 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
 
 def library_method(m: Machine, owner: Value, name: str) -> Value:
     """A method of a library's object that `transpile.ops` defines, or `None`."""
+    if isinstance(owner, type):
+        libraries.load_rules(owner)
+        if (owner, name) in registry.CLASS_METHODS:
+            definition = registry.CLASS_METHODS[owner, name]
+            return Partial(Intrinsic(library_calls.defined_method), (definition, name, owner))
     if type(owner) is External or is_constant(owner):
         cls = type(real_of(owner))
     elif is_opaque(owner) and getattr(owner.type, "cls", None):
@@ -150,6 +159,8 @@ def library_method(m: Machine, owner: Value, name: str) -> Value:
         return None
     libraries.load_rules(cls)
     for base in cls.__mro__:
+        if name in vars(base) and not libraries.is_library(base):
+            return None  # the user's subclass has its own
         if (base, name) in registry.OBJECT_ATTRIBUTES:
             return calls.call(m, registry.OBJECT_ATTRIBUTES[base, name], [owner])
         if (base, name) in registry.OBJECT_METHODS:
@@ -265,7 +276,12 @@ def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
     found = bind(m, owner, owner.cls, name)
     if found is MISSING and has_member(m, owner.cls, "__getattr__"):
         return special(m, owner, "getattr", name)
-    if found is MISSING and hasattr(prelude.STAND_INS.get(owner.cls), name):
+    if found is MISSING and stands_for(owner) and name not in libraries.CHANGING:
+        real = opaque.reify(m, owner)
+        if callable(getattr(stands_for(owner), name, None)):
+            return Lazy("method", (real, name))
+        return opaque.operate(m, getattr, [real, name])
+    if found is MISSING and hasattr(stands_for(owner) or prelude.STAND_INS.get(owner.cls), name):
         m.resorts.append(("escape", owner.site))
         m.refuse(
             f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Write it as a loop."

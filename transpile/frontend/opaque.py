@@ -191,6 +191,9 @@ def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
     if cell.kind == "object" and cell.cls in prelude.STAND_INS:
         make, *parts = calls.call(m, objects.get(m, cell, "recipe"), [])
         return call(m, python.EFFECT, make, [stored(m, part) for part in parts], OBJECT)
+    if (real := objects.stands_for(cell)) is not None:
+        make, *parts = calls.call(m, objects.get(m, cell, "_recipe"), [])
+        return call(m, python.EFFECT, make, [stored(m, part) for part in parts], Opaque(real))
     content = containers.content(m, cell)
     if type(content) is Columns:
         made = columns.as_python_list(m, content, lambda item: reify(m, item))

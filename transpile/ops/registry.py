@@ -35,6 +35,9 @@ UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 # Definitions of the methods of library objects, by (class, method name); `self` comes first.
 OBJECT_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 OBJECT_ATTRIBUTES: dict[tuple[type, str], Callable[..., Any]] = {}
+CLASS_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}  # the class comes first
+# Classes of ours, by the library's class that each stands for. See `stand_ins.py`.
+STAND_INS: dict[type, type] = {}
 
 # The modules of this package, by the library that they describe. Each is imported at first need.
 FAMILIES: dict[str, tuple[str, ...]] = {
@@ -77,7 +80,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "scipy.signal": ("scipy_signal",),
     "scipy.ndimage": ("scipy_ndimage",),
     "scipy.integrate": ("scipy_integrate",),
-    "scipy.interpolate": ("scipy_interpolate", "scipy_interp1d"),
+    "scipy.interpolate": ("scipy_ppoly", "scipy_bspline", "scipy_interp1d", "scipy_grids"),
     "scipy.spatial.distance": ("scipy_distance",),
 }
 _loaded: set[str] = set()
@@ -151,6 +154,19 @@ def is_static(value: Any) -> bool:
 def is_one(size: int) -> bool:
     """`size == 1`, for a rank that depends on it. It is static if an input's shape decides it."""
     return size == 1
+
+
+def as_written(function: Any, results: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of the library's own pure function, or of a method `(owner, name)`.
+
+    `results` is a class, a pair `(dtype, rank)`, or a list of pairs. There is no derivative.
+    """
+    return (getattr(*function) if isinstance(function, tuple) else function)(*args, **kwargs)
+
+
+def as_constant(function: Any, results: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`as_written`, for results whose derivative is zero, such as indices."""
+    return as_written(function, results, *args, **kwargs)
 
 
 def unsupported(reason: str, remedy: str = "") -> NoReturn:
