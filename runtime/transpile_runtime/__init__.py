@@ -107,6 +107,17 @@ from transpile_runtime.ragged_rows import (
     sum_rows,
     unstretch,
 )
+from transpile_runtime.solvers import (
+    amended,
+    bound,
+    depending,
+    found,
+    integrals,
+    linearise,
+    solved,
+    trajectory,
+    unpacking,
+)
 from transpile_runtime.sparse import (
     as_matrix,
     sparse_operation,

@@ -79,7 +79,8 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "scipy.fft": ("scipy_fft",),
     "scipy.signal": ("scipy_signal",),
     "scipy.ndimage": ("scipy_ndimage",),
-    "scipy.integrate": ("scipy_integrate",),
+    "scipy.integrate": ("scipy_integrate", "scipy_quad", "scipy_ode"),
+    "scipy.optimize": ("scipy_roots", "scipy_minimize"),
     "scipy.interpolate": ("scipy_ppoly", "scipy_bspline", "scipy_interp1d", "scipy_grids"),
     "scipy.spatial.distance": ("scipy_distance",),
 }

@@ -7,11 +7,9 @@ from scipy import integrate
 
 from transpile.ops.calculus import trapezoid, trapezoids
 from transpile.ops.common import inexact, with_size
-from transpile.ops.registry import REFUSED, defines, static
+from transpile.ops.registry import defines, static
 
 defines(integrate.trapezoid)(trapezoid)
-REFUSED[integrate.odeint] = REFUSED[integrate.solve_ivp] = "use tp.odeint, which has one"
-REFUSED[integrate.quad] = "sum over the nodes of np.polynomial.legendre.leggauss instead"
 
 
 @defines(integrate.cumulative_trapezoid)

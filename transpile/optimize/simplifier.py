@@ -107,6 +107,10 @@ class Simplifier(Builder):
             self.cond_node(node)
         elif node.op is control.LOOP:
             self.loop_node(node)
+        elif node.op is control.CLOSURE and not node.reads:  # it must go on reading nothing
+            outer, self.scopes = self.scopes, []
+            self.keep(node.map_blocks(self.visit))
+            self.scopes = outer
         elif control.is_structural(node) or node.op.effect or node.op is control.UNDEFINED:
             self.keep(node.map_blocks(self.visit))
         else:

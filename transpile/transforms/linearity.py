@@ -21,7 +21,7 @@ from transpile.transforms.activity import reach
 FORM_ONLY = (DIM, SHAPE, DTYPE, ZEROS_LIKE_LIST)
 
 
-def _influence(block: Block) -> dict[Hashable, list[Hashable]]:
+def influence(block: Block) -> dict[Hashable, list[Hashable]]:
     """From each variable to those whose values it affects, as data or by choosing a path."""
     edges: dict[Hashable, list[Hashable]] = defaultdict(list)
     functions: dict[object, Block] = {}
@@ -40,7 +40,7 @@ def _influence(block: Block) -> dict[Hashable, list[Hashable]]:
 
 
 def depends(block: Block, inputs: Iterable[Hashable], outputs: Operand) -> bool:
-    return not reach(_influence(block), inputs).isdisjoint(variables(outputs))
+    return not reach(influence(block), inputs).isdisjoint(variables(outputs))
 
 
 def _is_linear(node: Node, moving: set[Hashable]) -> bool:
@@ -69,7 +69,7 @@ def _any_tangent(x: Operand) -> Operand:
 
 def require_linear(node: Node) -> None:
     rule = node.blocks[1]
-    edges, tangents = _influence(rule), variables(rule.results[len(node.results) :])
+    edges, tangents = influence(rule), variables(rule.results[len(node.results) :])
     moving = reach(edges, rule.params[len(node.args) :])
     for inner in rule.walk():
         if not _is_linear(inner, moving) and not reach(edges, inner.results).isdisjoint(tangents):

@@ -84,10 +84,10 @@ def reverse(
 
 
 def _repeats_effects(block: Block) -> bool:
-    return any(node.op.effect and node.op is not control.RAISE for node in _quiet(block).walk())
+    return any(node.op.effect and node.op is not control.RAISE for node in quiet(block).walk())
 
 
-def _quiet(block: Block) -> Block:
+def quiet(block: Block) -> Block:
     """The block, for a second run that prints nothing."""
     read = {v for node in block.walk() for v in node.reads}.union(variables(block.results))
     read.update(variables([inner.results for node in block.walk() for inner in node.blocks]))
@@ -348,7 +348,7 @@ class _Reverse(Builder):
             v: self.node(control.STOP_GRADIENT, [x], [v.type])[0]
             for v, x in zip(m.accumulators, m.initial)
         }
-        body = clone(_quiet(m.body).replace(params=(m.counter, *m.items)), stand_ins)
+        body = clone(quiet(m.body).replace(params=(m.counter, *m.items)), stand_ins)
         for old, new in zip(m.items, body.params[1:], strict=True):
             self.facts.assign(new, self.facts.outside(m.body, [old])[0])
         moving = [k for k, v in enumerate(m.items) if v in self.active]
@@ -378,7 +378,7 @@ class _Reverse(Builder):
         sources = [*node.args, *block.free]
         again = [self.node(BARRIER, [x], [type_of(x)])[0] for x in sources]
         body = clone(
-            _quiet(block).replace(params=()),
+            quiet(block).replace(params=()),
             dict(zip((*block.params, *block.free), again, strict=True)),
         )
         moving = [k for k, x in enumerate(sources) if self.is_active(x)]

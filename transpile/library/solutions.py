@@ -1,0 +1,147 @@
+"""Giving a derivative to what SciPy has computed. The compiler reads this as a user's code.
+
+A solver's value is always SciPy's. Beside it stands a *model*: code with the same derivatives, of
+which only those are ever computed.
+"""
+
+import numpy as np
+
+import transpile_runtime as rt
+from transpile.api.callbacks import left_closed, outside, underived
+from transpile.api.custom import custom_jvp, open_closure
+from transpile.frontend import prelude
+from transpile.ir import Op
+from transpile.ops.common import lift, same_shape, same_type
+from transpile.ops.registry import is_static, unsupported
+
+# solved(x, ok, reason): `x`, whose derivative raises unless `ok`. A cotangent of zero passes, so
+# that a program may test for success and go another way.
+SOLVED: Op = Op(
+    "rt.solved",
+    rt.solved,
+    same_type,
+    same_shape,
+    jvp=(lambda t, out, x, ok, reason, always=False: SOLVED(t, ok, reason, always=True),),
+    vjp=(lambda g, out, x, ok, reason, always=False: SOLVED(g, ok, reason),),
+    batch=lambda mapped, x, ok, reason, always=False: _solved_batch(mapped, x, ok, reason, always),
+    view=True,
+)
+
+
+def _solved_batch(mapped, x, ok, reason, always):
+    x = x if mapped[0] else np.broadcast_to(x, (len(ok), *np.shape(x)))
+    return SOLVED(x, lift(mapped[1], ok, x.ndim - 1), reason, always=always)
+
+
+def carried(value, model):
+    """`value`, with the derivatives of `model`."""
+    chosen = custom_jvp(lambda value, model: value)
+    chosen.defjvp(lambda primals, tangents: (carried(*primals), tangents[1]))
+    return chosen(value, model)
+
+
+def sloped(value, slopes, inputs):
+    """`value`, with these partial derivatives in the inputs: Jacobians, or factors of its rank."""
+
+    def rule(primals, tangents):
+        terms = [
+            s @ t if s.ndim > np.ndim(value) else s * t for s, t in zip(primals[1], tangents[2])
+        ]
+        return sloped(*primals), sum(terms[1:], terms[0])
+
+    chosen = custom_jvp(lambda value, slopes, inputs: value)
+    chosen.defjvp(rule)
+    return chosen(value, slopes, inputs)
+
+
+def constant_in(model, sources, what):
+    """The model, refused if any of the sources is differentiated."""
+    remedy = "Write tp.stop_gradient on it if it should count as a constant."
+    return model + underived(0.0, sources, f"this solver has no derivative in {what}.", remedy)
+
+
+def real(x):
+    """What the user has given or returned, as an array of doubles."""
+    x = np.asarray(x)
+    if is_static(x.dtype) and np.iscomplexobj(x):
+        unsupported("this solver has a derivative only for real numbers.", "Split them in two.")
+    return np.asarray(x, np.float64)
+
+
+def double(x):
+    """The same, where complex numbers will do."""
+    x = np.asarray(x)
+    return np.asarray(x, np.complex128) if is_static(x.dtype) and np.iscomplexobj(x) else real(x)
+
+
+def as_tuple(args):
+    return args if isinstance(args, tuple) else (args,)
+
+
+def part(result, key, rank=0, dtype=np.float64):
+    """An attribute or an item of a solver's result, or all of it, as a constant array."""
+    return outside(((dtype, rank),), rt.found, result, key, dtype)
+
+
+def opened(function, examples, others):
+    """All that moves in a traced function and in `others`, as one real vector.
+
+    Returns that, the function with such a vector as its first argument, a function from such a
+    vector to the others, and what the function still closes over.
+    """
+    general, captured = open_closure(function, examples)
+    parts = [double(x) for x in (*captured, *others)]
+    halves = [h for x in parts for h in ((x.real, x.imag) if np.iscomplexobj(x) else (x,))]
+    vector = np.concatenate([np.ravel(h) for h in halves]) if halves else np.zeros(0)
+
+    def split(vector):
+        found, at = [], 0
+        for x in parts:
+            piece = vector[at] if x.ndim == 0 else vector[at : at + x.size]
+            at = at + x.size
+            if np.iscomplexobj(x):
+                piece = piece + 1j * (vector[at] if x.ndim == 0 else vector[at : at + x.size])
+                at = at + x.size
+            found.append(piece.reshape(x.shape) if x.ndim > 1 else piece)
+        return tuple(found)
+
+    return (
+        vector,
+        lambda vector, *args: general(split(vector)[: len(captured)], *args),
+        lambda vector: split(vector)[len(captured) :],
+        left_closed(function),
+    )
+
+
+class Result:
+    """SciPy's result object, with some attributes replaced by values that have derivatives."""
+
+    def __init__(self, found, source, **fields):
+        self._found, self._source, self._fields = found, source, fields
+
+    def __getattr__(self, name):
+        if name in self._fields:
+            return self._fields[name]
+        if name in ("success", "converged"):
+            return bool(part(self._found, name, 0, np.bool_))
+        if name in ("status", "nit", "nfev", "njev", "nlu", "iterations", "function_calls"):
+            return int(part(self._found, name, 0, np.int64))
+        value = outside(None, getattr, self._found, name)
+        if name in ("message", "flag", "method", "active_mask"):
+            return value
+        return without_derivative(value, self._source, f"`{name}`")
+
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+    def recipe(self):
+        plain = {name: value for name, value in self._fields.items() if name != "sol"}
+        return rt.amended, without_derivative(self._found, self._source, "the result"), plain
+
+
+def without_derivative(value, source, what):
+    reason = f"{what} of this solver has no derivative."
+    return underived(value, source, reason, "Compute it from the solution.")
+
+
+prelude.STAND_INS[Result] = object
