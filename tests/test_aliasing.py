@@ -89,3 +89,13 @@ def test_length_of_a_list_is_taken_before_the_list_grows():
         return sum(items)
 
     assert_allclose(tp.grad(f)(X), gradient(f, X), rtol=1e-6)
+
+
+def test_a_list_of_rows_keeps_its_values_while_a_loop_writes_to_their_array():
+    def f(x):
+        x = 2 * x
+        x += np.array([np.sin(row) * x[1] for row in x[::-1]])
+        return np.sum(x[1:] ** 2) + np.sum(x) ** 2
+
+    x = np.arange(1.0, 9).reshape(4, 2) / 5
+    assert_allclose(tp.grad(f)(x), gradient(f, x), rtol=1e-6)

@@ -31,7 +31,7 @@ def parameters():
             yield pytest.param(case, mode, id=f"{mode}-{group}.{name}", marks=marks)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "error:jit could not compile")
 @pytest.mark.parametrize("case, mode", list(parameters()))
 def test_transform_agrees_with_the_plain_function(case, mode):
     try:

@@ -15,6 +15,15 @@ def pad(a, *shape, fill=np.nan):
     return out
 
 
+@pytest.fixture(params=["plain", pytest.param("jit", marks=pytest.mark.slow)])
+def run(request):
+    """What goes around the outermost transform."""
+    if request.param == "plain":
+        return lambda f: f
+    pytest.importorskip("numba")
+    return tp.jit
+
+
 def softmax(x):
     e = np.exp(x - np.max(x, axis=0, initial=-np.inf))
     return e / e.sum(axis=0)
@@ -37,6 +46,8 @@ CASES = {
     "row means": (lambda x: x.mean(axis=1), "n"),
     "mean": (lambda x: x.mean() if len(x) else 0.0, ""),
     "max": (lambda x: np.max(x, initial=-9.0), ""),
+    "column maxima": (lambda x: x.max(axis=0, initial=-9.0), "_"),
+    "row maxima": (lambda x: x.max(axis=1), "n"),
     "softmax": (softmax, "(n, _)"),
     "elementwise": (lambda x: np.sin(x) * x + 1, "(n, _)"),
     "concatenate": (lambda x: np.concatenate([x, 2 * x]), "(2 * n, _)"),
@@ -66,48 +77,34 @@ def slopes(f, x):
     return pad(found, 5, fill=0.0)
 
 
-def test_alone_and_under_vmap(case):
+def test_alone_and_under_vmap(case, run):
     _, g, _, padded, want = case
     report = str(tp.explain(tp.vmap(g), [padded], {"n": SIZES}))
     assert "once per example" not in report, report
-    assert_allclose([g([x], {"n": n}) for x, n in zip(padded, SIZES)], want)
-    assert_allclose(tp.vmap(g)([padded], {"n": SIZES}), want, strict=True)
+    assert_allclose([run(g)([x], {"n": n}) for x, n in zip(padded, SIZES)], want)
+    assert_allclose(run(tp.vmap(g))([padded], {"n": SIZES}), want, strict=True)
 
 
 @pytest.mark.slow
-def test_gradients_inside_and_outside_vmap(case):
+def test_gradients_inside_and_outside_vmap(case, run):
     f, g, xs, padded, _ = case
     want = [slopes(f, x) for x in xs]
     inside = tp.grad(lambda x, n: np.sum(np.sin(g([x], {"n": n}))))
     outside = tp.grad(lambda x: np.sum(np.sin(tp.vmap(g)([x], {"n": SIZES}))))
-    assert_allclose(inside(padded[0], 3), want[0], atol=1e-7)
-    assert_allclose(tp.vmap(inside)(padded, SIZES), want, atol=1e-7)
-    assert_allclose(outside(padded), want, atol=1e-7)
+    assert_allclose(run(inside)(padded[0], 3), want[0], atol=1e-7)
+    assert_allclose(run(tp.vmap(inside))(padded, SIZES), want, atol=1e-7)
+    assert_allclose(run(outside)(padded), want, atol=1e-7)
 
 
-@pytest.mark.slow
-def test_under_jit(case):
-    pytest.importorskip("numba")
-    _, g, _, padded, want = case
-    assert_allclose(tp.jit(g)([padded[0]], {"n": 3}), want[0])
-    assert_allclose(tp.jit(tp.vmap(g))([padded], {"n": SIZES}), want)
-
-
-def test_logical_parts_end_up_next_to_each_other():
+def test_logical_parts_end_up_next_to_each_other(run):
     g = tp.mask(lambda x, y: np.concatenate([x, y, y]), ["m", "n"], "m + 2 * n")
-    assert g([pad([1.0], 2), pad([2.0, 3.0], 3)], {"m": 1, "n": 2}).tolist() == [
-        1,
-        2,
-        3,
-        2,
-        3,
-        0,
-        0,
-        0,
-    ]
+    pieces, sizes = [pad([1.0], 2), pad([2.0, 3.0], 3)], {"m": 1, "n": 2}
+    assert run(g)(pieces, sizes).tolist() == [1, 2, 3, 2, 3, 0, 0, 0]
+    slopes = run(tp.grad(lambda pieces: g(pieces, sizes) @ np.arange(1, 9)))(pieces)
+    assert [slope.tolist() for slope in slopes] == [[1, 0], [6, 8, 0]]
 
 
-def test_product_with_all_sizes_padded():
+def test_product_with_all_sizes_padded(run):
     rng = np.random.default_rng(0)
     sizes = {"m": np.array([2, 3]), "k": np.array([3, 0]), "n": np.array([1, 2])}
     pairs = [(rng.normal(size=(m, k)), rng.normal(size=(k, n))) for m, k, n in zip(*sizes.values())]
@@ -116,17 +113,19 @@ def test_product_with_all_sizes_padded():
         for j, shape in enumerate([(3, 4), (4, 2)])
     )
     g = tp.mask(lambda a, b: a @ b, ["(m, k)", "(k, n)"], "(m, n)")
-    assert_allclose(tp.vmap(g)([A, B], sizes), [pad(a @ b, 3, 2, fill=0.0) for a, b in pairs])
+    assert_allclose(run(tp.vmap(g))([A, B], sizes), [pad(a @ b, 3, 2, fill=0.0) for a, b in pairs])
+    slope = run(tp.grad(lambda A: np.sum(tp.vmap(g)([A, B], sizes) ** 2)))(A)
+    assert_allclose(slope, [pad(2 * a @ b @ b.T, 3, 4, fill=0.0) for a, b in pairs])
 
 
-def test_mask_around_vmap_around_mask():
+def test_mask_around_vmap_around_mask(run):
     inner = tp.mask(lambda x: np.sum(x) * len(x), ["n"], "")
     outer = tp.mask(lambda xs, ns: tp.vmap(inner)([xs], {"n": ns}), ["(b, _)", "b"], "b")
     xs, ns = pad([[1.0, 2, np.nan], [3, np.nan, np.nan]], 3), np.array([2, 1, -7])
-    assert outer([xs, ns], {"b": 2}).tolist() == [6, 3, 0]
-    both = tp.vmap(outer)([np.array([xs, xs]), np.array([ns, ns])], {"b": np.array([2, 1])})
+    assert run(outer)([xs, ns], {"b": 2}).tolist() == [6, 3, 0]
+    both = run(tp.vmap(outer))([np.array([xs, xs]), np.array([ns, ns])], {"b": np.array([2, 1])})
     assert both.tolist() == [[6, 3, 0], [6, 0, 0]]
-    slope = tp.grad(lambda xs: np.sum(outer([xs, ns], {"b": 2})))(xs)
+    slope = run(tp.grad(lambda xs: np.sum(outer([xs, ns], {"b": 2}))))(xs)
     assert slope.tolist() == [[2, 2, 0], [1, 0, 0], [0, 0, 0]]
 
 

@@ -127,3 +127,13 @@ def test_every_placing_of_the_batch_axis(ufunc, shapes):
     for axes in itertools.product(*([None, *range(len(shape) + 1)] for shape in shapes)):
         if any(axis is not None for axis in axes):
             assert_batches(ufunc, "d" * ufunc.nin, shapes, axes)
+
+
+@each(NUMPY + SPECIAL, 113)
+def test_each_argument_of_each_ufunc_in_every_place(ufunc):
+    codes = next((c for c in signatures(ufunc) if "d" in c), signatures(ufunc)[-1])
+    shapes = [(2, 3), (3,), (2, 1), (1, 3), (), (3,), ()][: ufunc.nin]
+    for k, shape in enumerate(shapes):
+        for axis, others in zip(range(len(shape) + 1), (None, 0, -1)):
+            axes = tuple(axis if j == k else others for j in range(ufunc.nin))
+            assert_batches(ufunc, codes, shapes, axes)

@@ -1,14 +1,18 @@
 """Every transform on random programs. `python -m tests.random_programs` runs many more."""
 
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 import transpile as tp
 from random_programs.check import MODES, check
-from random_programs.oracle import case_for
+from random_programs.oracle import case_for, solve
+from random_programs.program import Program
 
 cached_case = cache(case_for)
+FOUND = sorted((Path(__file__).parent / "random_programs" / "found").glob("*.txt"))
+QUICK, SLOW = ("vmap_grad",), pytest.mark.slow
 
 
 def check_seeds(mode, seeds, folder):
@@ -30,9 +34,13 @@ def test_a_few_programs(mode, tmp_path):
     check_seeds(mode, range(3 if "jit" in mode else 12), tmp_path)
 
 
-@pytest.mark.parametrize(("mode", "seed"), [("grad", 125), ("grad", 230), ("hvp", 280)])
-def test_no_shape_is_taken_from_a_placeholder(mode, seed, tmp_path):
-    assert check(tp, cached_case(seed), mode, tmp_path).status == "ok"
+@pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
+@pytest.mark.parametrize("mode", [m if m in QUICK else pytest.param(m, marks=SLOW) for m in MODES])
+def test_programs_that_once_failed(mode, path, tmp_path):
+    if "jit" in mode:
+        pytest.importorskip("numba")
+    outcome = check(tp, solve(Program.read(path)), mode, tmp_path)
+    assert outcome.status == "ok", outcome.detail
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from transpile_runtime.arrays import (
     like,
     matmul_left,
     matmul_right,
+    or_zero,
     over,
     position,
     require_scalar,

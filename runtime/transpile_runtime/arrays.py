@@ -20,6 +20,11 @@ def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:
     return g.sum(axis=axes).reshape(shape)[()]
 
 
+def or_zero(x: Any) -> Any:
+    """`x`, or if it is the placeholder for a value that this path lacks, a zero to broadcast."""
+    return x if x.size else np.zeros_like(x, shape=(1,) * x.ndim)
+
+
 def broadcast_size(first: int, *others: int) -> int:
     """The size of an axis along which some arrays broadcast."""
     for size in others:

@@ -16,6 +16,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 
+# Numba must know every intrinsic before it starts on a kernel.
+from transpile_runtime import native_linalg, native_products  # noqa: F401
 from transpile_runtime.native_intrinsics import PART
 from transpile_runtime.native_pointers import WORD, Pointer
 

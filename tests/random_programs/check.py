@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import traceback
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,7 +127,9 @@ def gist(error: Exception) -> str:
 def check(tp, case: Case, mode: str, folder: Path) -> Outcome:
     module = case.program.load(folder, tp)
     try:
-        MODES[mode](tp, module, case)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "jit could not compile")
+            MODES[mode](tp, module, case)
     except Wrong as error:
         return Outcome("wrong", error.args[0].partition(" (")[0], ": ".join(error.args))
     except tp.TranspileError as error:

@@ -37,6 +37,7 @@ class Scope:
     constants: list[str] = field(default_factory=list)  # 4 floats that ignore the arguments
     indices: list[str] = field(default_factory=list)  # 4 integers below 3
     lists: list[str] = field(default_factory=list)  # of scalars, never empty
+    stacks: list[str] = field(default_factory=list)  # lists of 4 floats each, never empty
     dicts: list[str] = field(default_factory=list)  # {"a": scalar, "v": 4 floats}
     functions: list[str] = field(default_factory=list)  # scalar -> scalar, without effects
     effects: list[str] = field(default_factory=list)  # scalar -> scalar, with effects
@@ -113,6 +114,10 @@ class Expressions:
             (0.7 * bool(whole), lambda: f"{self.one(whole)}[::-1]"),
             (4 * bool(longer), part),
             (2 * bool(scope.matrices), line),
+            (
+                1.5 * bool(scope.stacks) * (length == 4),
+                lambda: f"{self.one(scope.stacks)}[{self.one([0, -1])}]",
+            ),
             (2 * bool(scope.dicts) * (length == 4), lambda: f'{self.one(scope.dicts)}["v"]'),
         )
 
@@ -205,7 +210,21 @@ class Expressions:
         def scaled() -> str:
             return f"{self.one(scope.constants)} * {v()}"
 
+        def reduced() -> str:
+            form = self.one(["({}).sum(axis={})", "np.mean({}, axis={})"])
+            return form.format(self.matrix(scope), 4 - length)
+
+        def piled() -> str:
+            forms = [
+                "np.mean(np.array({0}), axis=0)",
+                "np.sin(sum({0}))",
+                "(1.0 * {0}[len({0}) // 2])",
+            ]
+            return self.one(forms).format(self.one(scope.stacks))
+
         return self.pick(
+            (0.8 * bool(scope.matrices) * (length > 2), reduced),
+            (2 * bool(scope.stacks) * (length == 4), piled),
             (6, lambda: self.arithmetic(v(), v())),
             (3, lambda: self.arithmetic(*self.rng.sample([v(), a()], 2))),
             (2, lambda: self.one(SMOOTH).format(v())),
@@ -217,6 +236,32 @@ class Expressions:
             (0.2, lambda: f"np.array([np.sin(e) * {a()} for e in {self.view(scope, length)}])"),
             (0.5 * (length == 4), lambda: f"np.concatenate([{v(2)}, {v(2)}])"),
             (0.3, lambda: self.one(["np.cumsum({})", "np.roll({}, 1)"]).format(v())),
+        )
+
+    def matrix(self, scope: Scope) -> str:
+        """A new 3 x 4 array, from one that is in scope."""
+        name = self.one(scope.matrices)
+
+        def v(length: int) -> str:
+            return self.vector(scope, length, 0)
+
+        def stretched() -> str:
+            forms = ["{}[:1]", "{}[:, -1:]", "{}[::-1]", "{}.mean(axis=1, keepdims=True)"]
+            forms += [v(4), f"{v(3)}[:, None]", "{}.T.reshape(3, 4)"]
+            return self.arithmetic(*self.rng.sample([name, self.one(forms).format(name)], 2))
+
+        def by_rows() -> str:
+            rows = name + self.one(["", "[::-1]"])
+            return f"np.array([{self.arithmetic('row', v(4))} for row in {rows}])"
+
+        return self.pick(
+            (3, stretched),
+            (2, by_rows),
+            (1, lambda: f"np.outer({v(3)}, np.sin({v(4)}))"),
+            (1, lambda: f"np.stack([{v(4)}, {v(4)}, {v(4)}])"),
+            (0.5, lambda: f"np.where({name} > 0.113, {name}, {v(4)})"),
+            (0.5, lambda: f"np.cumsum({name}, axis={self.one('01')})"),
+            (0.5, lambda: f"(np.tanh({name} @ {name}.T) @ {name})"),
         )
 
     def condition(self, scope: Scope, depth: int = 1) -> str:

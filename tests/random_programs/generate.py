@@ -20,7 +20,7 @@ class Writer(Expressions):
         self.numbers = count(1)
         self.budget = 0
         # Each program leans on its own mix, so that rare constructs also meet one another.
-        self.taste = [rng.choice([0.0, 1.0, 1.0, 2.5]) for _ in range(16)]
+        self.taste = [rng.choice([0.0, 1.0, 1.0, 2.5]) for _ in range(17)]
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self.numbers)}"
@@ -40,7 +40,7 @@ class Writer(Expressions):
             (1.5, self.rebind),
             (1.2, self.swap),
             (2 if scope.constants or scope.indices else 0.8, self.constant),
-            (2 if scope.lists else 1, self.container),
+            (2.5 if scope.lists or scope.stacks else 1.5, self.container),
             (3 * bool(scope.writers or scope.effects), self.call),
             (3 * nests, self.branch),
             (3 * nests, self.for_loop),
@@ -48,6 +48,7 @@ class Writer(Expressions):
             (1.0 * (scope.depth == 0), self.closure),
             (3 * scope.in_loop, self.leave_loop),
             (0.7, self.early_return),
+            (1.5 * bool(scope.matrices), self.whole_matrix),
         ]
         weights = [weight * taste for (weight, _), taste in zip(kinds, self.taste, strict=True)]
         makers = [self.assign_scalar, *(maker for _, maker in kinds)]
@@ -135,6 +136,13 @@ class Writer(Expressions):
             (bool(scope.matrices), block_of_matrix),
         )
 
+    def whole_matrix(self, scope: Scope) -> str:
+        value = self.matrix(scope)
+        if self.rng.random() < 0.7:
+            return self.store(self.one(scope.matrices) + "[:]", value)
+        scope.matrices.append(name := self.name("m"))
+        return f"{name} = {value}"
+
     def write_scattered(self, scope: Scope) -> str:
         name, length = self.one(scope.vectors), self.rng.choice([3, 4])
         index, value = self.repeated(scope, length), self.vector(scope, length, 1)
@@ -212,7 +220,17 @@ class Writer(Expressions):
                 f"{self.bind_vector(scope, 4)} = np.mean(np.stack({rows}), axis=0)"
             )
 
+        def snapshot() -> str:
+            return self.one([f"{self.view(scope, 4)}.copy()", self.vector(scope, 4, 1)])
+
+        def new_stack() -> str:
+            first = snapshot()
+            scope.stacks.append(name := self.name("stack"))
+            return f"{name} = [{first}]"
+
         return self.pick(
+            (1.5, new_stack),
+            (8 * bool(scope.stacks), lambda: f"{self.one(scope.stacks)}.append({snapshot()})"),
             (2, new_list),
             (0.6, new_dict),
             (0.6, history),
@@ -348,6 +366,7 @@ class Writer(Expressions):
         while self.budget > 0:
             body.append(self.statement(scope))
         arrays = [*scope.vectors, *(f'{name}["v"]' for name in scope.dicts)]
+        arrays += [f"sum({name})" for name in scope.stacks]
         terms = [
             *(f"np.sin({name})" for name in scope.scalars),
             *(f"np.sum(np.sin({name} + np.arange(len({name}))))" for name in arrays),

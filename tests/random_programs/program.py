@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -66,6 +68,14 @@ class Program:
     def __str__(self) -> str:
         header = f"import math\n\nimport numpy as np\n\nIN_AXES = {self.in_axes}"
         return "\n\n\n".join([header, *map(str, self.definitions)]) + "\n"
+
+    @staticmethod
+    def read(path: Path) -> Program:
+        """From a file that has a line `# seed N`, and then the program as it is printed."""
+        seed, axes, text = re.findall(
+            r"# seed (\d+).*?IN_AXES = (.*?)\n(.*)", path.read_text(), re.S
+        )[0]
+        return Program(int(seed), ast.literal_eval(axes), (Statement(text.strip()),))
 
     def smaller(self) -> Iterator[Program]:
         return (replace(self, definitions=block) for block in smaller_blocks(self.definitions))

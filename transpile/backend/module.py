@@ -90,7 +90,7 @@ class Module:
 
             block = simplify(replace_nodes(lower_maps(block, self.note), map_as_loop))
         block = prepare.without_markers(prepare.name_shapes(prepare.count_explicitly(block)))
-        block = use_idioms(tapes.defer_outer_products(block))
+        block = use_idioms(tapes.defer_outer_products(prepare.fill_placeholders(block)))
         self._explain(block, False)
         block = insert_copies(tapes.merge_tapes(block))
         block = checked(prepare.without_needless_copies(block))

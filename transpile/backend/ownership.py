@@ -224,30 +224,31 @@ class _Ownership:
                 self.check(inner, live.union(inside) if repeats else live)
             live.update(inside)
             if node.op is python.STORE:
-                self.release(node.args[1], live)
+                self.release(node.args[1], live, set())
             self.consume(node, node.operands, live, also=node.operands if node.blocks else ())
 
     def consume(self, place: Any, used: Any, live: set[Var], also: Any) -> None:
         numbers = [k for k in range(len(used)) if (place, k) in self.consuming]
         if isinstance(place, Block) or also:
             live.update(v for k, v in enumerate(used) if k not in numbers)
+        lists = {v for v in used if isinstance(v.type, ListOf)}  # their items outlast this use
         for k in reversed(numbers):
             v = used[k]
             if v in live or not self.is_owned(v):
                 self.copies.add((place, k))
             else:
-                self.release(v, live)
+                self.release(v, live, lists - {v})
             live.add(v)
         live.update(used)
 
-    def release(self, v: Any, live: set[Var]) -> None:
+    def release(self, v: Any, live: set[Var], lists: set[Var]) -> None:
         """Give a copy to each holder of `v` that is still needed."""
         needed = [
             use
             for use, holder in self.holders.get(v, ())
             # Without a use, the holder is what `v` itself becomes, or an item of it.
             if use is not None and use not in self.copies
-            if any(w in live for w in self.reachable(holder))
+            if any(w in live or w in lists for w in self.reachable(holder))
         ]
         self.copies.update(needed)
 

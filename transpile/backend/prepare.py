@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
+import transpile_runtime as rt
 from transpile.backend.ownership import is_mutable
-from transpile.ir import Block, Builder, ListOf, Node, Var, array_type, control, variables
+from transpile.ir import Block, Builder, ListOf, Node, Op, Var, array_type, control, variables
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename, substitute
@@ -25,6 +26,7 @@ from transpile.optimize.dead import remove_dead
 from transpile.transforms.activity import reach
 from transpile.transforms.loops import replace_nodes
 
+OR_ZERO = Op("rt.or_zero", rt.or_zero, view=True)
 PASSING = (NEW_LIST, APPEND, POP, LIST_GET, LIST_SET, COPY)  # their operands come out as they are
 
 
@@ -124,6 +126,22 @@ def name_shapes(block: Block) -> Block:
         return inner.replace(nodes=tuple(b.nodes))
 
     return remove_dead(visit(block, {}))
+
+
+def fill_placeholders(block: Block) -> Block:
+    """A placeholder is empty, but counts as having the shape of what it stands in for."""
+    seeds = [n.result for n in block.walk() if n.op is control.UNDEFINED and is_mutable(n.result)]
+    blank = _spread(block, seeds, lambda n: n.op in PASSING) if seeds else set()
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        x = node.args[0] if node.op is BROADCAST_TO else None
+        if type(x) is not Var or x not in blank or not array_type(x).rank:
+            return False
+        (filled,) = b.node(OR_ZERO, (x,), [x.twin()])
+        b.add(node.replace(args=(filled, *node.args[1:])))
+        return True
+
+    return replace_nodes(block, rewrite) if blank else block
 
 
 def without_markers(block: Block) -> Block:

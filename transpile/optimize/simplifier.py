@@ -169,6 +169,8 @@ class Simplifier(Builder):
                 _in_turn(first, last.results, rename(second, self.mapping))
                 for first, second in zip(last.blocks, blocks)
             )
+            for block in blocks:  # sizes that were told by the first's results
+                self.facts.visit(block)
             results, self.again = (*last.results, *results), True
         kind: Any = bool if test.type == BOOL else np.bool_
         then, otherwise = (
