@@ -38,13 +38,14 @@ def unpacking(function: Any, count: int) -> Any:
 
 
 def found(result: Any, key: Any, dtype: Any) -> Any:
-    """A new array or number from an attribute or an item of a solver's result, or from all of it."""
+    """A new array or number from an attribute or an item of a result, or from all of it."""
     if key is not None:
         result = getattr(result, key) if isinstance(key, str) else result[key]
     return np.array(result, dtype)[()]
 
 
 def amended(result: Any, fields: dict[str, Any]) -> Any:
+    """A copy of an object, or a function itself, with these attributes."""
     result = copy.copy(result)
     for name, value in fields.items():
         setattr(result, name, value)
@@ -67,7 +68,7 @@ def solved(x: Any, ok: Any, reason: str, always: bool = False) -> Any:
 
 
 def _inverse(jacobian: Any) -> Any:
-    """The inverse of a matrix, or of the diagonal that a vector or number is. NaN if it has none."""
+    """The inverse of a matrix, or of the diagonal in a vector or number. NaN if there is none."""
     if jacobian.ndim < 2:
         return 1 / jacobian
     rows = np.max(np.abs(jacobian), 1, keepdims=True, initial=0)
@@ -82,7 +83,7 @@ def _inverse(jacobian: Any) -> Any:
 
 
 def _newton(system: Any, x: Any, lower: Any, upper: Any) -> Any:
-    """Newton's step, the Jacobian and its inverse, and which bound holds each unknown, as a sign."""
+    """Newton's step, the Jacobian and its inverse, and a sign for each active bound."""
     residual, jacobian = system(x)
     side = np.zeros(np.shape(x))
     if lower is not None:
@@ -100,7 +101,7 @@ def _newton(system: Any, x: Any, lower: Any, upper: Any) -> Any:
 
 
 def linearise(system: Any, x: Any, rtol: Any, atol: Any, lower: Any, upper: Any) -> Any:
-    """Refine a solver's answer `x` to a regular zero of `system`, which gives residual and Jacobian.
+    """Refine `x` to a regular zero of `system`, which gives a residual and its Jacobian.
 
     Returns the zero, the inverse Jacobian and the active bounds there, and whether there is such a
     zero within the tolerances. Newton's steps must shrink, and barely change the Jacobian.

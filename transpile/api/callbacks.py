@@ -144,7 +144,7 @@ def callback(m: Machine, function: Value, *examples: Value, **attributes: Value)
 
 @staged
 def outside(m: Machine, kinds: Value, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    """A call whose result is constant: an object if `kinds` is `None`, else one (dtype, rank) each."""
+    """A call with constant results, each of a (dtype, rank); or an object if `kinds` is `None`."""
     operands = [opaque.reify(m, x) for x in args]
     named = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     makers = [m.definers.get(v) for v in variables((operands, named))]

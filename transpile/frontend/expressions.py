@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -332,7 +333,10 @@ def function(m: Machine, node: Any) -> Closure:
     cells = {name: cell for name in sorted(definition.free) if (cell := find_cell(m, name))}
     defaults = tuple(evaluate(m, default) for default in spec.defaults)
     keywords = {p.id: evaluate(m, d) for p, d in zip(spec.kwonlyargs, spec.kw_defaults) if d}
-    return Closure(definition, m.frame.module, Fields.of(cells), defaults, Fields.of(keywords))
+    parts = definition, m.frame.module, Fields.of(cells), defaults, Fields.of(keywords)
+    if node in m.frame.definition.given_attributes and definition.name not in definition.free:
+        return Closure(*parts, None, m.cell("object", Fields.of({}), types.SimpleNamespace))
+    return Closure(*parts)
 
 
 def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:

@@ -214,6 +214,8 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         parts = (owner.start, owner.stop, owner.step) if type(owner) is not Lazy else owner.parts
         if name in ("start", "stop", "step"):
             return parts[("start", "stop", "step").index(name)]
+    if type(owner) is Closure and owner.attributes and name in m.get(owner.attributes).keys:
+        return find(m, owner.attributes, name)
     if type(owner) is Closure and name in ("__name__", "__wrapped__"):
         if owner.wrapped is not None:
             return owner.wrapped if name == "__wrapped__" else get(m, owner.wrapped, name)
@@ -412,6 +414,8 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
             calls.call(m, load("fset"), [owner, value])
         else:
             store(m, owner, name, value)
+    elif type(owner) is Closure and owner.attributes and not name.startswith("__"):
+        store(m, owner.attributes, name, value)
     elif type(owner) is Ref and name in ("flat", "real", "imag", "T"):
         containers.setitem(m, get(m, owner, name), slice(None) if name == "flat" else ..., value)
     elif type(owner) is External and isinstance(owner.real, types.ModuleType):

@@ -231,7 +231,11 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
             held[name] = reify(m, content, seen)
     keywords = {key: reify(m, v, seen) for key, v in closure.keyword_defaults.items().items()}
     parts = [code, m.inputs.variable(closure.module), reify(m, closure.defaults, seen), keywords]
-    return call(m, python.EFFECT, rt.closure, parts, Opaque(types.FunctionType), held)
+    made = call(m, python.EFFECT, rt.closure, parts, Opaque(types.FunctionType), held)
+    if closure.attributes is None:
+        return made
+    fields = {key: reify(m, v, seen) for key, v in m.get(closure.attributes).items().items()}
+    return call(m, python.EFFECT, rt.amended, [made, fields], Opaque(types.FunctionType))
 
 
 def stored(m: Machine, value: Value) -> Operand:

@@ -89,6 +89,18 @@ def _may_suppress(s: Any) -> bool:
     return any(getattr(function, "attr", None) != "errstate" for function in called)
 
 
+def _given_attributes(nodes: list[Any]) -> list[Any]:
+    """The `def`s and named lambdas among the nodes that are followed by `name.attribute = ...`."""
+    stores = [n for n in nodes if type(n) is gast.Attribute and type(n.ctx) is gast.Store]
+    names = {n.value.id for n in stores if type(n.value) is gast.Name}
+    return [
+        n.value if type(n) is gast.Assign else n
+        for n in nodes
+        if (type(n) is gast.FunctionDef and n.name in names)
+        or (type(n) is gast.Assign and getattr(n.targets[0], "id", None) in names)
+    ]
+
+
 class Definition:
     """A `def` or a lambda."""
 
@@ -116,6 +128,7 @@ class Definition:
         self.declared_global = {x for n in nodes if type(n) is gast.Global for x in n.names}
         self.declared_nonlocal = {x for n in nodes if type(n) is gast.Nonlocal for x in n.names}
         self.is_generator = any(isinstance(n, gast.Yield | gast.YieldFrom) for n in nodes)
+        self.given_attributes = _given_attributes(nodes)
         a = node.args
         params = [*a.posonlyargs, *a.args, *a.kwonlyargs, *filter(None, [a.vararg, a.kwarg])]
         bound = assigned(self.body) | {p.id for p in params}

@@ -177,6 +177,7 @@ class Closure(Compound):
     defaults: Value  # a tuple, or the real function if they have not been read yet
     keyword_defaults: Fields
     wrapped: Value = None  # set by `functools.wraps`
+    attributes: Value = None  # an object, if the code around it assigns to any
 
 
 @record

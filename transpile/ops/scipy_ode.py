@@ -35,8 +35,12 @@ class Dense:
         return carried(part(found, None, t.ndim + 1, model.dtype), model.T if t.ndim else model[0])
 
 
+def _event(event, args, y0):
+    return traced(lambda t, y: real(event(t, y, *args)).reshape(()), TIME, y0)
+
+
 def _events(found, flow, events, t):
-    """The times and states of each event, and the times `t`, of which the last may be an event's."""
+    """The times and states of each event, and `t`, whose last time may be an event's."""
     t_events, y_events, y0 = [], [], flow.y0
     for k, event in enumerate(events):
         times = part(outside(None, getattr, found, "t_events"), k, 1)
@@ -73,7 +77,7 @@ def solve_ivp(
     if callable(jac):
         options["jac"] = callback(lambda t, y: double(jac(t, y, *args)), TIME, y0)
     listed = [] if events is None else [events] if callable(events) else list(events)
-    tests = [traced(lambda t, y: real(e(t, y, *args)).reshape(()), TIME, y0) for e in listed]
+    tests = [_event(e, args, y0) for e in listed]
     watched = [
         callback(test, terminal=getattr(e, "terminal", False), direction=getattr(e, "direction", 0))
         for test, e in zip(tests, listed)

@@ -30,7 +30,7 @@ def optional(f, args, x, shape):
 
 
 def without_callbacks(options):
-    if any([callable(value) for value in options.values()]):
+    if any(callable(value) for value in options.values()):
         unsupported("a function among these options is not supported.", "Leave it out.")
     return options
 
