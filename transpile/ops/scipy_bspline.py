@@ -6,8 +6,9 @@ import numpy as np
 from scipy import interpolate
 
 from transpile.ops.common import only, vector_on
+from transpile.ops.filters import per_point
 from transpile.ops.registry import as_written, defines, static, unsupported
-from transpile.ops.scipy_ppoly import doubles, over_periods, per_point, placed, samples, solved
+from transpile.ops.scipy_ppoly import doubles, over_periods, placed, samples, solved
 from transpile.ops.shapes import axis_of
 from transpile.ops.stand_ins import is_fixed, stand_in, stands_for, steps
 

@@ -9,23 +9,13 @@ import numpy as np
 from scipy import interpolate
 
 from transpile.ops.common import inexact, only
+from transpile.ops.filters import blend, per_point
 from transpile.ops.registry import as_written, compile_time, defines, static, unsupported
 from transpile.ops.scipy_bspline import basis, inside, interpolating
-from transpile.ops.scipy_ppoly import doubles, per_point, samples
+from transpile.ops.scipy_ppoly import doubles, samples
 from transpile.ops.stand_ins import is_fixed, stand_in, stands_for, steps
 
 _DEGREES = {"slinear": 1, "cubic": 3, "quintic": 5}
-
-
-def blend(values, stencils):
-    """A weighted sum of grid values for each point. A stencil is an axis's indices and weights."""
-    rank, index, weight = len(stencils), [], 1
-    for axis, (indices, weights) in enumerate(stencils):
-        spread = (..., *[None] * axis, slice(None), *[None] * (rank - 1 - axis))
-        index.append(indices[spread])
-        weight = weight * weights[spread]
-    near = values[tuple(index)]
-    return np.sum(per_point(weight, near) * near, axis=steps(weight.ndim - rank, weight.ndim))
 
 
 def _coordinates(xi, rank):
@@ -121,11 +111,7 @@ def regular_grid(points, values, method="linear", bounds_error=True, fill_value=
 def interpn(points, values, xi, method="linear", bounds_error=True, fill_value=np.nan):
     y = regular_grid(points, values, method, bounds_error, fill_value)(xi)
     # One point given by its coordinates comes back as a vector.
-    return (
-        y[None]
-        if isinstance(xi, tuple) and all([np.ndim(x) == 0 for x in xi]) and len(xi) > 1
-        else y
-    )
+    return y[None] if y.ndim + len(points) == np.ndim(values) else y
 
 
 @stands_for(interpolate.RectBivariateSpline)

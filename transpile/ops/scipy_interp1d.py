@@ -6,9 +6,10 @@ import numpy as np
 from scipy import interpolate
 
 from transpile.ops.common import inexact, only
+from transpile.ops.filters import per_point
 from transpile.ops.registry import defines, static
 from transpile.ops.scipy_bspline import make_interp_spline
-from transpile.ops.scipy_ppoly import per_point, placed
+from transpile.ops.scipy_ppoly import placed
 from transpile.ops.shapes import axis_of
 from transpile.ops.stand_ins import stand_in, stands_for
 

@@ -7,6 +7,7 @@ import scipy.linalg
 from scipy import interpolate
 
 from transpile.ops.common import only, vector_on
+from transpile.ops.filters import per_point
 from transpile.ops.registry import defines, load, static, unsupported
 from transpile.ops.shapes import axis_of
 from transpile.ops.stand_ins import stand_in, stands_for, steps
@@ -16,11 +17,6 @@ load("scipy.linalg")
 
 def doubles(y):
     return np.asarray(y, complex if np.iscomplexobj(y) else float)
-
-
-def per_point(x, y):
-    """An array with an element for each point, shaped to broadcast over the values `y` at them."""
-    return x if x.ndim == y.ndim else x[..., *[None] * (y.ndim - x.ndim)]
 
 
 def placed(y, x, axis):
@@ -188,7 +184,7 @@ def _end_equation(condition, h, chords, sign, both_free):
 
 def _spline_slopes(x, y, first, last):
     (wide, chords), h = _chords(x, y), np.diff(x)
-    free = all([isinstance(end, str) and end == "not-a-knot" for end in (first, last)])
+    free = all(isinstance(end, str) and end == "not-a-knot" for end in (first, last))
     bands, b = np.zeros((3, len(x))), np.zeros(y.shape, y.dtype)
     bands[0, 2:], bands[1, 1:-1], bands[2, :-2] = h[:-1], 2 * (h[:-1] + h[1:]), h[1:]
     b[1:-1] = 3 * (wide[1:] * chords[:-1] + wide[:-1] * chords[1:])

@@ -9,10 +9,9 @@ from transpile.ir import Array, Op, array_type
 from transpile.ir.types import promote
 from transpile.ops.common import conj, inexact, only, shifted
 from transpile.ops.filters import centred, correlate_inside, extended
-from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.scans import backwards
-from transpile.ops.shapes import along, axis_of
+from transpile.ops.shapes import along
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
@@ -117,9 +116,3 @@ FILTER: Op = Op(
     batch=_filter_batch,
     expand=_filter_loop,
 )
-
-
-@defines(signal.lfilter)
-def lfilter(b, a, x, axis=-1):
-    x = inexact(x)
-    return FILTER(inexact(at_least(b, 1)), inexact(at_least(a, 1)), x, axis=axis_of(axis, x.ndim))

@@ -7,12 +7,15 @@ arguments that make the real object, which is done for any member that the stand
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from transpile.ir import variables
-from transpile.ops.registry import OBJECT_METHODS, STAND_INS, compile_time, on_operands
+from transpile.ops.registry import OBJECT_METHODS, STAND_INS, as_written, compile_time, on_operands
 
 
 def stands_for(*classes: type) -> Callable[[type], type]:
@@ -44,3 +47,9 @@ def is_fixed(*values: Any) -> bool:
 def steps(*bounds: int) -> tuple[int, ...]:
     """A range that is unrolled."""
     return tuple(range(*bounds))
+
+
+def part(whole, key, dtype, rank=1):
+    """An item of what a library's function has returned, as an array."""
+    item = as_written(operator.getitem, object, whole, key)
+    return as_written(np.array, (dtype, rank), item, dtype, ndmin=rank)
