@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 import types
 from typing import Any
 
@@ -61,6 +62,11 @@ def real_of(value: Value) -> Any:
 def stands_for(cell: Cell) -> type | None:
     """The library's class, if this is an object that `transpile.ops` makes in its place."""
     return vars(cell.cls).get("_stands_for") if isinstance(cell.cls, type) else None
+
+
+def _real_has(owner: Value, name: str) -> bool:
+    real = stands_for(owner) if type(owner) is Cell else None
+    return real is not None and paths.member(real, name) is not MISSING
 
 
 def class_of(m: Machine, value: Value) -> Value:
@@ -445,6 +451,8 @@ def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     """Call the method `__name__` of an object's class."""
     is_instance = is_cell(owner, "object") or type(owner) is Record
     method = bind(m, owner, owner.cls, f"__{name}__") if is_instance else MISSING
+    if method is MISSING and _real_has(owner, f"__{name}__"):
+        method = get(m, owner, f"__{name}__")
     if method is MISSING:
         m.throw(TypeError(f"{opaque.describe(m, owner)} does not support `__{name}__`"))
     return calls.call(m, method, args)
@@ -467,4 +475,6 @@ def overloaded(m: Machine, name: str, a: Value, b: Value) -> Value:
         if isinstance(_member(m, owner.cls, f"__{method}__")[0], types.FunctionType):
             if (result := special(m, owner, method, other)) is not NotImplemented:
                 return result
+        elif _real_has(owner, f"__{method}__"):
+            return opaque.operate(m, getattr(operator, name), [a, b])
     return NotImplemented

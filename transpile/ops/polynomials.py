@@ -6,26 +6,17 @@ import numpy as np
 
 from transpile.ops.common import inexact, is_dense, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import OBJECT_METHODS, REFUSED, defines, static, unsupported
+from transpile.ops.registry import defines, static, unsupported
+from transpile.ops.stand_ins import is_stand_in, stand_in, stands_for
 
 
 @defines(np.polyval)
 def polyval(p, x):
-    x, c = np.asarray(x), np.asarray(p)
+    x, c = np.asarray(x), _vector(p)
     y = np.zeros(np.broadcast_shapes(x.shape, c.shape[1:]), np.result_type(x, c))[()]
-    for k in range(len(p)):
+    for k in range(len(c)):
         y = y * x + c[k]
     return y
-
-
-def _call_poly1d(self, x):
-    if not is_dense(x):
-        unsupported("a poly1d is supported on numbers and arrays.", "Use np.polyval.")
-    return polyval(np.asarray(self.coeffs).reshape(-1), x)
-
-
-OBJECT_METHODS[np.poly1d, "__call__"] = _call_poly1d
-REFUSED[np.poly1d] = "use np.polyval on the coefficients"
 
 
 @defines(np.vander)
@@ -75,6 +66,8 @@ def polydiv(u, v):
 
 @defines(np.polyder)
 def polyder(p, m=1):
+    if isinstance(p, np.poly1d):
+        return p.deriv(m)
     p = np.asarray(p)
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
@@ -85,6 +78,8 @@ def polyder(p, m=1):
 
 @defines(np.polyint)
 def polyint(p, m=1, k=None):
+    if isinstance(p, np.poly1d):
+        return p.integ(m, 0 if k is None else k)
     p, m = np.asarray(p), static(m)
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
@@ -154,3 +149,61 @@ def polyfit(x, y, deg, rcond=None, full=False, w=None, cov=False):
             "the number of data points must exceed order to scale the covariance matrix"
         )
     return c, unscaled * (residuals / (len(x) - deg - 1))
+
+
+def _vector(p):
+    """The coefficients of a `poly1d`, or of what stands beside one."""
+    if not isinstance(p, np.poly1d):
+        return at_least(p, 1)
+    return p._all if is_stand_in(p) else np.asarray(p.coeffs).reshape(-1)
+
+
+@stands_for(np.poly1d)
+class Poly1d:
+    """It keeps leading zeros, since their derivatives need not be zero."""
+
+    def __init__(self, coeffs):
+        self._all = coeffs
+
+    def _recipe(self):
+        return np.poly1d, self._all
+
+    @property
+    def coeffs(self):
+        return _trimmed(self._all)
+
+    c = coef = coefficients = coeffs
+
+    @property
+    def roots(self):
+        return np.roots(self._all)
+
+    r = roots
+
+    def __call__(self, val):
+        if not is_dense(val):
+            unsupported("a poly1d is supported on numbers and arrays.", "Use np.polyval.")
+        return polyval(self, val)
+
+    def deriv(self, m=1):
+        return poly1d(np.append(0, polyder(_vector(self), m)))
+
+    def integ(self, m=1, k=0):
+        return poly1d(polyint(_vector(self), m, k))
+
+    def __add__(self, other):
+        return poly1d(polyadd(_vector(self), _vector(other)))
+
+    def __sub__(self, other):
+        return poly1d(polysub(_vector(self), _vector(other)))
+
+    def __mul__(self, other):
+        return poly1d(np.convolve(_vector(self), _vector(other)))
+
+
+@defines(np.poly1d)
+def poly1d(c_or_r, r=False):
+    c = poly(c_or_r) if static(r) else np.array(_vector(c_or_r))
+    if c.ndim > 1:
+        raise ValueError("Polynomial must be 1d only.")
+    return stand_in(np.poly1d)(c)

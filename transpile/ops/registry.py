@@ -69,7 +69,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "norms",
     ),
     "numpy.fft": ("fourier",),
-    "numpy.polynomial": ("series",),
+    "numpy.polynomial": ("series", "series_objects"),
     "scipy": ("math_special",),
     "scipy.special": ("special",),
     "scipy.linalg": ("scipy_linalg",),
@@ -84,10 +84,12 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "scipy_spectra",
         "scipy_waves",
     ),
-    "scipy.ndimage": ("scipy_ndimage",),
+    "scipy.ndimage": ("scipy_ndimage", "scipy_warps"),
     "scipy.integrate": ("scipy_integrate", "scipy_quad", "scipy_ode"),
     "scipy.optimize": ("scipy_roots", "scipy_minimize"),
     "scipy.interpolate": ("scipy_ppoly", "scipy_bspline", "scipy_interp1d", "scipy_grids"),
+    "scipy.spatial": ("scipy_geometry",),
+    "scipy.spatial.transform": ("scipy_rotation",),
     "scipy.spatial.distance": ("scipy_distance",),
 }
 _loaded: set[str] = set()

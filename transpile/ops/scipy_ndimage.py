@@ -1,16 +1,19 @@
-"""The linear filters of `scipy.ndimage`."""
+"""The filters of `scipy.ndimage`."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from transpile.ops.common import conj, kind, only, vector_on
+from transpile.ops.common import conj, kind, only, vector_on, with_size
 from transpile.ops.elementwise import CAST
-from transpile.ops.filters import centred, correlate_inside, extended
+from transpile.ops.filters import centred, correlate_inside, extended, neighbourhoods, per_axis
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.shapes import axes_of, axis_of
+from transpile.ops.stand_ins import steps
 
 _PADDING = {
     "reflect": "symmetric",
@@ -58,11 +61,17 @@ def convolve1d(input, weights, axis=-1, *, mode="reflect", cval=0.0):
 
 @defines(ndimage.gaussian_filter1d)
 def gaussian_filter1d(
-    input, sigma, axis=-1, *, mode="reflect", cval=0.0, truncate=4.0, radius=None
+    input, sigma, axis=-1, order=0, *, mode="reflect", cval=0.0, truncate=4.0, radius=None
 ):
     radius = int(truncate * sigma + 0.5) if radius is None else radius
-    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / np.maximum(sigma, 1e-15)) ** 2)
-    return correlate1d(input, weights / np.sum(weights), axis, mode=mode, cval=cval)
+    u = np.arange(-radius, radius + 1) / np.maximum(sigma, 1e-15)
+    weights = np.exp(-0.5 * u**2)
+    weights, earlier = weights / np.sum(weights), 0.0
+    if static(order) and sigma > 1e-15:
+        for k in steps(order):  # Hermite's recurrence
+            weights, earlier = u * weights - k * earlier, weights
+        weights = weights / sigma**order
+    return correlate1d(input, weights, axis, mode=mode, cval=cval)
 
 
 @defines(ndimage.uniform_filter1d)
@@ -72,14 +81,16 @@ def uniform_filter1d(input, size, axis=-1, *, mode="reflect", cval=0.0):
 
 def _each_axis(filter1d, image, sizes, axes, options):
     image = np.asarray(image)
-    for k, axis in enumerate(axes_of(axes, image.ndim)):
-        image = filter1d(image, sizes[k] if np.ndim(sizes) else sizes, axis, **options)
+    axes = axes_of(axes, image.ndim)
+    for k, axis in enumerate(axes):
+        own = {name: per_axis(value, len(axes))[k] for name, value in options.items()}
+        image = filter1d(image, per_axis(sizes, len(axes))[k], axis, **own)
     return image
 
 
 @defines(ndimage.gaussian_filter)
-def gaussian_filter(input, sigma, *, axes=None, **options):
-    return _each_axis(gaussian_filter1d, input, sigma, axes, options)
+def gaussian_filter(input, sigma, order=0, *, axes=None, **options):
+    return _each_axis(gaussian_filter1d, input, sigma, axes, {"order": order, **options})
 
 
 @defines(ndimage.uniform_filter)
@@ -87,15 +98,70 @@ def uniform_filter(input, size=3, *, axes=None, **options):
     return _each_axis(uniform_filter1d, input, size, axes, options)
 
 
+def _partials(image, sigma, order, options):
+    axes = steps(np.ndim(image))
+    return [
+        gaussian_filter(image, sigma, [order * (j == k) for j in axes], **options) for k in axes
+    ]
+
+
+@defines(ndimage.gaussian_laplace)
+def gaussian_laplace(input, sigma, **options):
+    return sum(_partials(input, sigma, 2, options))
+
+
+@defines(ndimage.gaussian_gradient_magnitude)
+def gaussian_gradient_magnitude(input, sigma, **options):
+    return np.linalg.norm(np.stack(_partials(input, sigma, 1, options)), axis=0)
+
+
 @defines(ndimage.laplace)
 def laplace(input, **options):
     return sum([correlate1d(input, [1, -2, 1], k, **options) for k in range(np.ndim(input))])
 
 
-@defines(ndimage.sobel)
-def sobel(input, axis=-1, **options):
-    out = correlate1d(input, [-1, 0, 1], axis, **options)
+def _edges(image, axis, smoothing, options):
+    out = correlate1d(image, [-1, 0, 1], axis, **options)
     for k in range(out.ndim):
         if k != axis_of(axis, out.ndim):
-            out = correlate1d(out, [1, 2, 1], k, **options)
+            out = correlate1d(out, smoothing, k, **options)
     return out
+
+
+defines(ndimage.sobel)(lambda input, axis=-1, **options: _edges(input, axis, [1, 2, 1], options))
+defines(ndimage.prewitt)(lambda input, axis=-1, **options: _edges(input, axis, [1, 1, 1], options))
+
+
+def _define_rank_filter(function: Any, pick: Any) -> None:
+    @defines(function)
+    def rank_filter(input, size=None, footprint=None, *, mode="reflect", cval=0.0):
+        only("mode", mode, *_PADDING)
+        image = np.asarray(input)
+        sizes = per_axis(size, image.ndim) if footprint is None else np.shape(footprint)
+        near = neighbourhoods(image, sizes, _PADDING[static(mode)], cval)
+        return pick(near if footprint is None else near[..., np.flatnonzero(footprint)])
+
+
+_define_rank_filter(ndimage.maximum_filter, lambda near: np.max(near, axis=-1))
+_define_rank_filter(ndimage.minimum_filter, lambda near: np.min(near, axis=-1))
+_define_rank_filter(ndimage.median_filter, lambda near: np.sort(near)[..., near.shape[-1] // 2])
+
+
+def _define_along_axis(function: Any, whole: Any) -> None:
+    @defines(function)
+    def along_axis(input, size, axis=-1, **options):
+        return whole(input, with_size((1,) * np.ndim(input), axis, size), **options)
+
+
+_define_along_axis(ndimage.maximum_filter1d, ndimage.maximum_filter)
+_define_along_axis(ndimage.minimum_filter1d, ndimage.minimum_filter)
+
+
+@defines(ndimage.center_of_mass)
+def center_of_mass(input, labels=None, index=None):
+    mass = np.asarray(input)
+    if labels is not None:
+        only("the rank of index", 0 if index is None else np.ndim(index), 0)
+        mass = np.where(labels > 0 if index is None else labels == index, mass, 0)
+    places = [vector_on(np.arange(n, dtype=float), k, mass.ndim) for k, n in enumerate(mass.shape)]
+    return tuple([np.sum(mass * place) / np.sum(mass) for place in places])

@@ -1,4 +1,4 @@
-"""Evaluating the series of `np.polynomial`, by the three-term recurrence of each basis."""
+"""The series of `np.polynomial`, which are evaluated by the three-term recurrence of each basis."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from transpile.ops.common import inexact
+from transpile.ops.common import inexact, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, static
+from transpile.ops.registry import as_written, defines, static
+from transpile.ops.stand_ins import steps
 
 
 def _define(value: Any, vander: Any, forward: Any, back: Any) -> None:
@@ -57,3 +58,68 @@ _define(
     lambda k, x: (2 * k + 1 - x) / (k + 1),
     lambda k: k / (k + 1),
 )
+
+
+def added(a, b):
+    a, b = inexact(at_least(a, 1)), inexact(at_least(b, 1))
+    n = max(len(a), len(b))
+    return np.pad(a, (0, n - len(a))) + np.pad(b, (0, n - len(b)))
+
+
+def _mapped(function, c, *args):
+    """A linear map of coefficients along the first axis, by what it makes of the identity."""
+    matrix = as_written(function, (float, 2), np.eye(len(c)), *args)
+    return np.tensordot(matrix.astype(c.real.dtype), c, 1)
+
+
+def _define_calculus(module: Any, prefix: str) -> None:
+    names = "val vander der int fit add sub val2d grid2d".split()
+    value, vander, der, integral, fit, add, sub, value2d, grid2d = (
+        getattr(module, prefix + name) for name in names
+    )
+    defines(add)(lambda c1, c2: added(c1, c2))
+    defines(sub)(lambda c1, c2: added(c1, -inexact(c2)))
+    defines(grid2d)(lambda x, y, c: value(y, value(x, c)))
+    defines(value2d)(lambda x, y, c: value(y, value(x, c), False))
+
+    @defines(der)
+    def derivative(c, m=1, scl=1, axis=0):
+        c = np.moveaxis(inexact(at_least(c, 1)), axis, 0)
+        return np.moveaxis(_mapped(der, c, m) * scl**m, 0, axis)
+
+    @defines(integral)
+    def antiderivative(c, m=1, k=(), lbnd=0, scl=1, axis=0):
+        c, k = np.moveaxis(inexact(at_least(c, 1)), axis, 0), at_least(k, 1)
+        if m < 0 or len(k) > m:
+            raise ValueError("The order is negative, or there are too many integration constants")
+        for i in steps(m):
+            c = _mapped(integral, c) * scl
+            c[0] += (k[i] if i < len(k) else k.dtype.type(0)) - value(lbnd, c)
+        return np.moveaxis(c, 0, axis)
+
+    @defines(fit)
+    def fitted(x, y, deg, rcond=None, full=False, w=None):
+        only("the rank of deg", np.ndim(deg), 0)
+        x, y = inexact(x), inexact(y)
+        rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+        design, trailing = vander(x, deg), [None] * (y.ndim - 1)
+        if w is not None:
+            design, y = design * np.asarray(w)[:, None], y * np.asarray(w)[:, *trailing]
+        scale = np.linalg.norm(design, axis=0)
+        scale = np.where(scale == 0, 1, scale)
+        c, *report = np.linalg.lstsq(design / scale, y, rcond)
+        c = c / scale[:, *trailing]
+        return (c, [*report, rcond]) if static(full) else c
+
+
+BASES = {
+    polynomial.Polynomial: (polynomial, "poly"),
+    chebyshev.Chebyshev: (chebyshev, "cheb"),
+    legendre.Legendre: (legendre, "leg"),
+    laguerre.Laguerre: (laguerre, "lag"),
+    hermite.Hermite: (hermite, "herm"),
+    hermite_e.HermiteE: (hermite_e, "herme"),
+}
+for _module, _prefix in BASES.values():
+    _define_calculus(_module, _prefix)
+defines(polynomial.polymul)(lambda c1, c2: np.convolve(inexact(c1), inexact(c2)))
