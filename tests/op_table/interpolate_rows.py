@@ -35,19 +35,12 @@ def periodic_spline(x, y, at):
     return calculus(si.CubicSpline(x, np.append(y[:-1], y[0]), bc_type="periodic"), at)
 
 
-def members_without_rules(y, at):
-    fixed, smooth = si.CubicSpline(KNOTS, VALUES), si.UnivariateSpline(KNOTS, VALUES, s=0.1)
-    assert isinstance(fixed, si.PPoly)
-    return fixed(at) * fixed.roots()[0] + smooth(at) * smooth.get_residual() + y[0]
-
-
 row(lambda x, y, at: calculus(si.CubicSpline(x, y), at), X, Y, WIDE)
 row(lambda x, y, at: si.CubicSpline(x, y, 1, "natural", False)(at), X, (2, 7, 3), WIDE)
 row(lambda x, y, v: si.CubicSpline(x, y, bc_type=((2, v), (2, 1.0)))(KNOTS), X, Y, ())
 row(lambda x, y, v: si.CubicSpline(x, y, bc_type=((1, v), "not-a-knot"))(KNOTS), X, (7, 2), (2,))
 row(lambda x, y: [si.CubicSpline(x[:n], y[:n])(0.3) for n in (2, 3, 4)], X, Y)
 row(periodic_spline, X, Y, WIDE)
-row(members_without_rules, Y, AT)
 row(lambda x, y, at: si.PchipInterpolator(x, y)(at), X, (7, 4), WIDE)
 row(lambda y, at: si.pchip_interpolate(KNOTS, y, at, der=1), Y, WIDE)
 row(lambda x, y, at: si.Akima1DInterpolator(x, y)(at), X, Y, WIDE)

@@ -76,3 +76,18 @@ row(lambda s: signal.windows.gaussian(6, s, False) * signal.get_window("hann", 6
 row(peak_properties, real(40))
 row(lambda x: np.sum(signal.peak_widths(x, signal.find_peaks(x, distance=3)[0], 1)[0]), X)
 row(lambda x: np.sum(x[signal.argrelextrema(x, np.greater)[0]] ** 2), X)
+
+
+def oscillator(k):
+    return np.array([[0, 1], [-k, -0.3]]), np.array([[0.0], [1]]), np.array([[k, 0]]), np.eye(1)
+
+
+row(lambda b, a: (signal.step((b, a), T=T), signal.lti(b, a).impulse(T=T)), (2,), positive(3))
+row(lambda k, u: signal.lsim(signal.TransferFunction([k], [1, 0.4, k]), u, T), positive(), (9,))
+row(lambda k, u, x: signal.lsim(oscillator(k), u, T + 1, x, False), positive(), (9,), (2,))
+row(lambda k: (signal.bode(([1], [1, k, 2]), T), signal.freqresp(oscillator(k), T)), positive())
+row(
+    lambda k, h: [signal.cont2discrete(oscillator(k), h * 1, m) for m in ("zoh", "tustin")], (), CUT
+)
+row(lambda a: signal.cont2discrete(([1, 2], a), 0.1), positive(3))
+row(lambda k, u: (signal.dlsim((*oscillator(k), 0.1), u), signal.dlsim((B, A, 1), u)), CUT, (9,))

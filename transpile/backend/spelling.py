@@ -88,6 +88,13 @@ def subscript(owner: Expression, index: Expression) -> Expression:
     return gast.Subscript(owner, index, gast.Load())
 
 
+def _of_element(node: Node, index: Any) -> Any:
+    """With `...`, NumPy gives one element as a view, which a later write would change."""
+    if getattr(node.result.type, "rank", None) != 0:
+        return index
+    return tuple(part for part in index if part is not Ellipsis)
+
+
 def several(items: Any) -> Expression:
     items = list(items)
     return items[0] if len(items) == 1 else gast.Tuple(items, gast.Load())
@@ -261,7 +268,7 @@ def _is_array(x: Operand) -> bool:
 FORMS |= {
     MATMUL: lambda s, node, a, b: operation("matmul", [s(a), s(b)]),
     NOT: lambda s, node, x: negation(s.test(x)),
-    GETITEM: lambda s, node, a, index: subscript(s(a), s.index(index)),
+    GETITEM: lambda s, node, a, index: subscript(s(a), s.index(_of_element(node, index))),
     LIST_GET: lambda s, node, xs, i: subscript(s(xs), s(i)),
     NEW_LIST: lambda s, node, items, kind: s(items),
     TO_PYTHON: lambda s, node, x, cls: call(cls.__name__, s(x)),

@@ -120,6 +120,8 @@ def length(m: Machine, value: Value) -> Value:
         return calls.call(m, prelude.range_length, value.parts)
     if is_lazy(value, "flat"):
         return arrays.attribute(m, value.parts[0], "size")
+    if type(value) is External and (found := objects.library_method(m, value, "__len__")):
+        return calls.call(m, found, [])
     if is_unknown(value):
         return opaque.operate(m, len, [value], INT)
     if is_array(value):

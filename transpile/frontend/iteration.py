@@ -24,6 +24,7 @@ from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import (
     Cell,
     Columns,
+    External,
     Lazy,
     Record,
     Ref,
@@ -163,6 +164,8 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     iterable = m.resolve(iterable)
     if is_cell(iterable, "object"):
         iterable = _of_object(m, iterable)
+    elif type(iterable) is External and (items := objects.library_method(m, iterable, "__iter__")):
+        iterable = calls.call(m, items, [])
     if instances.is_enum(iterable):
         iterable = instances.members(m, iterable)
     if type(iterable) is Stream:

@@ -83,6 +83,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "scipy_designs",
         "scipy_spectra",
         "scipy_waves",
+        "scipy_systems",
     ),
     "scipy.ndimage": ("scipy_ndimage", "scipy_warps"),
     "scipy.integrate": ("scipy_integrate", "scipy_quad", "scipy_ode"),

@@ -1,0 +1,76 @@
+"""SciPy's and NumPy's objects, where the transformed function makes them or lets them out."""
+
+import numpy as np
+import pytest
+from numpy.polynomial import Polynomial
+from scipy import interpolate, signal
+from scipy.spatial.transform import Rotation
+
+import transpile as tp
+from op_table.checks import check_modes
+
+KNOTS = np.linspace(0, 3, 7)
+VALUES = np.cos(2 * KNOTS)
+
+
+def test_a_member_with_no_rule_runs_on_constants():
+    def f(x):
+        spline = interpolate.CubicSpline(KNOTS, VALUES)
+        assert isinstance(spline, interpolate.PPoly)
+        return spline(x) * spline.roots(extrapolate=False)[0]
+
+    check_modes(f, (np.array(0.7),), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda y: interpolate.CubicSpline(KNOTS, y).roots()[0],
+        lambda y: interpolate.UnivariateSpline(KNOTS, y, s=0.5)(1.0),
+        lambda y: Rotation.from_rotvec(y[:6].reshape(2, 3)).mean().magnitude(),
+        lambda y: (Polynomial(y) // Polynomial([1, 1]))(2.0),
+        lambda y: signal.cheby1(2, y[0], 0.3)[0][0],
+    ],
+)
+def test_a_member_with_no_rule_is_refused_on_differentiated_data(f):
+    with pytest.raises(tp.TranspileError, match="test_stand_ins"):
+        tp.grad(f)(VALUES)
+
+
+def test_an_object_that_is_returned_is_real():
+    spline = tp.jit(lambda y: interpolate.PchipInterpolator(KNOTS, y))(VALUES)
+    assert type(spline) is interpolate.PchipInterpolator
+    np.testing.assert_allclose(spline(0.7), interpolate.pchip_interpolate(KNOTS, VALUES, 0.7))
+
+
+class Doubled(interpolate.CubicSpline):
+    def __call__(self, x):
+        return 2 * super().__call__(x)
+
+
+def test_the_method_of_a_subclass_is_not_mistaken_for_the_library_s():
+    doubled = Doubled(KNOTS, VALUES)
+    with pytest.raises(tp.TranspileError):
+        tp.grad(lambda x: doubled(x))(0.7)
+
+
+@pytest.mark.parametrize("cls", [np.poly1d, Polynomial])
+def test_coefficients_that_are_zero_have_a_derivative(cls):
+    slopes = tp.grad(lambda c: cls(c)(2.0))(np.zeros(3))
+    np.testing.assert_array_equal(np.sort(slopes), [1, 2, 4])
+
+
+def test_rotations_are_smooth_at_the_identity():
+    def round_trip(v):
+        return Rotation.from_matrix(Rotation.from_rotvec(v).as_matrix()).as_rotvec()
+
+    np.testing.assert_allclose(tp.jacrev(round_trip)(np.zeros(3)), np.eye(3), atol=1e-14)
+
+
+def test_an_element_read_with_an_ellipsis_survives_a_write():
+    def f(x):
+        a = np.ones(3) * x
+        a[..., 1] = x[0] ** 2
+        return np.sum(a**2)
+
+    check_modes(f, (np.array([0.5, 2.0, 3.0]),), 1e-6)
