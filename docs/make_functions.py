@@ -50,7 +50,15 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `cross` | Vectors of 3 elements only. |
 | `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
 | `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |
-| `scipy.sparse` | `A @ x`, `x @ A`, `A.dot(x)` and `spsolve(A, b)`, for a matrix `A` that is not differentiated. A write to an `A` that is an argument or a global is refused. |
+| `scipy.linalg.eig` with `b` | `b` must not be singular. Complex eigenvectors have the derivative NaN. |
+| `sqrtm`, `logm`, `fractional_matrix_power` | A singular matrix has no derivative. The dtype depends on the values, so `vmap` calls them once per example. |
+| `solve_continuous_are`, `solve_discrete_are` | `q` and `r` count as symmetric, and so do their gradients. `e` is refused. |
+| `solve_toeplitz`, `eigh_tridiagonal` | They take memory for the whole matrix. |
+| `solveh_banded` | It does not check that the matrix is positive definite. |
+| `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
+| `scipy.sparse` from a dense array | Every element of a differentiated array counts as an entry, since a zero may have a derivative. |
+| `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
+| `spsolve` | A singular matrix raises, where SciPy warns and returns NaN. |
 | `bfloat16` | Where NumPy itself turns it into a wider dtype, as `norm` and `gradient` do, the result may stay `bfloat16`. The `nan` functions skip NaN in it, which NumPy's do not. |
 | `CubicSpline`, `PPoly`, `np.poly1d` | One that is a global or an argument has a derivative in the point where it is evaluated. |
 | `scipy.stats` | Shape parameters have a derivative in densities, but in `cdf` and `sf` only where `scipy.special` has one. |

@@ -72,7 +72,6 @@ def vmap(f, tree, data, rng):
 
 
 REFUSED = {
-    "engineering.heat_sink": "coo_matrix has no derivative",
     "fourth_round_data.isotonic_calibration": "`top` may be the same object as `below`",
 }
 

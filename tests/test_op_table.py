@@ -50,7 +50,8 @@ def test_batching(row):
 
 @rows(211)
 def test_batched_gradient(row, request):
-    _known_failure(request, row, "sparse.diags", "an empty batch of unknown calls has no shape")
+    for text in ("sl.eig(", "sl.eigvals(a,b)", "sl.sqrtm"):
+        _known_failure(request, row, text, "an empty batch of unknown dtype has no shape")
     checks.check_batching(row, of_gradient=True)
 
 

@@ -121,8 +121,18 @@ from transpile_runtime.solvers import (
 )
 from transpile_runtime.sparse import (
     as_matrix,
+    block_slots,
+    entry_slot,
+    entry_slots,
+    equal_pairs,
+    merge_entries,
+    slot_positions,
+    solve_factored,
+    sparse_entries,
+    sparse_factors,
+    sparse_matrix,
     sparse_operation,
     sparse_product,
-    sparse_solve,
+    within,
 )
-from transpile_runtime.spectra import multiplicities, resized
+from transpile_runtime.spectra import complex_eig, multiplicities, resized

@@ -22,3 +22,8 @@ def multiplicities(n: int, dtype: Any = float) -> Any:
     counts = np.ones(n // 2 + 1, dtype)
     counts[1 : (n + 1) // 2] = 2
     return counts
+
+
+def complex_eig(a: Any) -> Any:
+    """`np.linalg.eig`, with complex results even where all the eigenvalues are real."""
+    return tuple(np.asarray(x, np.result_type(a, np.complex64)) for x in np.linalg.eig(a))

@@ -1,6 +1,13 @@
 """A call of every supported function, and the checks that each call must pass."""
 
-from op_table import interpolate_rows, numpy_rows, scipy_rows, signal_rows, spatial_rows  # noqa: F401
+from op_table import (
+    interpolate_rows,
+    matrix_rows,
+    numpy_rows,
+    scipy_rows,
+    signal_rows,
+    spatial_rows,
+)  # noqa: F401
 from op_table.rows import ROWS, Row
 
 __all__ = ["ROWS", "Row"]

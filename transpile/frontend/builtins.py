@@ -111,6 +111,7 @@ INTRINSICS |= {
     contextlib.suppress: lambda m, *classes: Lazy("suppress", classes),
     np.errstate: lambda m, **modes: Lazy("errstate", tuple(static.static(m, tuple(modes.items())))),
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),
+    registry.class_of: lambda m, x: objects.known_class(m, m.resolve(x)),
     registry.is_one: static.is_one,
     registry.is_static: lambda m, x: is_constant(m.resolve(x)),
     registry.as_written: lambda m, *args, **kwargs: kept.declared(m, False, *args, **kwargs),

@@ -17,6 +17,7 @@ from transpile.frontend import (
     opaque,
     operators,
     prelude,
+    sparse,
     static,
 )
 from transpile.frontend.machine import Machine
@@ -217,6 +218,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
     elif is_cell(target, "object"):
         objects.special(m, target, "setitem", index, value)
     elif is_unknown(target):
+        sparse.before_write(m, target, [value])
         operands = [opaque.reify(m, target), opaque.reify(m, index), opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, operator.setitem, operands, None)
     else:

@@ -226,7 +226,7 @@ class Inputs:
             return Partial(function, args, Fields.of(given))
         if type(real).__module__.startswith("numba.") and hasattr(real, "py_func"):
             return self.child(step, "attribute", "py_func")
-        if isinstance(getattr(real, "__self__", None), np.ufunc):
+        if type(getattr(real, "__self__", None)).__name__ in ("ufunc", "SuperLU"):
             owner, name = (self.child(step, "attribute", n) for n in ("__self__", "__name__"))
             return objects.get(self.m, owner, name)
         if isinstance(real, type):

@@ -18,6 +18,7 @@ from transpile.frontend import (
     libraries,
     objects,
     opaque,
+    sparse,
     static,
 )
 from transpile.frontend.machine import Machine
@@ -81,6 +82,8 @@ def keep(
     refusal = refusal or _no_derivative(m, function)
     owner, name = function.parts if is_lazy(function, "method") else (None, "")
     real = function if owner is None else _unbound(m, owner, name)
+    if name == "setdiag" or (name == "at" and args):
+        sparse.before_write(m, function if name == "setdiag" else args[0], args)
     library = is_constant(real) and real is not None
     user_code = _runs_user_code((function, *args, *kwargs.values()))
     seen: dict[Any, Operand] = {}
@@ -133,6 +136,21 @@ def declared(
     made = opaque.call(m, op, function, operands, kinds, keywords, refusal)
     values = tuple(arrays.wrap(m, v) for v in made)
     return values if several else values[0]
+
+
+def typed(
+    m: Machine, op: Op, function: Value, args: Any, kwargs: dict[str, Value], kind: Type
+) -> Value:
+    """A call of a library that only reads its arguments, and whose result has this type."""
+    seen: dict[Any, Operand] = {}
+    operands = [opaque.reify(m, arg, seen) for arg in args]
+    keywords = {key: opaque.reify(m, value, seen) for key, value in kwargs.items()}
+    made = opaque.call(m, op, function, operands, kind, keywords)
+    if not isinstance(kind, Array):
+        return _held(m, made, seen)
+    if is_known(kind):
+        made = opaque.call(m, python.CALL, rt.expect, [made, kind.dtype, kind.rank], kind)
+    return arrays.wrap(m, made)
 
 
 def _is_readable(file: Value) -> bool:

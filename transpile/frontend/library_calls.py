@@ -23,6 +23,7 @@ from transpile.frontend import (
     operators,
     prelude,
     ranks,
+    sparse,
     static,
 )
 from transpile.frontend.intrinsics import INTRINSICS
@@ -57,6 +58,7 @@ CREATORS = (
     np.ones_like,
     np.zeros_like,
 )
+AS_ARRAYS = (np.array, np.asarray, np.ravel, np.diag)  # they make a plain array of a `np.matrix`
 LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing needs it
 
 
@@ -114,6 +116,8 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     libraries.load_rules(function)
     if type(function).__hash__ is None:
         return kept.keep(m, function, args, kwargs)
+    if args and not m.in_library and function in AS_ARRAYS:
+        args[0] = sparse.without_matrix(m, args[0])
     if function in INTRINSICS:
         return _or_keep(
             m,
@@ -203,6 +207,8 @@ def _defined(
     def attempt() -> Value:
         if any(a is object or a is str for a in args) or _holds_no_numbers(kwargs.get("dtype")):
             m.refuse("an array of objects or text has no derivative.", "Use a list.")
+        if definition in registry.ON_SPARSE and "out" not in kwargs:
+            return sparse.call(m, function, definition, args, kwargs)
         keywords = dict(kwargs)
         out = keywords.pop("out", None)
         rollback, count = m.checkpoint(), len(m.nodes)

@@ -103,6 +103,7 @@ class Machine(Builder):
         self.resorts: list[Any] = []  # sites with a slower strategy, to try before a refusal stands
         self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
         self.memos: dict[Any, Any] = {}  # calls of memoised functions
+        self.made_sparse = False  # a sparse matrix has been made that counts as never written to
         self.native = False
         self.count = 0
 

@@ -26,6 +26,7 @@ from transpile.frontend import (
     opaque,
     operators,
     prelude,
+    sparse,
     static,
 )
 from transpile.frontend.machine import Machine
@@ -71,6 +72,8 @@ def _real_has(owner: Value, name: str) -> bool:
 
 def class_of(m: Machine, value: Value) -> Value:
     """`type(value)`, or `None` if that is known only at run time."""
+    if sparse.is_vague(value) and not m.in_library:
+        return None
     if is_array(value):
         kind = arrays.type_of(value)
         if kind.rank is None or (kind.dtype is None and type(value) is not Ref):
@@ -94,6 +97,11 @@ def class_of(m: Machine, value: Value) -> Value:
         )
     others = {Closure: types.FunctionType, Partial: functools.partial, Stream: types.GeneratorType}
     return types.FunctionType if type(value) is Intrinsic else others.get(type(value), type(value))
+
+
+def known_class(m: Machine, value: Value) -> Any:
+    """The class, as rules see it: whatever is a number or an array is an `np.ndarray`."""
+    return np.ndarray if is_array(value) else real_of(class_of(m, value))
 
 
 def has_member(m: Machine, cls: Value, name: str) -> bool:
@@ -430,6 +438,7 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
     elif (slot := _assigned_slot(m, owner, name)) is not None:
         namespaces.write_variable(m, slot, value)
     elif is_opaque(owner) or type(owner) is External and not callable(owner.real):
+        sparse.before_write(m, owner, [value])
         operands = [opaque.reify(m, owner), name, opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, setattr, operands, None)
     else:

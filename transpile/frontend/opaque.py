@@ -22,6 +22,7 @@ from transpile.frontend import (
     objects,
     prelude,
     source,
+    sparse,
 )
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
@@ -59,6 +60,8 @@ def describe(m: Machine, value: Value) -> str:
         return f"`{value.name}`" if value.name else "this value"
     if is_lazy(value, "method"):
         return f"the method `{value.parts[1]}`"
+    if sparse.is_vague(value):
+        return "a np.matrix" if sparse.role(value) == "dense" else "a sparse matrix"
     if type(value) is Partial:
         return describe(m, value.function)
     if callable(real) and is_constant(real):
@@ -82,6 +85,8 @@ def call(
     refusal: Any = None,
 ) -> Any:
     """One call node. `kind` is the type of its result, a tuple of types, or `None`."""
+    if m.made_sparse and op in (python.UNKNOWN, python.STORE):
+        m.retry(sparse.EXPOSED)
     kinds = () if kind is None else kind if type(kind) is tuple else (kind,)
     results = m.node(op, (reify(m, function), *args), kinds, kwargs, refusal=refusal)
     return results if type(kind) is tuple else results[0] if results else None
@@ -188,7 +193,7 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
 
 
 def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
-    if cell.kind == "object" and cell.cls in prelude.STAND_INS:
+    if cell.kind == "object" and (cell.cls in prelude.STAND_INS or sparse.role(cell)):
         make, *parts = calls.call(m, objects.get(m, cell, "recipe"), [])
         return call(m, python.EFFECT, make, [stored(m, part) for part in parts], OBJECT)
     if (real := objects.stands_for(cell)) is not None:

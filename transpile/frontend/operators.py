@@ -16,6 +16,7 @@ from transpile.frontend import (
     objects,
     opaque,
     prelude,
+    sparse,
     static,
 )
 from transpile.frontend.machine import Machine
@@ -132,7 +133,10 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         return a
     if is_cell(a, "object") and objects.has_member(m, a.cls, f"__i{plain}__"):
         return objects.special(m, a, f"i{plain}", b)
+    if sparse.is_real(a) and name in ("add", "sub", "mul", "truediv"):
+        return sparse.in_place(m, name, a, b)
     if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
+        sparse.before_write(m, a, [b])
         operands = [opaque.reify(m, a), opaque.reify(m, b)]
         return opaque.call(m, python.UNKNOWN, getattr(operator, f"i{plain}"), operands, OBJECT)
     return binary(m, name, a, b)
@@ -146,6 +150,8 @@ def unary(m: Machine, name: str, a: Value) -> Value:
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if is_unknown(a):
+        if (method := objects.library_method(m, a, f"__{name}__")) is not None:
+            return calls.call(m, method, [])
         return opaque.operate(m, getattr(operator, name), [a])
     if is_constant(a):
         return calls.fold(m, getattr(operator, name), [a])

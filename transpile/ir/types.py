@@ -44,6 +44,7 @@ class Opaque:
     """Any other Python object. Only Python calls can do anything with it."""
 
     cls: type | None = None
+    holds: np.dtype[Any] | None = None  # the dtype of a sparse matrix
 
     def __str__(self) -> str:
         return self.cls.__name__ if self.cls else "object"
@@ -119,4 +120,6 @@ def join(a: Type, b: Type) -> Type | None:
     if isinstance(a, ListOf) and isinstance(b, ListOf):
         item = join(a.item, b.item)
         return item and ListOf(item)
-    return OBJECT if isinstance(a, Opaque) and isinstance(b, Opaque) else None
+    if isinstance(a, Opaque) and isinstance(b, Opaque):
+        return Opaque(a.cls if a.cls is b.cls else None)
+    return None

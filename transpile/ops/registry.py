@@ -38,6 +38,10 @@ OBJECT_ATTRIBUTES: dict[tuple[type, str], Callable[..., Any]] = {}
 CLASS_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}  # the class comes first
 # Classes of ours, by the library's class that each stands for. See `stand_ins.py`.
 STAND_INS: dict[type, type] = {}
+# Definitions that make or take a sparse matrix, and the classes that stand in for SciPy's objects
+# there: for a "sparse" matrix, a "dense" `np.matrix`, or "factors".
+ON_SPARSE: set[Any] = set()
+SPARSE_STAND_INS: dict[Any, str] = {}
 
 # The modules of this package, by the library that they describe. Each is imported at first need.
 FAMILIES: dict[str, tuple[str, ...]] = {
@@ -72,8 +76,14 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "numpy.polynomial": ("series", "series_objects"),
     "scipy": ("math_special",),
     "scipy.special": ("special",),
-    "scipy.linalg": ("scipy_linalg",),
-    "scipy.sparse": ("scipy_sparse",),
+    "scipy.linalg": (
+        "scipy_linalg",
+        "scipy_eigenvalues",
+        "matrix_equations",
+        "matrix_functions",
+        "structured_matrices",
+    ),
+    "scipy.sparse": ("scipy_sparse", "sparse_building"),
     "scipy.sparse.linalg": ("scipy_sparse_linalg",),
     "scipy.stats": ("scipy_stats",),
     "scipy.fft": ("scipy_fft",),
@@ -159,6 +169,11 @@ def static(value: T) -> T:
 def is_static(value: Any) -> bool:
     """Whether the value is a constant of the program."""
     return True
+
+
+def class_of(value: Any) -> type | None:
+    """`type(value)`, or a base of it, at compile time. `None` for an object of unknown class."""
+    return type(value)
 
 
 def is_one(size: int) -> bool:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from transpile.ir import Op
-from transpile.ops.common import adjoint, conj, constant, inexact, only, same_type, vector_on
-from transpile.ops.decompositions import over_gaps, phase_rate
+from transpile.ir import Op, sizes
+from transpile.ops.common import adjoint, inexact, only, same_type, vector_on
 from transpile.ops.linalg import (
     from_triangle,
     matrices,
@@ -23,7 +22,7 @@ from transpile.ops.registry import defines, is_static, static, unsupported
 from transpile.ops.sampling import sampled
 
 
-def _wide(a):
+def wide(a):
     """As SciPy hands it to LAPACK, which has no half precision."""
     a = inexact(a)
     return np.asarray(a, np.float32) if is_static(a.dtype) and a.dtype.itemsize == 2 else a
@@ -69,7 +68,7 @@ def _transposed(a, trans):
 def solve_triangular(
     a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True
 ):
-    a, b, trans = matrices(_wide(a)), np.asarray(b), static(trans)
+    a, b, trans = matrices(wide(a)), np.asarray(b), static(trans)
     a, lower = _transposed(a, trans), bool(static(lower)) == (trans in (0, "N"))
     if static(unit_diagonal):
         a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
@@ -114,16 +113,16 @@ def solve(
     assume_a=None,
     transposed=False,
 ):
-    a = _assumed(_wide(at_least(a, 2)), assume_a, lower)
+    a = _assumed(wide(at_least(a, 2)), assume_a, lower)
     a = a.mT if static(transposed) else a
     if static(assume_a) in ("pos", "positive definite"):
         return cho_solve((np.linalg.cholesky(a), True), b)
-    return np.linalg.solve(a, _wide(at_least(b, 1)))
+    return np.linalg.solve(a, wide(at_least(b, 1)))
 
 
 @defines(scipy.linalg.inv)
 def inv(a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False):
-    return np.linalg.inv(_assumed(matrices(_wide(a)), assume_a, lower))
+    return np.linalg.inv(_assumed(matrices(wide(a)), assume_a, lower))
 
 
 @defines(scipy.linalg.det)
@@ -134,7 +133,7 @@ def det(a, overwrite_a=False, check_finite=True):
 
 @defines(scipy.linalg.cholesky)
 def cholesky(a, lower=False, overwrite_a=False, check_finite=True):
-    return np.linalg.cholesky(_wide(at_least(a, 2)), upper=not static(lower))
+    return np.linalg.cholesky(wide(at_least(a, 2)), upper=not static(lower))
 
 
 @defines(scipy.linalg.cho_factor)
@@ -174,8 +173,8 @@ LU = on_matrices("scipy.linalg.lu_factor", scipy.linalg.lu_factor, "nn", "n", jv
 LU.batch = None  # SciPy has no faster way than a loop
 
 
-def _single(a):
-    a = matrices(_wide(a))
+def single(a):
+    a = matrices(wide(a))
     if a.ndim != 2:
         unsupported("this function is supported for one matrix at a time.", "Use tp.vmap.")
     return a
@@ -183,7 +182,7 @@ def _single(a):
 
 @defines(scipy.linalg.lu_factor)
 def lu_factor(a, overwrite_a=False, check_finite=True):
-    a = _single(a)
+    a = single(a)
     if a.shape[0] != a.shape[1]:
         raise ValueError("expected square matrix")
     return LU(a)
@@ -191,13 +190,45 @@ def lu_factor(a, overwrite_a=False, check_finite=True):
 
 @defines(scipy.linalg.lu_solve)
 def lu_solve(lu_and_piv, b, trans=0, overwrite_b=False, check_finite=True):
-    lu, order, b = _single(lu_and_piv[0]), _row_order(lu_and_piv[1]), np.asarray(b)
+    lu, order, b = single(lu_and_piv[0]), _row_order(lu_and_piv[1]), np.asarray(b)
     if len(b) != len(lu):
         raise ValueError("Shapes of lu and b are incompatible")
     if static(trans) == 0:
         return solve_triangular(lu, solve_triangular(lu, b[order], lower=True, unit_diagonal=True))
     half = solve_triangular(lu, b, trans)
     return solve_triangular(lu, half, trans, lower=True, unit_diagonal=True)[np.argsort(order)]
+
+
+def _factors_tangent(t, out, a):
+    p, lower, upper = out
+    t, k = p.T @ t, len(upper)
+    top, left = lower[:k], upper[:, :k]
+    across = solve_triangular(top, t[:k], lower=True)
+    down = solve_triangular(left, t[:, :k].T, trans="T").T
+    inner = solve_triangular(top, down[:k], lower=True)
+    d_lower, d_upper = down - lower @ np.triu(inner), across - np.tril(inner, -1) @ upper
+    return None, np.tril(d_lower, -1), np.triu(d_upper)
+
+
+def _factors_shape(facts: Any, a: Any) -> Any:
+    m, n = facts.shape(a)
+    k = sizes.slice_length(m, None, n, None)
+    return [(m, m), (m, k), (k, n)]
+
+
+PLU = Op(
+    "scipy.linalg.lu",
+    scipy.linalg.lu,
+    sampled(scipy.linalg.lu, 3),
+    _factors_shape,
+    jvp=(_factors_tangent,),
+)
+
+
+@defines(scipy.linalg.lu)
+def lu(a, permute_l=False, overwrite_a=False, check_finite=True):
+    p, lower, upper = PLU(single(a))
+    return (p @ lower, upper) if static(permute_l) else (p, lower, upper)
 
 
 def _band_slices(below):
@@ -255,12 +286,12 @@ BANDED: Op = Op(
 
 @defines(scipy.linalg.solve_banded)
 def solve_banded(l_and_u, ab, b, overwrite_ab=False, overwrite_b=False, check_finite=True):
-    ab, b = _single(ab), _wide(b)
+    ab, b = single(ab), wide(b)
     dtype = np.result_type(ab, b)
     return BANDED(tuple(static(l_and_u)), np.asarray(ab, dtype), np.asarray(b, dtype))
 
 
-def _frechet(a, t):
+def frechet(a, t):
     """The derivative of the exponential is a corner of that of a block matrix."""
     n = a.shape[-1]
     exponent = np.frexp(np.max(abs(t), axis=(-2, -1), keepdims=True, initial=0))[1]
@@ -273,143 +304,10 @@ EXPM: Op = on_matrices(
     "scipy.linalg.expm",
     scipy.linalg.expm,
     "nn",
-    jvp=(lambda t, out, a: _frechet(a, t),),
-    vjp=(lambda g, out, a: _frechet(a.mT, g),),
+    jvp=(lambda t, out, a: frechet(a, t),),
+    vjp=(lambda g, out, a: frechet(a.mT, g),),
 )
-defines(scipy.linalg.expm)(lambda A: EXPM(_wide(at_least(A, 2))))
-
-
-def _eigh_tangent(d_a, d_b, out, b, lower):
-    w, v = out
-    d_b = None if d_b is None else from_triangle(d_b, lower)
-    if d_b is None:
-        inner = adjoint(v) @ from_triangle(d_a, lower) @ v
-        d_v = v @ over_gaps(inner, w)
-    else:
-        metric = adjoint(v) @ d_b @ v
-        inner = -(metric * w)
-        d_v = v @ over_gaps(inner, w) - v * np.diagonal(metric).real / 2
-    if np.iscomplexobj(v):
-        if b is None:
-            row = slice(1) if lower else slice(-1, None)
-            d_v = d_v + v * phase_rate(v[row], d_v[row])
-        elif lower:
-            first = from_triangle(b, True)[:1]
-            change = first @ d_v if d_b is None else first @ d_v + d_b[:1] @ v
-            d_v = d_v + v * phase_rate(first @ v, change)
-        else:
-            d_v = d_v + v * phase_rate(v[-1:], d_v[-1:])
-    return np.diagonal(inner).real, d_v
-
-
-# `lower` is 0 or left out, because keywords that are False drop out.
-EIGH = Op(
-    "scipy.linalg.eigh",
-    scipy.linalg.eigh,
-    sampled(scipy.linalg.eigh, 2),
-    lambda facts, a, *args, **options: [facts.shape(a)[:1], facts.shape(a)],
-    jvp=(
-        lambda t, out, a, b=None, lower=1, driver=None: _eigh_tangent(t, None, out, b, lower),
-        lambda t, out, a, b, lower=1, driver=None: _eigh_tangent(None, t, out, b, lower),
-    ),
-    discards=(0, 1),
-)
-
-
-def _subset_shape(facts: Any, a: Any, *args: Any, subset_by_index: Any, **options: Any) -> Any:
-    first, last = map(facts.value, subset_by_index)
-    return [(last - first + 1,), (facts.shape(a)[0], last - first + 1)]
-
-
-# The vectors that SciPy finds for part of a spectrum, whose signs may be their own.
-_SOME_VECTORS = constant(
-    "scipy.linalg.eigh",
-    scipy.linalg.eigh,
-    infer=lambda a, *args, **options: sampled(scipy.linalg.eigh, 2)(a),
-    shape=_subset_shape,
-)
-
-
-@defines(scipy.linalg.eigh)
-def eigh(
-    a,
-    b=None,
-    *,
-    lower=True,
-    eigvals_only=False,
-    overwrite_a=False,
-    overwrite_b=False,
-    type=1,
-    check_finite=True,
-    subset_by_index=None,
-    subset_by_value=None,
-    driver=None,
-):
-    only("type", type, 1)
-    if subset_by_value is not None:
-        unsupported("subset_by_value is not supported.", "Select from all the eigenvalues.")
-    given = [_single(x) for x in (a, b) if x is not None]
-    given = [np.asarray(x, np.result_type(*given)) for x in given]
-    lower = None if static(lower) else 0
-    if b is None and static(eigvals_only):
-        w, v = np.linalg.eigvalsh(given[0], "L" if lower is None else "U"), None
-    else:
-        w, v = EIGH(*given, lower=lower, driver=static(driver))
-    if subset_by_index is None:
-        return w if static(eigvals_only) else (w, v)
-    first, last = subset_by_index
-    if not 0 <= first <= last < len(w):
-        raise ValueError("Requested eigenvalue indices are not valid.")
-    if static(eigvals_only):
-        return w[first : last + 1]
-    v = v[:, first : last + 1]
-    found = _SOME_VECTORS(*given, lower=lower, subset_by_index=(first, last), driver=driver)[1]
-    return w[first : last + 1], np.where(np.sum(conj(v) * found, axis=0).real < 0, -v, v)
-
-
-@defines(scipy.linalg.eigvalsh)
-def eigvalsh(a, b=None, **options):
-    return eigh(a, b, eigvals_only=True, **options)
-
-
-@defines(scipy.linalg.block_diag)
-def block_diag(*arrs):
-    blocks = [at_least(a, 2) for a in arrs]
-    rows, columns = sum([a.shape[-2] for a in blocks]), sum([a.shape[-1] for a in blocks])
-    stack = np.broadcast_shapes(*[a.shape[:-2] for a in blocks])
-    out, i, j = np.zeros((*stack, rows, columns), np.result_type(*blocks)), 0, 0
-    for a in blocks:
-        out[..., i : i + a.shape[-2], j : j + a.shape[-1]] = a
-        i, j = i + a.shape[-2], j + a.shape[-1]
-    return out
-
-
-def _vector(v):
-    v = at_least(v, 1)
-    if v.ndim != 1:
-        unsupported("this function is supported for one vector at a time.", "Use tp.vmap.")
-    return v
-
-
-@defines(scipy.linalg.toeplitz)
-def toeplitz(c, r=None):
-    c = _vector(c)
-    r = conj(c) if r is None else _vector(r)
-    line = np.concatenate([c[::-1], r[1:]])
-    return line[np.arange(len(c) - 1, -1, -1)[:, None] + np.arange(len(r))]
-
-
-@defines(scipy.linalg.hankel)
-def hankel(c, r=None):
-    c = _vector(c)
-    r = np.zeros_like(c) if r is None else _vector(r)
-    return np.concatenate([c, r[1:]])[np.arange(len(c))[:, None] + np.arange(len(r))]
-
-
-@defines(scipy.linalg.circulant)
-def circulant(c):
-    c = at_least(c, 1)
-    return c[..., np.arange(c.shape[-1])[:, None] - np.arange(c.shape[-1])]
+defines(scipy.linalg.expm)(lambda A: EXPM(wide(at_least(A, 2))))
 
 
 @defines(scipy.linalg.norm)
@@ -419,30 +317,53 @@ def norm(a, ord=None, axis=None, keepdims=False, check_finite=True):
 
 @defines(scipy.linalg.svdvals)
 def svdvals(a, overwrite_a=False, check_finite=True):
-    return np.linalg.svdvals(_wide(a))
+    return np.linalg.svdvals(wide(a))
 
 
 @defines(scipy.linalg.svd)
-def svd(a, full_matrices=True, compute_uv=True, overwrite_a=False, check_finite=True):
-    out = np.linalg.svd(_wide(a), full_matrices, compute_uv)
+def svd(
+    a,
+    full_matrices=True,
+    compute_uv=True,
+    overwrite_a=False,
+    check_finite=True,
+    lapack_driver="gesdd",
+):
+    if static(compute_uv):  # the other driver gives other signs
+        only("lapack_driver", lapack_driver, "gesdd")
+    out = np.linalg.svd(wide(a), full_matrices, compute_uv)
     return tuple(out) if static(compute_uv) else out
 
 
 @defines(scipy.linalg.qr)
-def qr(a, overwrite_a=False, *, mode="full", check_finite=True):
+def qr(a, overwrite_a=False, lwork=None, mode="full", pivoting=False, check_finite=True):
+    only("pivoting", pivoting, False)
     only("mode", mode, "full", "economic", "r")
-    q, r = np.linalg.qr(_wide(a), "reduced" if static(mode) == "economic" else "complete")
+    q, r = np.linalg.qr(wide(a), "reduced" if static(mode) == "economic" else "complete")
     return (r,) if static(mode) == "r" else (q, r)
 
 
 @defines(scipy.linalg.pinv)
-def pinv(a, *, rtol=None, check_finite=True):
-    return np.linalg.pinv(_wide(a), rtol=rtol)
+def pinv(a, *, atol=None, rtol=None, check_finite=True):
+    a = wide(a)
+    if atol is not None:
+        rtol = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
+        rtol = rtol + atol / np.maximum(np.linalg.svdvals(a)[..., 0], np.finfo(a.dtype).tiny)
+    return np.linalg.pinv(a, rtol=rtol)
+
+
+@defines(scipy.linalg.pinvh)
+def pinvh(a, atol=None, rtol=None, lower=True, return_rank=False, check_finite=True):
+    only("return_rank", return_rank, False)
+    return pinv(from_triangle(matrices(wide(a)), static(lower)), atol=atol, rtol=rtol)
 
 
 @defines(scipy.linalg.lstsq)
-def lstsq(a, b, cond=None, overwrite_a=False, overwrite_b=False, check_finite=True):
-    x, residuals, rank, s = np.linalg.lstsq(_wide(a), _wide(b), -1 if cond is None else cond)
+def lstsq(
+    a, b, cond=None, overwrite_a=False, overwrite_b=False, check_finite=True, lapack_driver=None
+):
+    only("lapack_driver", lapack_driver, None, "gelsd")
+    x, residuals, rank, s = np.linalg.lstsq(wide(a), wide(b), -1 if cond is None else cond)
     if x.ndim == 1 and len(residuals):
         return x, residuals[0], rank, s
     return x, residuals, rank, s

@@ -17,10 +17,12 @@ def changed_objects(nodes: Sequence[Node], active: Collection[Hashable]) -> Iter
     """The places where such an object, or a part or a view of it, may be written to."""
     reading = (n for n in nodes if n.op.name.startswith("rt.sparse") and n.op.jvp)
     held = {v for n in reading if n.result in active for v in _objects(n.operands)}
+    unpacked = (n for n in nodes if n.op.name == "rt.sparse_entries" and not n.op.effect)
+    held.update(v for n in unpacked for v in _objects(n.operands))
     if not held:
         return
     for node in reversed(nodes):  # from a transpose to its matrix
-        if node.op.name.startswith("rt.sparse") and not node.op.effect and node.result in held:
+        if node.op.name.startswith("rt.sparse") and not node.op.effect and node.results[0] in held:
             held |= _objects(node.operands)
     for node in nodes:
         if held.isdisjoint(node.operands):

@@ -1,0 +1,96 @@
+"""Sparse matrices whose entries are differentiated, against SciPy and its differences."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse.linalg import eigsh, spsolve
+
+import transpile as tp
+from op_table import checks
+from op_table.rows import Row, positive
+from sparse_programs import LOAD, MATRIX, PROGRAMS, made
+
+QUICK = ("triples", "filled_by_element", "graph_convolution", "selections")
+
+
+def programs(*quick):
+    rows = [
+        pytest.param(
+            Row(function, (positive(6),), edges=False),
+            id=name,
+            marks=() if name in quick else pytest.mark.slow,
+        )
+        for name, function in PROGRAMS.items()
+    ]
+    return pytest.mark.parametrize("row", rows)
+
+
+@programs(*QUICK)
+def test_first_order(row):
+    checks.check_first_order(row)
+
+
+@programs("triples")
+def test_second_order(row):
+    checks.check_second_order(row)
+
+
+@programs("triples")
+def test_batching(row):
+    (examples,) = checks.samples(row, float, 3)
+    for function in (row.function, checks.gradient_of(row, examples[0])):
+        looped = [checks.leaves(function(*example)) for example in examples]
+        found = checks.leaves(tp.vmap(function)(np.concatenate(examples)))
+        for k, example in enumerate(looped):
+            checks.assert_same([leaf[k] for leaf in found], example, 1e-9)
+
+
+@programs()
+def test_constants_run_as_written(row):
+    x = np.linspace(0.6, 2.0, 6)
+    found = tp.jvp(lambda s, x: (s, row.function(x)), (1.0, x), (1.0, None))[0][1]
+    checks.assert_same(found, row.function(x), 1e-12)
+
+
+def chain(k):
+    K = sp.diags([-k[1:], k + np.append(k[1:], 0), -k[1:]], [-1, 0, 1], format="csr")
+    free = np.arange(len(k))
+    return spsolve((K @ sp.eye(len(k)))[np.ix_(free, free)], 1.0 * (free == len(k) - 1))[-1]
+
+
+def test_memory_follows_the_entries():
+    k, gradient = np.linspace(1, 2, 20_000), tp.grad(chain)
+    gradient(k[:3])
+    tracemalloc.start()
+    found = gradient(k)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(found, -1 / k**2, rtol=1e-6)  # springs in series
+    assert peak < 50e6
+
+
+def writes_to_a_global(x):
+    MATRIX[0, 0] = x[0]
+    return np.sum(MATRIX @ LOAD)
+
+
+def writes_to_its_data(x):
+    MATRIX.data[:6] = x
+    return np.sum(MATRIX @ LOAD)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        writes_to_a_global,
+        writes_to_its_data,
+        lambda x: eigsh(made(x), 1)[0][0],
+        lambda x: np.sum((made(x) + MATRIX).data),
+        lambda x: np.sum(np.sqrt(made(x).todense()) * LOAD[:, None]),
+    ],
+)
+def test_what_is_not_handled_is_refused(function):
+    with pytest.raises(tp.TranspileError, match="test_sparse.py"):
+        tp.grad(function)(np.ones(6))

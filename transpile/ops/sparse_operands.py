@@ -1,0 +1,99 @@
+"""Telling apart what a sparse matrix meets, and a stand-in for `np.matrix`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import sparray, spmatrix
+
+from transpile.ops.registry import SPARSE_STAND_INS, class_of, compile_time, unsupported
+
+
+@compile_time
+def _form(cls: Any) -> str:
+    if cls is None or cls is np.matrix:
+        return "unknown"
+    if cls in SPARSE_STAND_INS:
+        return "np.matrix" if cls is DenseMatrix else "entries"
+    return "scipy" if issubclass(cls, sparray | spmatrix) else "dense"
+
+
+def form(x):
+    return _form(class_of(x))
+
+
+def is_sparse(x):
+    return form(x) in ("entries", "scipy")
+
+
+def dense(x):
+    if form(x) == "unknown":
+        unsupported(
+            "this operand of a sparse matrix comes from code that is not transformed.",
+            "Convert it with np.asarray or scipy.sparse.csr_array.",
+        )
+    return x.A if form(x) == "np.matrix" else x.toarray() if is_sparse(x) else np.asarray(x)
+
+
+def is_scalar(x):
+    return form(x) == "dense" and np.ndim(x) == 0
+
+
+def _elementwise(function):
+    return lambda self, other: DenseMatrix(function(self.A, dense(other)))
+
+
+class DenseMatrix:
+    """The `np.matrix` that some methods of the classes named `*_matrix` return."""
+
+    ndim = 2
+
+    def __init__(self, array):
+        self.A = array
+
+    def recipe(self):
+        return np.asmatrix, self.A
+
+    def __getattr__(self, name):
+        unsupported(f"`.{name}` of a np.matrix is not supported.", "Convert it with np.asarray.")
+
+    def __getitem__(self, key):
+        if not isinstance(key, tuple) or np.ndim(self.A[key]):
+            self.__getattr__("__getitem__")
+        return self.A[key]
+
+    def __iter__(self):
+        return self.__getattr__("__iter__")
+
+    A1 = property(lambda self: self.A.ravel())
+    T = property(lambda self: DenseMatrix(self.A.T))
+    shape = property(lambda self: self.A.shape)
+
+    def flatten(self):
+        return DenseMatrix(self.A.flatten()[None])
+
+    ravel = flatten
+
+    def sum(self, axis=None):
+        return np.sum(self.A) if axis is None else DenseMatrix(self.A.sum(axis, keepdims=True))
+
+    def __neg__(self):
+        return DenseMatrix(-self.A)
+
+    def __matmul__(self, other):
+        return DenseMatrix(np.atleast_2d(self.A @ dense(other)))
+
+    def __rmatmul__(self, other):
+        return DenseMatrix(np.atleast_2d(dense(other) @ self.A))
+
+    def __mul__(self, other):
+        return DenseMatrix(self.A * other) if is_scalar(other) else self.__getattr__("__mul__")
+
+    __rmul__ = __mul__
+    __add__ = __radd__ = _elementwise(np.add)
+    __sub__, __rsub__ = _elementwise(np.subtract), _elementwise(lambda a, b: b - a)
+    __truediv__, __rtruediv__ = _elementwise(np.divide), _elementwise(lambda a, b: b / a)
+
+
+SPARSE_STAND_INS[DenseMatrix] = "dense"
