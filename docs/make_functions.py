@@ -20,7 +20,11 @@ NAMESPACES = (
         f"numpy.polynomial.{name}"
         for name in "polynomial chebyshev legendre laguerre hermite hermite_e".split()
     ),
-    *(name for name in registry.FAMILIES if name.startswith("scipy.")),
+    *(
+        name
+        for name in registry.FAMILIES
+        if name.startswith("scipy.") and name != "scipy.spatial.transform"
+    ),
 )
 
 INTRODUCTION = """\
@@ -60,7 +64,13 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
 | `spsolve` | A singular matrix raises, where SciPy warns and returns NaN. |
 | `bfloat16` | Where NumPy itself turns it into a wider dtype, as `norm` and `gradient` do, the result may stay `bfloat16`. The `nan` functions skip NaN in it, which NumPy's do not. |
-| `CubicSpline`, `PPoly`, `np.poly1d` | One that is a global or an argument has a derivative in the point where it is evaluated. |
+| interpolators | `interp1d`, `CubicSpline`, `PchipInterpolator`, `Akima1DInterpolator`, `CubicHermiteSpline`, `PPoly`, `BSpline`, the `UnivariateSpline` classes, `RegularGridInterpolator`, `RectBivariateSpline` and `RBFInterpolator` have a derivative in the points. One made inside the function also has it in its data, apart from smoothing (`s > 0`) and spline methods on a regular grid. |
+| `Rotation`, `Slerp` | The `from_` and `as_` methods (but Davenport angles), `apply`, `inv`, `magnitude`, `*`, `**` and indexing. `from_matrix` has the derivative of the nearest rotation. |
+| `KDTree`, `ConvexHull`, `Delaunay`, `find_peaks` | Indices are constant. The distances of `query`, the `volume` and `area` of a hull made inside the function, and the properties of peaks have derivatives. |
+| `np.poly1d`, `Polynomial` and its kin | Calls, `deriv`, `integ`, `fit` and arithmetic. A sum or product in `np.polynomial` keeps highest coefficients that are zero, which NumPy drops. |
+| filter designs | There is a derivative in the cut-off and in `fs`, for `output="ba"` and `"sos"`, but none in the ripple or the window. |
+| `step`, `impulse`, `bode`, `freqresp` | The times or the frequencies must be given. A system is `(num, den)`, `(A, B, C, D)`, or an `lti` of these. |
+| `map_coordinates`, `shift`, `zoom`, `rotate`, `affine_transform` | For real float images, in every mode but `"wrap"`. `rotate` takes one plane. |
 | `scipy.stats` | Shape parameters have a derivative in densities, but in `cdf` and `sf` only where `scipy.special` has one. |
 """  # noqa: E501
 

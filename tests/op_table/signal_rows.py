@@ -78,13 +78,18 @@ row(lambda x: np.sum(signal.peak_widths(x, signal.find_peaks(x, distance=3)[0], 
 row(lambda x: np.sum(x[signal.argrelextrema(x, np.greater)[0]] ** 2), X)
 
 
+def simulated(system, u, start):
+    _, y, states = signal.lsim(system, u, T + 1, start, interp=False)
+    return np.sum(y**2) + np.sum(states**2)
+
+
 def oscillator(k):
     return np.array([[0, 1], [-k, -0.3]]), np.array([[0.0], [1]]), np.array([[k, 0]]), np.eye(1)
 
 
 row(lambda b, a: (signal.step((b, a), T=T), signal.lti(b, a).impulse(T=T)), (2,), positive(3))
-row(lambda k, u: signal.lsim(signal.TransferFunction([k], [1, 0.4, k]), u, T), positive(), (9,))
-row(lambda k, u, x: signal.lsim(oscillator(k), u, T + 1, x, False), positive(), (9,), (2,))
+row(lambda k, u: signal.lsim(signal.TransferFunction([k], [1, 0.4, k]), u, T)[1], positive(), (9,))
+row(lambda k, u, x: simulated(oscillator(k), u, x), positive(), (9,), (2,))
 row(lambda k: (signal.bode(([1], [1, k, 2]), T), signal.freqresp(oscillator(k), T)), positive())
 row(
     lambda k, h: [signal.cont2discrete(oscillator(k), h * 1, m) for m in ("zoh", "tustin")], (), CUT

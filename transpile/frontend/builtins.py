@@ -116,6 +116,7 @@ INTRINSICS |= {
     registry.is_static: lambda m, x: is_constant(m.resolve(x)),
     registry.as_written: lambda m, *args, **kwargs: kept.declared(m, False, *args, **kwargs),
     registry.as_constant: lambda m, *args, **kwargs: kept.declared(m, True, *args, **kwargs),
+    registry.is_stand_in: lambda m, x: objects.is_stand_in(m.resolve(x)),
     registry.unsupported: lambda m, reason, remedy="": m.refuse(reason, remedy or "Do without it."),
     prelude.refill: lambda m, xs, new: containers.resize(m, xs, m.get(new)),
     prelude.constant_order: lambda m, *args: calls.fold(m, prelude.constant_order, args),

@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from transpile.frontend import arrays, containers, iteration, operators
+from transpile.frontend import arrays, containers, iteration, objects, operators
 from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import (
     Cell,
     Columns,
     Frozen,
+    Option,
     Ref,
     Value,
     compose,
@@ -121,6 +122,8 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
             m.refuse("an item of this list contains itself.", "Keep numbers and arrays in it.")
         cells.append(value)
         content = containers.content(m, value)
+        if objects.stands_for(value):
+            content = _with_options(content)
         if value.kind != "list":
             return Frozen(value.kind, value.cls, _freeze(m, content, cells, (*inside, value)))
         if type(content) is tuple:
@@ -133,7 +136,17 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
     return compose(parts[0], [_freeze(m, p, cells, inside) for p in parts[1]]) if parts else value
 
 
+def _with_options(value: Value) -> Value:
+    """The fields of a library's object, whose axes, degrees and modes decide the code's form."""
+    if type(value) in (bool, int, str):
+        return Option(value)
+    parts = decompose(value)
+    return compose(parts[0], [_with_options(part) for part in parts[1]]) if parts else value
+
+
 def _thaw(m: Machine, item: Value, cells: list[Cell]) -> Value:
+    if type(item) is Option:
+        return item.value
     if type(item) is Var:
         value = arrays.wrap(m, item)
         cells += [value.cell] if type(value) is Ref else []

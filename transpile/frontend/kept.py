@@ -49,7 +49,7 @@ def _runs_user_code(value: Value) -> bool:
     if type(value) is External:
         return isinstance(value.real, types.FunctionType | type | types.ModuleType)
     if type(value) is Closure or type(value) is Cell and value.kind == "object":
-        return True
+        return not objects.is_stand_in(value)
     if type(value) is Choice:
         return _runs_user_code((value.first, value.second))
     parts = decompose(value)

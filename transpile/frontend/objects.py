@@ -65,9 +65,12 @@ def stands_for(cell: Cell) -> type | None:
     return vars(cell.cls).get("_stands_for") if isinstance(cell.cls, type) else None
 
 
+def is_stand_in(value: Value) -> bool:
+    return type(value) is Cell and stands_for(value) is not None
+
+
 def _real_has(owner: Value, name: str) -> bool:
-    real = stands_for(owner) if type(owner) is Cell else None
-    return real is not None and paths.member(real, name) is not MISSING
+    return is_stand_in(owner) and paths.member(stands_for(owner), name) is not MISSING
 
 
 def class_of(m: Machine, value: Value) -> Value:
@@ -418,6 +421,14 @@ def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
 def put(m: Machine, owner: Value, name: str, value: Value) -> None:
     """`owner.name = value`"""
     owner = m.resolve(owner)
+    if is_stand_in(owner) and not m.in_library:
+        fields = m.get(owner).keys
+        if name not in fields or "_made" in fields:  # the real object would do more, or differ
+            m.resorts.append(("escape", owner.site))
+            m.refuse(
+                f"assigning to `.{name}` of {opaque.describe(m, owner)} is not supported.",
+                "Pass it to the constructor.",
+            )
     if is_cell(owner, "object"):
         real, load = _member(m, owner.cls, name)
         if getattr(getattr(real_of(owner.cls), "__dataclass_params__", None), "frozen", False):

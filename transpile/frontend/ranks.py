@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from transpile.frontend import arrays, calls, control, operators
-from transpile.frontend.machine import Machine, Refusal
+from transpile.frontend.machine import Machine, Refusal, Thrown
 from transpile.frontend.values import Keywords, Ref, Value, is_array
 from transpile.ir import Array, Block, Var
 from transpile.ir.types import OBJECT
@@ -36,7 +36,11 @@ def call(m: Machine, definition: Any, args: Any, kwargs: Keywords, may_copy: boo
             found.append(call(m, definition, [*args[:k], ranked, *args[k + 1 :]], kwargs, True))
             return found[-1]
 
-        result = _by_rank(m, array, given, RANKS)
+        try:
+            result = _by_rank(m, array, given, RANKS)
+        except Thrown:
+            if found:
+                raise
         if not found:
             raise refusal from None
         return result

@@ -150,6 +150,14 @@ class Frozen(Compound):
 
 
 @record
+class Option(Compound):
+    """A constant inside a pattern that all the items share, so that it stays a constant."""
+
+    STATIC = 1
+    value: Value
+
+
+@record
 class Record(Compound):
     """A named tuple."""
 

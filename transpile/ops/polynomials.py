@@ -6,8 +6,8 @@ import numpy as np
 
 from transpile.ops.common import inexact, is_dense, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, static, unsupported
-from transpile.ops.stand_ins import is_stand_in, stand_in, stands_for
+from transpile.ops.registry import defines, is_stand_in, static, unsupported
+from transpile.ops.stand_ins import stand_in, stands_for
 
 
 @defines(np.polyval)
@@ -185,6 +185,10 @@ class Poly1d:
             unsupported("a poly1d is supported on numbers and arrays.", "Use np.polyval.")
         return polyval(self, val)
 
+    def __getitem__(self, val):
+        c = _vector(self)
+        return c[len(c) - 1 - val] if 0 <= val < len(c) else c.dtype.type(0)
+
     def deriv(self, m=1):
         return poly1d(np.append(0, polyder(_vector(self), m)))
 
@@ -199,6 +203,10 @@ class Poly1d:
 
     def __mul__(self, other):
         return poly1d(np.convolve(_vector(self), _vector(other)))
+
+    def __rmul__(self, other):
+        only("the factor being NumPy's", isinstance(other, np.ndarray | np.generic), False)
+        return self * other
 
 
 @defines(np.poly1d)

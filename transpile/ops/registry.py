@@ -181,6 +181,11 @@ def is_one(size: int) -> bool:
     return size == 1
 
 
+def is_stand_in(value: Any) -> bool:
+    """Whether this is an instance of one of `STAND_INS`, and not the library's own object."""
+    return type(value) in STAND_INS.values()
+
+
 def as_written(function: Any, results: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A call of the library's own pure function, or of a method `(owner, name)`.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 import numpy as np
 from scipy import interpolate
 
@@ -10,7 +12,7 @@ from transpile.ops.filters import per_point
 from transpile.ops.registry import as_written, defines, static, unsupported
 from transpile.ops.scipy_ppoly import doubles, over_periods, placed, samples, solved
 from transpile.ops.shapes import axis_of
-from transpile.ops.stand_ins import is_fixed, stand_in, stands_for, steps
+from transpile.ops.stand_ins import is_fixed, part, stand_in, stands_for, steps
 
 _TCK = [(float, 1), (float, 1), (int, 0)]
 _OUTSIDE = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3, 0: 0, 1: 1, 2: 2, 3: 3}
@@ -155,7 +157,7 @@ def interpolating(x, y, k, t=None, first=(), last=()):
     n, found = len(x) + len(rows) - 1, [basis(t, k, at, nu) for at, nu, _ in rows]
     if n != len(t) - k - 1 or n <= k or x[0] < t[k] or x[-1] > t[n]:
         raise ValueError("The points, the knots and the conditions at the ends do not match.")
-    columns, values = [np.concatenate([part[j] for part in found]) for j in (0, 1)]
+    columns, values = [np.concatenate([pair[j] for pair in found]) for j in (0, 1)]
     diagonals = k + np.arange(n)[:, None] - columns
     if np.any((diagonals < 0) | (diagonals > 2 * k)):
         raise np.linalg.LinAlgError("Colocation matrix is singular.")
@@ -217,6 +219,22 @@ def splrep(x, y, w=None, *, k=3, s=None, t=None, per=0):
     return _fitted(x, y, w, k, 0 if s is None and w is None else s, t)
 
 
+@defines(interpolate.splprep)
+def splprep(x, w=None, u=None, *, k=3, s=None, per=0):
+    k = static(k)
+    if is_fixed(x, w, u, s):
+        made = as_written(interpolate.splprep, object, x, w, u, k=k, s=s, per=per)
+        tck = as_written(operator.getitem, object, made, 0)
+        return [part(tck, 0, float), list(part(tck, 1, float, 2)), k], part(made, 1, float)
+    only("per", per, 0)
+    points = np.array(x, float).T
+    if u is None:
+        lengths = np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))
+        u = np.append(0, lengths / lengths[-1])
+    t, c, _ = _fitted(u, points, w, k, s)
+    return [t, list(c[: len(points)].T), k], np.array(u, float)
+
+
 def _parts(tck):
     t, c, k = (tck.t, tck.c, tck.k) if isinstance(tck, interpolate.BSpline) else tck
     return np.asarray(t, float), np.asarray(c), static(k)
@@ -229,7 +247,7 @@ def splev(x, tck, der=0, ext=0):
         return tck(x, der, True)
     (t, c, k), x, ext = _parts(tck), np.asarray(x, float), _OUTSIDE[static(ext)]
     if c.ndim > 1:  # a curve, with a spline for each coordinate
-        return [splev(x, (t, part, k), der, ext) for part in tck[1]]
+        return [splev(x, (t, row, k), der, ext) for row in tck[1]]
     low, high = t[k], t[len(t) - k - 1]
     if not 0 <= der <= k or (ext == 2 and np.any((x < low) | (x > high))):
         raise ValueError("The order is not between 0 and k, or a point is outside the knots.")

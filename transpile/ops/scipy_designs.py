@@ -119,6 +119,15 @@ def ellip(N, rp, rs, Wn, btype="low", analog=False, output="ba", fs=None):
     return _design(signal.ellip, signal.ellipap, (N, rp, rs), Wn, btype, analog, output, fs)
 
 
+@defines(signal.iirfilter)
+def iirfilter(
+    N, Wn, rp=None, rs=None, btype="band", analog=False, ftype="butter", output="ba", fs=None
+):
+    only("ftype", ftype, "butter", "bessel", "cheby1", "cheby2", "ellip")
+    ripples = {"cheby1": (rp,), "cheby2": (rs,), "ellip": (rp, rs)}.get(ftype, ())
+    return getattr(signal, ftype)(N, *ripples, Wn, btype, analog, output, fs=fs)
+
+
 def _resonator(w0, Q, fs):
     angle = 2 * np.pi * w0 / fs
     if not 0 <= angle <= np.pi:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import spatial
 
 from transpile.ops.common import only
-from transpile.ops.registry import as_constant, defines, static
-from transpile.ops.stand_ins import is_stand_in, stand_in, stands_for
+from transpile.ops.registry import as_constant, defines, is_stand_in, static
+from transpile.ops.stand_ins import stand_in, stands_for
 
 
 @defines(spatial.minkowski_distance)

@@ -1,4 +1,4 @@
-"""Interpolation in several variables: on a rectangular grid, and by radial basis functions."""
+"""Interpolation in several variables: on a rectangular grid, and among scattered points."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import itertools
 import math
 
 import numpy as np
-from scipy import interpolate
+from scipy import interpolate, spatial
 
 from transpile.ops.common import inexact, only
 from transpile.ops.filters import blend, per_point
@@ -152,6 +152,33 @@ def rect_bivariate(x, y, z, bbox=(None,) * 4, kx=3, ky=3, s=0):
         ty, c = interpolating(*samples(y, c, 1)[:2], ky)
         tck = tx, ty, c.T.ravel()
     return stand_in(cls)(tck, (kx, ky), (cls, *args))
+
+
+def _barycentric(points, values, x, fill_value):
+    mesh = spatial.Delaunay(points)
+    cell = mesh.find_simplex(x)
+    corners = mesh.simplices[cell]
+    origin = points[corners[..., 0]]
+    edges = points[corners[..., 1:]] - origin[..., None, :]
+    shares = np.linalg.solve(edges.mT, (x - origin)[..., None])[..., 0]
+    weights = np.concatenate([1 - np.sum(shares, axis=-1, keepdims=True), shares], axis=-1)
+    y = np.sum(per_point(weights, values[corners]) * values[corners], axis=cell.ndim)
+    return np.where(per_point(cell < 0, y), fill_value, y)
+
+
+@defines(interpolate.griddata)
+def griddata(points, values, xi, method="linear", fill_value=np.nan):
+    only("method", method, "linear", "nearest")
+    points, x = [
+        np.stack(np.broadcast_arrays(*p), -1) if isinstance(p, tuple) else np.asarray(p)
+        for p in (points, xi)
+    ]
+    if points.ndim != 2:
+        unsupported("griddata is supported in two or more dimensions.", "Use interp1d.")
+    x = x.reshape(-1, points.shape[1]) if x.ndim == 1 else x
+    if method == "nearest":
+        return doubles(values)[spatial.KDTree(points).query(x)[1]]
+    return _barycentric(points, doubles(values), x, fill_value)
 
 
 def _log(r2):

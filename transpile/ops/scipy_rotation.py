@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from transpile.ops.common import only
-from transpile.ops.registry import CLASS_METHODS, as_written, defines, static
-from transpile.ops.stand_ins import is_stand_in, stand_in, stands_for
+from transpile.ops.registry import CLASS_METHODS, as_written, defines, is_stand_in, static
+from transpile.ops.stand_ins import stand_in, stands_for
 
 # Where the versions of SciPy differ.
 _ORTHOGONALISES = bool(Rotation.from_matrix([[1, 0, 0], [0, 0, -2], [0, 1, 0]]).as_quat()[0] < 0.71)
@@ -137,6 +137,14 @@ class Quaternions:
 
     def __mul__(self, other):
         return _rotation(_unit(_product(_quaternion(self), _quaternion(other))))
+
+    def __pow__(self, n):
+        q = _quaternion(self)
+        if n == 1 or n == -1:  # SciPy keeps the sign of the quaternion
+            q = q * np.sign(n * np.array([1.0, 1, 1, n]))
+            rest = from_rotvec(Rotation, (n - np.sign(n)) * self.as_rotvec())
+            return _rotation(_product(q, rest._q))
+        return from_rotvec(Rotation, n * self.as_rotvec())
 
     def __len__(self):
         if static(self.single):

@@ -8,10 +8,10 @@ from scipy import signal
 
 from transpile.ops.common import inexact, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, load, static, unsupported
+from transpile.ops.registry import defines, is_stand_in, load, static, unsupported
 from transpile.ops.scipy_designs import trimmed
 from transpile.ops.scipy_filtering import coefficients
-from transpile.ops.stand_ins import is_stand_in, stand_in, stands_for
+from transpile.ops.stand_ins import stand_in, stands_for
 
 load("scipy.linalg")
 _TRANSFER, _STATES = type(signal.lti(1, [1, 1])), type(signal.lti(1, 1, 1, 1))

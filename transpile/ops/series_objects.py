@@ -76,7 +76,13 @@ class Series:
         cls = type(self) if kind is None else kind
         if type(self) is not Polynomial or cls is not Polynomial:
             real = as_written(type(self), type(self), self.coef, self.domain, self.window)
-            return as_written((real, "convert"), cls, domain, kind, window)
+            real = as_written((real, "convert"), cls, domain, kind, window)
+            return _made(
+                cls,
+                as_written(getattr, (np.result_type(self.coef, self.domain), 1), real, "coef"),
+                domain,
+                window,
+            )
         made, (offset, scale) = _made(cls, self.coef, domain, window), self.mapparms()
         shift, stretch = _affine(made.window, made.domain)
         c = np.zeros(len(self.coef), np.result_type(self.coef, scale))
@@ -139,9 +145,13 @@ def _fit(cls, x, y, deg, domain=None, rcond=None, full=False, w=None, window=Non
     return _like(made, _function(cls, "fit")(offset + scale * x, y, deg, rcond, False, w))
 
 
+def _basis(cls, deg, domain=None, window=None):
+    return _made(cls, np.eye(deg + 1)[deg], domain, window)
+
+
 def _define(cls: type) -> None:
     defines(cls)(lambda coef, domain=None, window=None: _made(cls, coef, domain, window))
-    CLASS_METHODS[cls, "fit"] = _fit
+    CLASS_METHODS[cls, "fit"], CLASS_METHODS[cls, "basis"] = _fit, _basis
 
 
 for _cls in BASES:

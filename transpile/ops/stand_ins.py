@@ -37,10 +37,6 @@ def stand_in(real: type) -> Any:
     return next(STAND_INS[base] for base in real.__mro__ if base in STAND_INS)
 
 
-def is_stand_in(value):
-    return hasattr(value, "_recipe")
-
-
 @on_operands
 def is_fixed(*values: Any) -> bool:
     """Whether no derivative and no batch can reach these."""
