@@ -118,6 +118,13 @@ def double_integral(p):
 
 
 @program
+def triple_integral(p):
+    return integrate.tplquad(
+        lambda z, y, x: p[0] * x * z + y, 0, 1, 0, p[1], 0, lambda x, y: p[2] * y
+    )[0]
+
+
+@program
 def root_of_an_integral(p):
     return brentq(lambda b: quad(lambda x: np.exp(p[0] * x * x), 0, b)[0] - p[1], 0, 3, xtol=1e-14)
 
@@ -189,6 +196,15 @@ def minima_of_numbers(p):
         lambda x: (x - p[1]) ** 2, bounds=(0, p[2]), method="bounded", options={"xatol": 1e-12}
     )
     return free.x * free.fun + held.fun + optimize.fminbound(kepler, p[0], 2, (p[2], 1), 1e-12)
+
+
+@program
+def minima_by_older_functions(p):
+    def well(x):
+        return np.sum(np.cosh(x - p[0]) + p[1] * x)
+
+    x = optimize.brent(well, tol=1e-12) * optimize.golden(well, brack=(0, 1), tol=1e-12)
+    return x + p[2] * optimize.fmin(well, 0.0, xtol=1e-10, disp=False)[0]
 
 
 def bowl(x, p):

@@ -9,6 +9,7 @@ import scipy
 from scipy import special, stats
 
 from op_table import ROWS
+from solver_programs import PROGRAMS
 from transpile.ops import registry
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -47,6 +48,7 @@ def test_every_definition_has_a_row_in_the_table():
         function = getattr(row.function, "write", row.function)
         called |= _names(function.__code__) if function.__module__.startswith("op_table") else set()
         called.add(function.__name__)
+    called |= {name for f in PROGRAMS for name in _names(f.__code__)}
     deprecated = {"row_stack", "trapz"}
     assert {f.__name__ for f in registry.DEFINITIONS} - called - deprecated == set()
 

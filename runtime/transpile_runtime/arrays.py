@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def copy(x: Any) -> Any:
     """A writable copy of an array or a list. Numbers need none."""
+    if isinstance(x, dict):  # the method would lose the class of a result of SciPy's
+        return shallow_copy(x)
     return x.copy() if hasattr(x, "copy") else x
 
 

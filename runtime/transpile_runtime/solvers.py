@@ -201,7 +201,7 @@ def _stepper(field: Any, t0: Any, z0: Any, end: Any, scales: Any, options: Any) 
 
     method, rtol, atol, max_step, jacobian, count = options
     rtol = np.min(rtol)
-    tight = min(max(rtol / 10, 1e-13), 1e-9)
+    tight = min(max(rtol / 10, 1e-13), 1e-8)
     atol = np.broadcast_to(atol, count) * max(tight / max(rtol, tight), 1e-4)
     atol = np.where(atol > 0, atol, 1e-3 * tight * (np.max(np.abs(z0[:count])) or 1))
     settings = {"rtol": tight, "atol": np.ravel(atol / scales[:, None]), "max_step": max_step}

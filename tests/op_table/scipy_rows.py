@@ -157,7 +157,19 @@ real_row(
 real_row(lambda a: (ndimage.uniform_filter(a, (2, 3)), ndimage.uniform_filter1d(a, 3, 0)), M)
 real_row(lambda a: (ndimage.laplace(a, mode="constant", cval=1), ndimage.sobel(a, 0)), M)
 
+for n in (2, 3, 9):
+    row(lambda y, dx: integrate.romb(y, dx, 0), (n, 2), (), narrow=False, edges=False)
 for n in (2, 5, 6):
+    real_row(
+        lambda y, x: (
+            integrate.cumulative_simpson(y, x=x),
+            integrate.cumulative_simpson(y.T, dx=x[1] - x[0], axis=0, initial=x[0]),
+        ),
+        (3, n),
+        increasing(n),
+        narrow=False,
+        edges=False,
+    )
     row(
         lambda y, x: (integrate.simpson(y, x=x), integrate.simpson(y, dx=x[0])),
         (3, n),

@@ -14,8 +14,8 @@ from transpile.api.staging import varies
 from transpile.errors import Problem, TranspileError, problems_of
 from transpile.frontend import arrays, calls, control, kept, opaque, static, trees
 from transpile.frontend.machine import Machine, Refusal
-from transpile.frontend.values import Compound, Keywords, Value, is_array
-from transpile.ir import Array, Block, Node, Operand, Var, array_type, variables
+from transpile.frontend.values import Compound, Keywords, Ref, Value, is_array
+from transpile.ir import Array, Block, Operand, Var, array_type, variables
 from transpile.ir.control import CLOSURE, STOP_GRADIENT
 from transpile.ir.nodes import clone
 from transpile.ir.types import OBJECT, can_vary
@@ -27,7 +27,9 @@ from transpile.transforms.linearity import FORM_ONLY, influence
 from transpile.transforms.reverse import quiet
 
 # Besides those with a zero derivative, the ops that jump.
-JUMPING = ("np.remainder", "np.fmod", "np.divmod", "np.copysign", "rt.where_larger")
+JUMPING = {"rt.where_larger"} | {
+    f"np.{name}" for name in "sign heaviside copysign remainder fmod divmod modf".split()
+}
 
 
 class staged:
@@ -57,8 +59,8 @@ def solver(function: Any) -> Callable[[Any], Any]:
 
 
 def _solve(function: Any, definition: Any, m: Machine, /, *args: Value, **kwargs: Value) -> Value:
-    rollback, count, problems = m.checkpoint(), len(m.nodes), None
-    if "derivative" in m.transforms:
+    rollback, count, origin, problems = m.checkpoint(), len(m.nodes), m.origin, None
+    if "derivative" in m.transforms or "vmap" in m.transforms:
         try:
             result = calls.call(m, definition, args, kwargs)
             if not all(v.fixed for v in Block((), tuple(m.nodes[count:]), ()).free):
@@ -67,6 +69,13 @@ def _solve(function: Any, definition: Any, m: Machine, /, *args: Value, **kwargs
             problems = refusal.problems
         except TranspileError as error:
             problems = problems_of(error)
+        except TypeError as error:
+            if not str(error).startswith("can't apply forward-mode"):
+                raise
+            reason = (
+                "a solver is differentiated in forward mode, which a custom_vjp does not allow."
+            )
+            problems = (Problem(origin, reason, "Give the function a custom_jvp rule."),)
         rollback()
     try:
         return kept.keep(m, function, args, kwargs, problems)
@@ -93,9 +102,16 @@ class Traced(Compound):
         return values if len(values) > 1 else values[0]
 
 
-def _changes_state(node: Node) -> bool:
-    draws = node.op is python.EFFECT and any(isinstance(v.type, Array) for v in node.results)
-    return draws or node.op is python.STORE
+def _changes_state(block: Block) -> bool:
+    """Whether it draws, stores, or calls unknown code for no result."""
+    nodes = list(block.walk())
+    results = [b.results for b in (block, *(inner for n in nodes for inner in n.blocks))]
+    read = {v for n in nodes for v in n.operands}.union(variables(results))
+    return any(
+        (n.op is python.EFFECT and any(isinstance(v.type, Array) for v in n.results))
+        or (n.op in (python.STORE, python.UNKNOWN) and read.isdisjoint(n.results))
+        for n in nodes
+    )
 
 
 @staged
@@ -108,7 +124,14 @@ def traced(m: Machine, function: Value, *examples: Value, derivatives: int = 0) 
     params = tuple(Var(Array(kind.dtype, kind.rank)) for kind in kinds)
 
     def run() -> Value:
-        result = calls.call(m, function, [arrays.wrap(m, v, arrays.DENSE) for v in params])
+        given = [arrays.wrap(m, v, arrays.DENSE) for v in params]
+        result = calls.call(m, function, given)
+        if any(type(x) is Ref and x.cell in m.written for x in given):
+            m.refuse(
+                "the function that this solver calls writes to its argument, which may be the "
+                "solver's own state.",
+                "Have it work on a copy.",
+            )
         return tuple(arrays.read(m, x) for x in (result if type(result) is tuple else [result]))
 
     start, outer = m.moment(), m.transforms
@@ -120,7 +143,7 @@ def traced(m: Machine, function: Value, *examples: Value, derivatives: int = 0) 
     if not side.reached:
         m.refuse("the function that this solver calls always raises.", "Call it by itself to see.")
     block = simplify(Block(params, tuple(side.nodes), side.value))
-    if any(cell.born < start for cell in side.changes) or any(map(_changes_state, block.walk())):
+    if any(cell.born < start for cell in side.changes) or _changes_state(block):
         m.refuse(
             "the function that this solver calls draws random numbers or changes something "
             "outside itself, and the derivative has to call it again.",

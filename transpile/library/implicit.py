@@ -7,7 +7,8 @@ constant leaves the value alone and makes one more order of the derivatives righ
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.api.callbacks import callback, levels, outside
+from transpile.api.callbacks import callback, levels, outside, switches, traced
+from transpile.api.custom import open_closure
 from transpile.api.derivatives import grad, jvp
 from transpile.api.jacobians import jacfwd
 from transpile.library.solutions import SOLVED, carried, part
@@ -44,15 +45,29 @@ def zero_of(residual, x, rtol, atol, bounds=(None, None), elementwise=False, rea
 
     With bounds, the residual is a gradient, and the unknowns that it presses against them stay.
     """
+    if not levels():
+        return x
+    here = traced(residual, x)
+    # A zero at a jump moves, though the residual may have no slope that says so. It must raise.
+    deciding = open_closure(here, (x,))[1] if switches(here, 0, False) else ()
     system = _with_diagonal if elementwise else _with_jacobian
     rank, shape, (lower, upper) = x.ndim * (1 if elementwise else 2), x.shape, bounds
     found = outside(
-        None, rt.linearise, callback(lambda x: system(residual, x), x), x, rtol, atol, lower, upper
+        None,
+        rt.linearise,
+        callback(lambda x: system(lambda x: here(x), x), x),
+        x,
+        rtol,
+        atol,
+        lower,
+        upper,
     )
     x, inverse = part(found, 0, x.ndim).reshape(shape), part(found, 1, rank)
     ok = part(found, 3, 0, np.bool_)
     for _ in levels():
-        r = residual(x)
+        r = here(x)
+        for value in deciding:
+            r = r + np.where(ok, 0.0, 1.0) * np.sum(np.real(value))
         if lower is not None:
             side = part(found, 2, x.ndim)
             r = np.where(side < 0, x - lower, np.where(side > 0, x - upper, r))

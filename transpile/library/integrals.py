@@ -8,6 +8,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.api.callbacks import callback, levels, moves, outside, switches, traced
+from transpile.api.custom import stop_gradient
 from transpile.api.derivatives import jvp
 from transpile.api.jacobians import jacfwd
 from transpile.library.solutions import SOLVED, carried, constant_in, opened, sloped
@@ -26,6 +27,16 @@ def _moving(values):
         return [others[sum(flags[:k])] if flags[k] else x for k, x in enumerate(values)]
 
     return [x for x, flag in zip(values, flags) if flag], replaced
+
+
+def _to_order(slopes, orders):
+    """The slopes for the last derivative need none of their own."""
+    return slopes if len(orders) > 1 else stop_gradient(slopes)
+
+
+def _inward(end, other):
+    """A few units in the last place. An integrand need not be defined at the end itself."""
+    return np.sign(other - end) * max(1e-15 * abs(end), 1e-100)
 
 
 def integral(integrand, a, b, options, held=False):
@@ -48,8 +59,9 @@ def integral(integrand, a, b, options, held=False):
         slope = model(jacfwd(f), orders[1:], watched)
         for k, sign in enumerate(signs):
             if np.isfinite(ends[k]):
-                slope = slope + sign * f(p, ends[k])[..., None] * jacfwd(others)(p)[k]
-        return sloped(value, (slope,), (p,))
+                inside = ends[k] + stop_gradient(_inward(ends[k], a if sign > 0 else b))
+                slope = slope + sign * f(p, inside)[..., None] * jacfwd(others)(p)[k]
+        return sloped(value, _to_order((slope,), orders), (p,))
 
     return constant_in(
         model(f, levels(), None), (closed, [x for x in (a, b) if not moves(x)]), OBJECTS
@@ -98,11 +110,13 @@ class Flow:
             rows = model(wider, wider_start, scales, orders[1:], watched)
             zs, slopes = rows[:, :n], rows[:, n:].reshape(len(times), len(p), n).transpose(0, 2, 1)
             if not moves(times):
-                return sloped(zs, (slopes,), (p,))
+                return sloped(stop_gradient(zs), _to_order((slopes,), orders), (p,))
             rates = np.zeros(zs.shape, zs.dtype)
             for k in range(len(times) if ok else 0):
                 rates[k] = here(times[k], zs[k])
-            return sloped(zs, (slopes, rates), (p, times[:, None]))
+            return sloped(
+                stop_gradient(zs), _to_order((slopes, rates), orders), (p, times[:, None])
+            )
 
         ys = model(general, lambda p: replaced(others(p))[1], np.ones(1), levels(), None)
         fixed = [x for x in (t0, y0, times) if not moves(x)]

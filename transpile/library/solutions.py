@@ -92,7 +92,8 @@ def opened(function, examples, others):
     general, captured = open_closure(function, examples)
     parts = [double(x) for x in (*captured, *others)]
     halves = [h for x in parts for h in ((x.real, x.imag) if np.iscomplexobj(x) else (x,))]
-    vector = np.concatenate([np.ravel(h) for h in halves]) if halves else np.zeros(0)
+    pieces = [h.ravel() if h.ndim else np.array([h]) for h in halves]
+    vector = np.concatenate(pieces) if pieces else np.zeros(0)
 
     def split(vector):
         found, at = [], 0

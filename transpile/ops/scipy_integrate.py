@@ -44,3 +44,41 @@ def simpson(y, x=None, *, dx=1.0, axis=-1):
         last = (2 * b + 3 * a) / (a + b) * y[..., -1] + (b + 3 * a) / a * y[..., -2]
         total = total + b / 6 * (last - b**2 / (a * (a + b)) * y[..., -3])
     return total
+
+
+@defines(integrate.cumulative_simpson)
+def cumulative_simpson(y, *, x=None, dx=1.0, axis=-1, initial=None):
+    y = np.moveaxis(inexact(y), axis, -1)
+    n = y.shape[-1]
+    if x is None:
+        h = np.ones(n - 1, y.real.dtype) * (np.moveaxis(dx, axis, -1) if np.ndim(dx) else dx)
+    else:
+        h = np.diff(inexact(x) if np.ndim(x) == 1 else np.moveaxis(inexact(x), axis, -1))
+        if n > 2 and np.any(h <= 0):
+            raise ValueError("Input x must be strictly increasing.")
+    areas = h * (y[..., :-1] + y[..., 1:]) / 2
+    if n > 2:  # each interval lies under the parabola through it and its partner, or the one before
+        slopes = np.diff(y) / h
+        bends = np.diff(slopes) / (h[..., :-1] + h[..., 1:])
+        areas = areas - h**3 / 6 * bends[..., np.minimum(np.arange(n - 1) // 2 * 2, n - 3)]
+    running = np.cumsum(areas, -1)
+    if initial is not None:
+        start = np.moveaxis(initial, axis, -1) if np.ndim(initial) else initial
+        zero = np.zeros((*running.shape[:-1], 1), running.dtype)
+        running = np.concatenate([zero, running], -1) + start
+    return np.moveaxis(running, -1, axis)
+
+
+@defines(integrate.romb)
+def romb(y, dx=1.0, axis=-1):
+    y = np.moveaxis(inexact(y), axis, -1)
+    intervals = y.shape[-1] - 1
+    if intervals < 1 or intervals & (intervals - 1):
+        raise ValueError("Number of samples must be one plus a non-negative power of 2.")
+    strides = 2 ** np.arange(round(np.log2(intervals)) + 1)
+    weights = np.zeros(intervals + 1)
+    for stride in strides:  # the trapezoid rules, extrapolated in the square of the step to zero
+        squares = strides[strides != stride] ** 2.0
+        weights[::stride] += stride * np.prod(squares / (squares - stride**2.0))
+    weights[::intervals] /= 2
+    return np.real(dx) * np.sum(y * weights.astype(y.real.dtype), -1)

@@ -28,7 +28,7 @@ def _from_pairs(bounds, shape):
     """The lower and the upper bounds, from a pair for each unknown."""
     if bounds is None:
         return NO_BOUNDS
-    if hasattr(bounds, "lb"):
+    if not isinstance(bounds, list | tuple | np.ndarray):
         return _spread(bounds.lb, bounds.ub, shape)
     lower = [-np.inf if pair[0] is None else float(pair[0]) for pair in bounds]
     upper = [np.inf if pair[1] is None else float(pair[1]) for pair in bounds]
@@ -39,7 +39,10 @@ def _from_sides(bounds, shape):
     """The same, from a pair of arrays."""
     if bounds is None:
         return NO_BOUNDS
-    return _spread(*((bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds), shape)
+    lower, upper = (
+        bounds if isinstance(bounds, list | tuple | np.ndarray) else (bounds.lb, bounds.ub)
+    )
+    return _spread(lower, upper, shape)
 
 
 def _succeeded(found):
@@ -71,6 +74,32 @@ def fminbound(func, x1, x2, args=(), xtol=1e-5, maxfun=500, full_output=0, disp=
     model = minimum_of(lambda x: f(x), x, flag == 0, _spread(x1, x2, ()))
     x = carried(x, model)
     return (x, carried(part(found, 1), f(model)), flag, count) if static(full_output) else x
+
+
+def _define_unbounded(method, tolerance):
+    @solver(method)
+    def unbounded(func, args=(), brack=None, tol=tolerance, full_output=0, **options):
+        only("full_output", full_output, False)
+        f = traced(applied(func, tuple(args), ()), NUMBER, derivatives=1)
+        x = part(outside(None, method, callback(f), (), brack, tol, **options), None)
+        return carried(x, minimum_of(lambda x: f(x), x, True))
+
+
+_define_unbounded(optimize.brent, 1.48e-8)
+_define_unbounded(optimize.golden, 2.0**-26)
+
+
+@solver(optimize.fmin)
+def fmin(func, x0, args=(), xtol=1e-4, ftol=1e-4, *, full_output=0, retall=0, **options):
+    only("full_output", full_output, False)
+    only("retall", retall, False)
+    x0 = real(x0).ravel()
+    f = traced(applied(func, tuple(args), ()), x0, derivatives=1)
+    found = outside(
+        None, optimize.fmin, callback(f), x0, (), xtol, ftol, **without_callbacks(options)
+    )
+    x = part(found, None, 1).reshape(x0.shape)
+    return carried(x, minimum_of(lambda x: f(x), x, True))
 
 
 @solver(optimize.minimize)

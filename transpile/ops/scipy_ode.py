@@ -9,28 +9,32 @@ from scipy import integrate
 
 from transpile.api.callbacks import callback, moves, outside, solver, traced
 from transpile.library.integrals import TIME, Flow
-from transpile.library.solutions import Result, carried, double, part, real
+from transpile.library.solutions import Result, carried, double, part, real, without_derivative
 from transpile.ops.common import only
 from transpile.ops.registry import static, unsupported
 
 ODEINT_TOLERANCE = 1.49012e-8
 
 
-def _like(slope, y0):
+def _like(slope, y):
     """What a right-hand side returns, in the form of the state."""
-    slope = np.asarray(double(slope) if np.iscomplexobj(y0) else real(slope), y0.dtype)
-    return np.broadcast_to(np.ravel(slope), y0.shape)
+    slope = np.asarray(double(slope) if np.iscomplexobj(y) else real(slope), y.dtype)
+    return np.broadcast_to(np.ravel(slope), y.shape)
 
 
 class Dense:
     """The `sol` of a solution."""
 
-    def __init__(self, found, flow):
-        self.found, self.flow = found, flow
+    def __init__(self, found, flow, source):
+        self.found, self.flow, self.source = outside(None, getattr, found, "sol"), flow, source
+
+    def __getattr__(self, name):
+        value = outside(None, getattr, self.found, name)
+        return without_derivative(value, self.source, f"`sol.{name}`")
 
     def __call__(self, t):
         t = real(t)
-        found = outside(None, operator.call, outside(None, getattr, self.found, "sol"), t)
+        found = outside(None, self.found, t)
         model = self.flow.at(np.atleast_1d(t))
         return carried(part(found, None, t.ndim + 1, model.dtype), model.T if t.ndim else model[0])
 
@@ -72,7 +76,7 @@ def solve_ivp(
     t0, t1, vectorized = real(t0), real(t1), static(vectorized)
     if y0.ndim != 1:
         unsupported("`y0` must be a vector.", "Flatten it.")
-    field = traced(lambda t, y: _like(fun(t, y[:, None] if vectorized else y, *args), y0), TIME, y0)
+    field = traced(lambda t, y: _like(fun(t, y[:, None] if vectorized else y, *args), y), TIME, y0)
     jac = options.get("jac")
     if callable(jac):
         options["jac"] = callback(lambda t, y: double(jac(t, y, *args)), TIME, y0)
@@ -99,7 +103,7 @@ def solve_ivp(
         fields, t = {"t_events": times, "y_events": states}, ended if t_eval is None else t
     y = carried(part(found, "y", 2, y0.dtype).reshape(len(y0), len(t)), flow.at(t).T)
     return Result(
-        found, y, t=t, y=y, sol=Dense(found, flow) if static(dense_output) else None, **fields
+        found, y, t=t, y=y, sol=Dense(found, flow, y) if static(dense_output) else None, **fields
     )
 
 
@@ -126,7 +130,7 @@ def odeint(
     def called(f, t, y):
         return f(t, y, *args) if tfirst else f(y, t, *args)
 
-    field = traced(lambda t, y: _like(called(func, t, y), y0), TIME, y0)
+    field = traced(lambda t, y: _like(called(func, t, y), y), TIME, y0)
     jacobian = None if Dfun is None else callback(lambda t, y: real(called(Dfun, t, y)), TIME, y0)
     options.update(rtol=rtol, atol=atol, hmax=hmax, tfirst=True)
     given = callback(field), y0, t, (), jacobian, col_deriv, True
