@@ -62,6 +62,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
 | `scipy.sparse` from a dense array | Every element of a differentiated array counts as an entry, since a zero may have a derivative. |
 | `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
+| `cg`, `gmres`, `bicgstab` | The derivative is that of the exact solution, by sparse LU factors, and raises if the iteration has not converged. A `LinearOperator` is refused as `A`. |
 | `spsolve` | A singular matrix raises, where SciPy warns and returns NaN. |
 | `bfloat16` | Where NumPy itself turns it into a wider dtype, as `norm` and `gradient` do, the result may stay `bfloat16`. The `nan` functions skip NaN in it, which NumPy's do not. |
 | interpolators | `interp1d`, `CubicSpline`, `PchipInterpolator`, `Akima1DInterpolator`, `CubicHermiteSpline`, `PPoly`, `BSpline`, the `UnivariateSpline` classes, `RegularGridInterpolator`, `RectBivariateSpline` and `RBFInterpolator` have a derivative in the points. One made inside the function also has it in its data, apart from smoothing (`s > 0`) and spline methods on a regular grid. |

@@ -185,6 +185,19 @@ def complex_entries(x):
 
 
 @program
+def iterations(x):
+    A = made(x) @ made(x).T + sp.eye(4)
+    u, info = spla.cg(A, LOAD, rtol=1e-14, M=sp.diags(1 / A.diagonal()))
+    return u + info, spla.gmres(ARRAY, x[:4], u, rtol=1e-14)[0]
+
+
+@program
+def inverse_and_dense(x):
+    A = made(x, sp.csc_matrix)
+    return spla.inv(A).getrow(0).toarray(), np.linalg.solve(A.todense(), LOAD), A.getcol(2) @ x[:1]
+
+
+@program
 def exponential(x):
     return spla.expm_multiply(-(made(x) + MATRIX) / 2, x[:4])
 

@@ -121,6 +121,7 @@ from transpile_runtime.solvers import (
 )
 from transpile_runtime.sparse import (
     as_matrix,
+    as_solution,
     block_slots,
     entry_slot,
     entry_slots,

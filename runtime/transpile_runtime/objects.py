@@ -32,9 +32,10 @@ def as_array(x: Any) -> Any:
         return x
     if type(x) not in (np.ndarray, list, tuple, range, np.memmap):
         if not hasattr(x, "__array__") or isinstance(x, np.ndarray):
+            is_sparse = type(x).__module__.startswith("scipy.sparse")
             raise TypeError(
                 f"a {type(x).__name__} cannot be used in differentiated or batched arithmetic; "
-                "convert it with np.asarray first"
+                f"convert it with {'scipy.sparse.csr_array' if is_sparse else 'np.asarray'} first"
             )
     return np.array(x)
 

@@ -59,6 +59,11 @@ def solve_factored(factors: Any, b: Any, *entries: Any, transposed: bool = False
     return factors.solve(b, "T" if transposed else "N") if b.size else b.copy()
 
 
+def as_solution(x: Any, info: int, b: Any, *entries: Any) -> Any:
+    """What an iteration has found for `A @ x == b`. The rest is there for the derivative."""
+    return x.copy()
+
+
 def merge_entries(major: Any, minor: Any) -> Any:
     """The distinct pairs of indices in order, after the place of each given pair among them."""
     width = np.max(minor, initial=0) + 1

@@ -7,7 +7,7 @@ from op_table import (
     scipy_rows,
     signal_rows,
     spatial_rows,
-)  # noqa: F401
+)
 from op_table.rows import ROWS, Row
 
 __all__ = ["ROWS", "Row"]

@@ -13,6 +13,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile import ir
 from transpile.frontend import calls, columns, containers, opaque
+from transpile.frontend import sparse
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Columns,
@@ -291,7 +292,8 @@ def _gather(m: Machine, value: Value) -> Operand:
         return opaque.call(m, python.EFFECT, rt.as_array, [opaque.reify(m, value)], ANY_ARRAY)
     if value is None:
         m.throw(TypeError("None is not a number or an array of numbers"))
-    m.refuse(f"{opaque.describe(m, value)} is not an array of numbers.", "Use numbers here.")
+    remedy = "Make an array with .toarray()." if sparse.role(value) else "Use numbers here."
+    m.refuse(f"{opaque.describe(m, value)} is not an array of numbers.", remedy)
 
 
 def as_operand(m: Machine, value: Value) -> Value:

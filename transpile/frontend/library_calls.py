@@ -58,7 +58,8 @@ CREATORS = (
     np.ones_like,
     np.zeros_like,
 )
-AS_ARRAYS = (np.array, np.asarray, np.ravel, np.diag)  # they make a plain array of a `np.matrix`
+# They give the same for a `np.matrix` as for a plain array, as their first argument.
+AS_ARRAYS = (*(np.array, np.asarray, np.ravel, np.diag, np.trace), *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve))
 LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing needs it
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from transpile.frontend import arrays, calls, kept, objects, opaque
+from transpile.frontend import arrays, calls, kept, objects, opaque, ranks
 from transpile.frontend.machine import Machine, Refusal, Thrown
 from transpile.frontend.values import (
     Cell,
@@ -92,7 +92,8 @@ def _type(m: Machine, value: Value) -> Type:
 def call(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywords) -> Value:
     """A function or a method, by its definition if anything varies and else as it is written."""
     if m.in_library or _varies(m, (*args, *kwargs.values())):
-        return calls.call(m, definition, args, kwargs)
+        by_rank = not any(is_opaque(a) and a.type == OBJECT for a in args)  # it may be sparse
+        return ranks.call(m, definition, args, kwargs, by_rank)
     name = function.parts[1] if is_lazy(function, "method") else ""
     rollback, kind = m.checkpoint(), OBJECT
     try:

@@ -18,8 +18,8 @@ from transpile.ops.sparse_ops import constant_product, operation
 
 METHODS = (
     "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __matmul__ __rmatmul__ __truediv__ __pow__ "
-    "__neg__ __abs__ __getitem__ asformat astype conj conjugate copy diagonal dot mean multiply "
-    "power sum toarray tocoo tocsc tocsr todense todia todok tolil trace transpose"
+    "__neg__ __abs__ __getitem__ asformat astype conj conjugate copy diagonal dot getcol multiply "
+    "getrow mean power sum toarray tocoo tocsc tocsr todense todia todok tolil trace transpose"
 ).split()
 
 

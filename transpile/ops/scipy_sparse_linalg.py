@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import linalg
 
 import transpile_runtime as rt
 from transpile.ir import Op, Opaque
-from transpile.ops.common import conj, constant, inexact, only, same_type
+from transpile.ops.common import conj, constant, inexact, only, same_shape, same_type
 from transpile.ops.registry import (
     OBJECT_METHODS,
     SPARSE_STAND_INS,
+    as_constant,
     is_one,
     is_static,
     static,
@@ -28,6 +31,10 @@ def _values_tangent(t, x, factors, b, values, rows, columns, transposed=False):
     i, j = (columns, rows) if transposed else (rows, columns)
     change = entries_product(t, i, j, len(x), x)
     return -SOLVE(factors, change, values, rows, columns, transposed=transposed)
+
+
+def _right_tangent(t, x, factors, b, *matrix, **options):
+    return SOLVE(factors, t, *matrix, **options)
 
 
 def _right_cotangent(g, x, factors, b, *matrix, transposed=False):
@@ -50,11 +57,7 @@ SOLVE: Op = Op(
     rt.solve_factored,
     lambda factors, b, *matrix, **options: same_type(b),
     lambda facts, factors, b, *matrix, **options: facts.shape(b),
-    jvp=(
-        None,
-        lambda t, x, factors, b, *matrix, **options: SOLVE(factors, t, *matrix, **options),
-        _values_tangent,
-    ),
+    jvp=(None, _right_tangent, _values_tangent),
     vjp=(None, _right_cotangent, _values_cotangent),
     batch=_solve_batch,
 )
@@ -145,12 +148,57 @@ def spsolve(A, b, permc_spec=None, use_umfpack=True):
     return x[:, 0] if is_column else x
 
 
+@defines_sparse(linalg.inv)
+def inv(A):
+    A = entries(A)
+    return A._like(*entries(_solution(A, np.eye(A.shape[0], dtype=A.dtype)))._triple(), A.shape)
+
+
 @defines_sparse(linalg.spsolve_triangular)
 def spsolve_triangular(A, b, lower=True, overwrite_A=False, overwrite_b=False, unit_diagonal=False):
     A, unit = entries(A), int(static(unit_diagonal))
     part = tril_or_triu(A, -unit if static(lower) else unit, static(lower))
     part = part + eye(A.shape[0], dtype=A.dtype) if unit else part
     return _solution(part, np.asarray(b))
+
+
+def _implicitly(rule):
+    """The rule of a direct solve, for the solution that an iteration has reached."""
+
+    def apply(t, out, x, info, b, values, rows, columns):
+        if info != 0:
+            raise RuntimeError("an iterative solve that has not converged has no derivative")
+        factors = FACTORS((values, rows, columns, (len(x), len(x))), x.dtype)
+        return rule(t, out, factors, b, values, rows, columns)
+
+    return apply
+
+
+CONVERGED = Op(
+    "rt.as_solution",
+    rt.as_solution,
+    same_type,
+    same_shape,
+    jvp=(None, None, _implicitly(_right_tangent), _implicitly(_values_tangent)),
+    vjp=(None, None, _implicitly(_right_cotangent), _implicitly(_values_cotangent)),
+)
+
+
+def _iterative(function: Any) -> None:
+    @defines_sparse(function)
+    def solve(A, b, x0=None, *, callback=None, **options):
+        if callback is not None or form(A) == "unknown":
+            unsupported("this needs a matrix and no callback.", "Use a sparse or a dense matrix.")
+        given, A = A, entries(A)
+        dtype = np.result_type(_inexact_dtype(A), np.asarray(b))
+        values, rows, columns = A._triple()
+        x, info = as_constant(function, [(dtype, 1), (int, 0)], given, b, x0, **options)
+        b = np.ravel(np.asarray(b, dtype))
+        return CONVERGED(x, info, b, np.asarray(values, dtype), rows, columns), int(info)
+
+
+for _function in (linalg.cg, linalg.gmres, linalg.bicgstab):
+    _iterative(_function)
 
 
 @defines_sparse(linalg.norm)

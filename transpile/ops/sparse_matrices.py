@@ -275,6 +275,8 @@ class Sparse:
         return self.__imul__(1 / divisor)
 
     def __truediv__(self, other):
+        if is_sparse(other):
+            unsupported("a quotient of sparse matrices is not supported.", "Use .toarray().")
         return self._mapped(inexact).multiply(1 / (other if is_scalar(other) else dense(other)))
 
     def multiply(self, other):
@@ -337,6 +339,12 @@ class Sparse:
 
     def __getitem__(self, key):
         return sparse_indexing.get(self, key)
+
+    def getrow(self, i):
+        return self[[i], :]
+
+    def getcol(self, j):
+        return self[:, [j]]
 
     def __setitem__(self, key, value):
         sparse_indexing.put(self, key, value)

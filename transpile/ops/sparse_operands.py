@@ -12,11 +12,11 @@ from transpile.ops.registry import SPARSE_STAND_INS, class_of, compile_time, uns
 
 @compile_time
 def _form(cls: Any) -> str:
-    if cls is None or cls is np.matrix:
-        return "unknown"
+    if cls in (np.ndarray, list, tuple, range):
+        return "dense"
     if cls in SPARSE_STAND_INS:
         return "np.matrix" if cls is DenseMatrix else "entries"
-    return "scipy" if issubclass(cls, sparray | spmatrix) else "dense"
+    return "scipy" if cls is not None and issubclass(cls, sparray | spmatrix) else "unknown"
 
 
 def form(x):
