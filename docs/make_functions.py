@@ -50,7 +50,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `pinv`, `lstsq` | The derivative holds the rank fixed. |
 | `std`, `norm` | The slope is 0 where the result is 0. |
 | `squeeze` without `axis`, `cov` | The rank of the result depends on which sizes are 1, and the code is specialised on that. |
-| `multivariate_normal`, `dirichlet` | A matrix that holds one point gives a vector of one density, where SciPy gives a number. |
+| `multivariate_normal` and the other multivariate densities | A matrix that holds one point gives a vector of one density, where SciPy gives a number. |
 | `cross` | Vectors of 3 elements only. |
 | `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
 | `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |
@@ -72,7 +72,12 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | filter designs | There is a derivative in the cut-off and in `fs`, for `output="ba"` and `"sos"`, but none in the ripple or the window. |
 | `step`, `impulse`, `bode`, `freqresp` | The times or the frequencies must be given. A system is `(num, den)`, `(A, B, C, D)`, or an `lti` of these. |
 | `map_coordinates`, `shift`, `zoom`, `rotate`, `affine_transform` | For real float images, in every mode but `"wrap"`. `rotate` takes one plane. |
-| `scipy.stats` | Shape parameters have a derivative in densities, but in `cdf` and `sf` only where `scipy.special` has one. |
+| `scipy.special` | Degrees, counts, hypergeometric parameters and the orders of Bessel functions have no derivative, apart from the order of `kv` and `kve`. |
+| `gammainc`, `betainc`, `stdtr`, `kv`, elliptic integrals | A derivative in a shape parameter, the order or the modulus is a quadrature over some hundred nodes for each element, good to about 10 digits. |
+| `ive`, `jve`, `yve`, `airye`, `elliprd`, `elliprj` | Real arguments only. The derivative of `elliprj` is NaN where `p < 0`. |
+| `zeta`, `zetac` | The derivative in the exponent is NaN below -2. |
+| `scipy.stats` | `nan_policy="omit"` only in `zscore` and `zmap`. `boxcox` and `yeojohnson` need `lmbda`. A logarithm of a density or a tail may be finite where SciPy's underflows. |
+| `multinomial` | The last probability counts as one minus the others. |
 """  # noqa: E501
 
 

@@ -338,15 +338,15 @@ def test_every_place_without_a_derivative_is_named():
     special = pytest.importorskip("scipy.special")
 
     def energy(r):
-        near = np.sum(special.struve(0, r))
-        return near + np.sum(special.kelvin(r)[0].real)
+        near = np.sum(special.kolmogorov(r))
+        return near + np.sum(special.modfresnelp(r)[0].real)
 
     with pytest.raises(tp.TranspileError) as caught:
         tp.grad(energy)(X)
     first, second = str(caught.value).split("\n\n")
     assert f"test_derivatives.py:{energy.__code__.co_firstlineno + 1}, in energy" in first
-    assert "scipy.special.struve" in first and "tp.custom_jvp" in first and "^^^" in first
-    assert "kelvin" in second
+    assert "scipy.special.kolmogorov" in first and "tp.custom_jvp" in first and "^^^" in first
+    assert "modfresnelp" in second
 
 
 def test_pullback_of_a_list_whose_length_depends_on_the_data():

@@ -115,7 +115,7 @@ def test_expm_with_a_large_cotangent():
         lambda x: np.unique(x, equal_nan=False).sum(),
         lambda x: np.pad(x, 1, lambda *args: None).sum(),
         lambda x: np.linalg.qr(x[:, None], "raw")[0].sum(),
-        lambda x: special.gammainc(x, 1.0).sum(),
+        lambda x: special.jv(x, 1.0).sum(),
         lambda x: x.view(np.int64).view(float).sum(),
         lambda x: np.lib.stride_tricks.as_strided(x, (2,), (8,)).sum(),
     ],

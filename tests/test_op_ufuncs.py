@@ -33,6 +33,12 @@ def each(functions, quick_every):
     return pytest.mark.parametrize("ufunc", chosen)
 
 
+ORDERS = dict.fromkeys(["bdtr", "bdtrc", "bdtri", "lpmv", "sph_harm"], (2, 5))
+# SciPy has no complex polygamma, and its scaled functions are not analytic.
+NOT_COMPLEX = "psi digamma gamma loggamma rgamma ive jve yve airye".split()
+NOT_COMPLEX += "elliprc elliprd elliprf elliprg elliprj".split()
+
+
 def row_of(ufunc, real=True):
     """The ufunc inside its domain. The arguments in which it has no derivative are constants."""
     if ufunc is np.ldexp:
@@ -44,10 +50,12 @@ def row_of(ufunc, real=True):
         return inside if real else Recipe(shape)
 
     rules = registry.OPS[ufunc].jvp or ()
-    if None in rules:
-        orders = (3, 2, 4)[: ufunc.nin - 1]
-        return Row(lambda x: ufunc(*orders, x), (recipe(3),))
-    return Row(ufunc, (recipe(3, 1), recipe(4))[: ufunc.nin])
+    if ufunc in (special.chndtr, special.chndtrix):
+        return Row(lambda x, nc: ufunc(x, 3, 4 * nc), (recipe(3, 1), recipe(4)))
+    if None in rules or (not real and ufunc in (special.kv, special.kve)):
+        orders = ORDERS.get(ufunc.__name__, (3, 2, 4)[: max(rules.count(None), 1)])
+        return Row(lambda *x: ufunc(*orders, *x), (recipe(3),) * (ufunc.nin - len(orders)))
+    return Row(ufunc, (recipe(3, 1), recipe(4), recipe(), recipe(4))[: ufunc.nin])
 
 
 @each(SMOOTH, 37)
@@ -62,13 +70,8 @@ def test_second_order(ufunc):
 
 @each([f for f in SMOOTH if any(t.endswith("D->D") or t == "D->d" for t in f.types)], 41)
 def test_complex(ufunc):
-    if ufunc is special.ive or ufunc in (
-        special.digamma,
-        special.gamma,
-        special.loggamma,
-        special.rgamma,
-    ):
-        with pytest.raises((tp.TranspileError, TypeError)):  # SciPy has no complex polygamma
+    if ufunc.__name__ in NOT_COMPLEX:
+        with pytest.raises((tp.TranspileError, TypeError)):
             checks.check_second_order(row_of(ufunc, real=False), complex)
         return
     checks.check_first_order(row_of(ufunc, real=False), complex)

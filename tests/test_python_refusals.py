@@ -98,11 +98,11 @@ def test_the_error_names_the_line_and_the_reason(program, words, line):
 
 def test_every_function_without_a_derivative_is_reported():
     def f(x):
-        first = scipy.special.struve(0, x)
+        first = scipy.special.kolmogorov(x)
         second = scipy.special.ellip_harm(5, 8, 1, 1, x)
         return np.sum(first + second)
 
-    with pytest.raises(tp.TranspileError, match=r"(?s)struve.*ellip_harm"):
+    with pytest.raises(tp.TranspileError, match=r"(?s)kolmogorov.*ellip_harm"):
         tp.grad(f)(X)
 
 

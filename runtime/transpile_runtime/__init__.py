@@ -20,6 +20,16 @@ from transpile_runtime.arrays import (
     where_larger,
     zeros_like_list,
 )
+from transpile_runtime.integrals import (
+    beta_tail,
+    carlson,
+    complex_voigt,
+    elliptic_moment,
+    gamma_tail,
+    kve_by_order,
+    student_tail,
+    zeta_by_exponent,
+)
 from transpile_runtime.lanes import (
     each,
     first_size,

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import scipy.linalg as sl
 import scipy.sparse
-from scipy import fft, integrate, ndimage, signal, special, stats
+from scipy import fft, integrate, ndimage, signal, special
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import distance
 
-from op_table.rows import between, definite, increasing, integers, positive, real, real_row, row
+from op_table.rows import definite, increasing, integers, positive, real_row, row
 
 S, V, W, M, T, SQUARE = (), (4,), (3,), (3, 4), (2, 3, 4), (3, 3)
 
@@ -76,61 +76,6 @@ real_row(lambda v: np.sum(((SPARSE.T @ SPARSE + scipy.sparse.eye(4)) @ v) ** 2),
 row(lambda w: (2 * SYSTEM / 3 - SYSTEM.T).tocsr().dot(w), W, narrow=False, looped=True)
 row(lambda b: spsolve(SYSTEM, b), W)
 
-
-def continuous(dist, *shapes, x=real(6)):
-    """Shape parameters vary in the density. Elsewhere they are constants."""
-
-    def density(x, loc, scale, *varied):
-        return dist.pdf(x, *varied, loc, scale), dist(*varied, loc=loc, scale=scale).logpdf(x)
-
-    def distribution(x, loc, scale):
-        frozen = dist(*shapes, loc, scale)
-        return frozen.cdf(x), frozen.logcdf(x), frozen.sf(x), frozen.logsf(x)
-
-    density.__name__, distribution.__name__ = f"{dist.name}.pdf", f"{dist.name}.cdf"
-    place = between(-0.5, 0.5), positive()
-    real_row(density, x, *place, *[positive() for _ in shapes])
-    real_row(distribution, x, *place)
-
-
-for name in "norm cauchy laplace logistic expon uniform halfnorm halfcauchy gumbel_r".split():
-    continuous(getattr(stats, name))
-for name in "t gamma chi2 invgamma lognorm weibull_min".split():
-    continuous(getattr(stats, name), 2.5)
-continuous(stats.beta, 2.5, 1.5)
-real_row(lambda q, s: (stats.norm.ppf(q, s), stats.gamma.ppf(q, 2, s)), between(0, 1, 4), S)
-
-
-def discrete(dist, *counts):
-    def functions(k, p):
-        k, frozen = k - 1, dist(*counts, p)
-        return (
-            frozen.pmf(k),
-            dist.logpmf(k, *counts, p),
-            frozen.cdf(k),
-            frozen.logcdf(k),
-            frozen.sf(k),
-        )
-
-    functions.__name__ = dist.name
-    real_row(functions, integers(6, 9), between(0.1, 0.9))
-
-
-discrete(stats.poisson)
-discrete(stats.bernoulli)
-discrete(stats.binom, 3)
-discrete(stats.nbinom, 2.5)
-real_row(lambda k, n: stats.nbinom.logpmf(k, n=n, p=0.3), integers(6, 4), positive(4))
-
-PRIOR, COUNTS = stats.gamma(2.0, scale=1.5), stats.poisson(3.0)
-CLOUD, SIMPLEX = stats.multivariate_normal([1, 2, 3], np.eye(3) + 0.5), stats.dirichlet([1, 2, 3])
-real_row(lambda x: (PRIOR.logpdf(x), PRIOR.cdf(x), x * COUNTS.pmf(2)), positive(4))
-real_row(lambda x: (CLOUD.logpdf(x), SIMPLEX.pdf(x / x.sum(dtype=float))), positive(3))
-for x in [W, (5, 3)]:
-    real_row(lambda x, m, c: np.sum(stats.multivariate_normal.logpdf(x, m, c)), x, W, A)
-real_row(lambda x, m, c: np.sum(stats.multivariate_normal(m, c).pdf(x)), (5, 3), W, positive(3))
-real_row(lambda x, a: stats.dirichlet(a).logpdf(x / x.sum(dtype=float)), positive(3), positive(3))
-real_row(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, 1)), positive(3, 4), positive(3, 4))
 
 for shapes in [((5,), (2,)), ((5, 6), (2, 3)), ((2, 3), (5, 4))]:
     row(lambda a, k: [signal.convolve(a, k, mode) for mode in MODES], *shapes, edges=False)

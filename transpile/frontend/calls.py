@@ -80,6 +80,8 @@ def call(
     ):
         m.throw(TypeError(f"{opaque.describe(m, function)} is not callable"))
     if kind is Var:
+        if (method := objects.library_method(m, function, "__call__")) is not None:
+            return call(m, method, args, kwargs)
         return kept.keep(m, function, args, kwargs)
     return library_calls.call_function(m, function, args, kwargs)
 

@@ -34,7 +34,8 @@ IMPURE = frozenset(
     "setfield byteswap partition sort at setitem delitem iadd isub imul itruediv iconcat rvs "
     "loadmat savemat".split()
 )
-CHANGING = frozenset(["extend", "set_smoothing_factor", "__setitem__"])  # methods of their objects
+# Methods that change their objects.
+CHANGING = frozenset(["extend", "set_smoothing_factor", "set_bandwidth", "__setitem__"])
 SINKS = frozenset(["logging", "warnings", "time", "pprint"])
 _names: dict[int, tuple[Any, Named]] = {}
 

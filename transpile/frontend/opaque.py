@@ -19,6 +19,7 @@ from transpile.frontend import (
     containers,
     iteration,
     libraries,
+    library_calls,
     objects,
     prelude,
     source,
@@ -31,6 +32,7 @@ from transpile.frontend.values import (
     Closure,
     Columns,
     External,
+    Intrinsic,
     Lazy,
     Partial,
     Record,
@@ -129,6 +131,8 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
         return m.inputs.variable(value.step)
     if type(value) is Record:
         return call(m, python.CALL, tuple.__new__, [real(value.cls), real(value.items)], OBJECT)
+    if type(value) is Partial and (method := _library_method(value)):
+        return call(m, python.CALL, getattr, real(method), OBJECT)
     if type(value) is Partial:
         keywords = {key: real(v) for key, v in value.keywords.items().items()}
         parts = real((value.function, *value.args))
@@ -190,6 +194,19 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
             operand = call(m, python.CALL, np.asarray, [operand], Opaque(np.ndarray))
         seen[cell if not ref.path else ref] = operand
     return operand
+
+
+def _library_method(bound: Partial) -> tuple[Value, str] | None:
+    """The owner and the name, if this takes the place of a method of a library's object."""
+    function, args = bound.function, bound.args
+    if bound.keywords.keys:
+        return None
+    if type(function) is Intrinsic and function.run is library_calls.defined_method:
+        return (args[2], args[1]) if len(args) == 3 else None
+    if len(args) == 1 and type(args[0]) is Cell and objects.stands_for(args[0]):
+        name = getattr(function, "__name__", "")
+        return (args[0], name) if getattr(args[0].cls, name, None) is function else None
+    return None
 
 
 def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:

@@ -75,7 +75,13 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "numpy.fft": ("fourier",),
     "numpy.polynomial": ("series", "series_objects"),
     "scipy": ("math_special",),
-    "scipy.special": ("special",),
+    "scipy.special": (
+        "special",
+        "special_bessel",
+        "special_distributions",
+        "special_elliptic",
+        "special_polynomials",
+    ),
     "scipy.linalg": (
         "scipy_linalg",
         "scipy_eigenvalues",
@@ -85,7 +91,15 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     ),
     "scipy.sparse": ("scipy_sparse", "sparse_building"),
     "scipy.sparse.linalg": ("scipy_sparse_linalg",),
-    "scipy.stats": ("scipy_stats",),
+    "scipy.stats": (
+        "scipy_stats",
+        "stats_inference",
+        "stats_normal",
+        "stats_gamma",
+        "stats_elementary",
+        "stats_discrete",
+        "stats_multivariate",
+    ),
     "scipy.fft": ("scipy_fft",),
     "scipy.signal": (
         "scipy_signal",

@@ -9,11 +9,13 @@ import numpy as np
 from scipy import special
 
 import transpile_runtime as rt
+from transpile.ir import Op
 from transpile.ops.common import inexact
-from transpile.ops.elementwise import OVER, TIMES, elementwise, operand, ufunc_op
+from transpile.ops.elementwise import OVER, elementwise, operand, ufunc_op
 from transpile.ops.reductions import reduce, reduction
 from transpile.ops.registry import CONSTANTS, OPS, defines, static, unsupported
 from transpile.ops.shapes import axes_of
+from transpile.ops.slopes import for_reals, runtime_op, set_last_slopes, set_slopes
 
 for _ufunc in vars(special).values():
     if isinstance(_ufunc, np.ufunc) and hasattr(special, _ufunc.__name__):
@@ -29,6 +31,8 @@ defines(special.zeta)(
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
+DEGREE = math.pi / 180
+POWER_SLOPES: Any = OPS[np.power].partials
 
 
 def _log_beta(a, b, out):
@@ -48,6 +52,15 @@ def _exprel(x):
 
 def _box_cox(log, base, power):
     return base ** (power - 1), log**2 * _exprel(power * log)
+
+
+def _inverse_box_cox(log, base, power):
+    by_base, by_power = _box_cox(log, base, power)
+    return 1 / by_base, -by_power / by_base
+
+
+def _spence(z, out):
+    return (np.log(z) / (1 - z) if np.iscomplexobj(z) else -1 / special.exprel(np.log(z)),)
 
 
 def _ellipk(m):
@@ -112,6 +125,16 @@ PARTIALS: dict[Any, Any] = {
     special.pseudo_huber: _pseudo_huber,
     special.boxcox: lambda x, power, out: _box_cox(np.log(x), x, power),
     special.boxcox1p: lambda x, power, out: _box_cox(np.log1p(x), 1 + x, power),
+    special.inv_boxcox: lambda y, power, out: _inverse_box_cox(np.log(out), out, power),
+    special.inv_boxcox1p: lambda y, power, out: _inverse_box_cox(np.log1p(out), 1 + out, power),
+    special.powm1: lambda x, y, out: POWER_SLOPES(x, y, x**y),
+    special.spence: _spence,
+    special.wrightomega: lambda z, out: (out / (1 + out),),
+    special.sindg: lambda x, out: (DEGREE * special.cosdg(x),),
+    special.cosdg: lambda x, out: (-DEGREE * special.sindg(x),),
+    special.tandg: lambda x, out: (DEGREE * (1 + out**2),),
+    special.cotdg: lambda x, out: (-DEGREE * (1 + out**2),),
+    special.radian: lambda d, m, s, out: (DEGREE, DEGREE / 60, DEGREE / 3600),
     special.exprel: lambda x, out: (_exprel(x),),
     special.expi: lambda x, out: (np.exp(x) / x,),
     special.exp1: lambda x, out: (-np.exp(-x) / x,),
@@ -129,69 +152,52 @@ for _ufunc, _partials in PARTIALS.items():
 OPS[special.gammasgn].constant = OPS[special.round].constant = True
 
 
-def _gamma_density(a, x):
-    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+set_last_slopes(
+    {
+        special.hyp0f1: lambda b, z, out: special.hyp0f1(b + 1, z) / b,
+        special.hyp1f1: lambda a, b, x, out: a / b * special.hyp1f1(a + 1, b + 1, x),
+        special.hyp2f1: lambda a, b, c, z, out: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, z),
+        special.hyperu: lambda a, b, x, out: -a * special.hyperu(a + 1, b + 1, x),
+        special.expn: lambda n, x, out: np.where(
+            n < 1, -out - out / x, -special.expn(np.maximum(n, 1) - 1, x)
+        ),
+        special.fresnel: lambda z, out: (np.sin(math.pi / 2 * z**2), np.cos(math.pi / 2 * z**2)),
+        special.sici: lambda z, out: (special.spherical_jn(0, z), np.cos(z) / z),
+        special.shichi: lambda z, out: (special.spherical_in(0, z), np.cosh(z) / z),
+    }
+)
+set_slopes(POLYGAMMA, None, lambda n, x, out: special.polygamma(n + 1, x))
 
 
-def _beta_density(a, b, x):
-    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+def _zeta_by_offset(k, s, q, out):
+    lower = special.zeta(s + 1, q) if k == 1 else ZETA_BY_EXPONENT(k - 1, s + 1, q)
+    return -s * ZETA_BY_EXPONENT(k, s + 1, q) - k * lower
 
 
-def t_log_density(x, df):
-    scale = special.gammaln((df + 1) / 2) - special.gammaln(df / 2) - np.log(df * math.pi) / 2
-    return scale - (df + 1) / 2 * np.log1p(x**2 / df)
+ZETA_BY_EXPONENT: Op = runtime_op(
+    rt.zeta_by_exponent, None, lambda k, s, q, out: ZETA_BY_EXPONENT(k + 1, s, q), _zeta_by_offset
+)
+set_slopes(
+    ZETA,
+    for_reals(lambda s, *rest: ZETA_BY_EXPONENT(1, s, rest[0] if len(rest) == 2 else 1.0)),
+    lambda s, q, out: -s * special.zeta(s + 1, q),
+)
+set_slopes(special.zetac, lambda s, out: ZETA_BY_EXPONENT(1, s, 2.0))
 
-
-# The slope in the last argument, for functions that have no derivative in the others.
-IN_LAST: dict[Any, Any] = {
-    special.gammainc: lambda a, x, out: _gamma_density(a, x),
-    special.gammaincc: lambda a, x, out: -_gamma_density(a, x),
-    special.gammaincinv: lambda a, y, out: 1 / _gamma_density(a, out),
-    special.gammainccinv: lambda a, y, out: -1 / _gamma_density(a, out),
-    special.betainc: lambda a, b, x, out: _beta_density(a, b, x),
-    special.betaincc: lambda a, b, x, out: -_beta_density(a, b, x),
-    special.betaincinv: lambda a, b, y, out: 1 / _beta_density(a, b, out),
-    special.stdtr: lambda df, t, out: np.exp(t_log_density(t, df)),
-    special.stdtrit: lambda df, p, out: np.exp(-t_log_density(out, df)),
-    special.chdtr: lambda df, x, out: _gamma_density(df / 2, x / 2) / 2,
-    special.chdtrc: lambda df, x, out: -_gamma_density(df / 2, x / 2) / 2,
-    special.jv: lambda v, z, out: (special.jv(v - 1, z) - special.jv(v + 1, z)) / 2,
-    special.yv: lambda v, z, out: (special.yv(v - 1, z) - special.yv(v + 1, z)) / 2,
-    special.yn: lambda n, x, out: (special.yn(n - 1, x) - special.yn(n + 1, x)) / 2,
-    special.iv: lambda v, z, out: (special.iv(v - 1, z) + special.iv(v + 1, z)) / 2,
-    special.kv: lambda v, z, out: -(special.kv(v - 1, z) + special.kv(v + 1, z)) / 2,
-    special.kn: lambda n, x, out: -(special.kn(n - 1, x) + special.kn(n + 1, x)) / 2,
-    special.kve: lambda v, z, out: out - (special.kve(v - 1, z) + special.kve(v + 1, z)) / 2,
-    special.hankel1: lambda v, z, out: (special.hankel1(v - 1, z) - special.hankel1(v + 1, z)) / 2,
-    special.hankel2: lambda v, z, out: (special.hankel2(v - 1, z) - special.hankel2(v + 1, z)) / 2,
-    special.hyp1f1: lambda a, b, x, out: a / b * special.hyp1f1(a + 1, b + 1, x),
-    special.hyp2f1: lambda a, b, c, z, out: a * b / c * special.hyp2f1(a + 1, b + 1, c + 1, z),
-    special.eval_legendre: lambda n, x, out: TIMES(n > 0, special.eval_gegenbauer(n - 1, 1.5, x)),
-    special.eval_gegenbauer: lambda n, alpha, x, out: TIMES(
-        2 * alpha * (n > 0), special.eval_gegenbauer(n - 1, alpha + 1, x)
-    ),
-    special.eval_hermite: lambda n, x, out: 2 * n * special.eval_hermite(abs(n - 1), x),
-    special.eval_hermitenorm: lambda n, x, out: n * special.eval_hermitenorm(abs(n - 1), x),
-}
-
-
-def _in_last(op: Any, count: int, slope: Any) -> None:
-    op.jvp = (*[None] * (count - 1), lambda g, out, *args: g * slope(*args, out))
-
-
-for _ufunc, _slope in IN_LAST.items():
-    _in_last(OPS[_ufunc], _ufunc.nin, _slope)
-_in_last(POLYGAMMA, 2, lambda n, x, out: special.polygamma(n + 1, x))
-_in_last(ZETA, 2, lambda s, q, out: -s * special.zeta(s + 1, q))
-
-
-def _ive_rule(g, out, v, z):
-    if np.iscomplexobj(z):
-        unsupported("scipy.special.ive has a derivative only for real arguments.", "Use iv.")
-    return g * ((special.ive(v - 1, z) + special.ive(v + 1, z)) / 2 - np.sign(z) * out)
-
-
-OPS[special.ive].jvp = (None, _ive_rule)
+# It is analytic in `x + 1j * gamma`, and spreads like heat as `sigma**2` grows.
+VOIGT: Op = runtime_op(
+    rt.complex_voigt,
+    None,
+    lambda k, x, sigma, gamma, out: VOIGT(k + 1, x, sigma, gamma),
+    lambda k, x, sigma, gamma, out: sigma * VOIGT(k + 2, x, sigma, gamma),
+    lambda k, x, sigma, gamma, out: 1j * VOIGT(k + 1, x, sigma, gamma),
+)
+set_slopes(
+    special.voigt_profile,
+    lambda x, sigma, gamma, out: VOIGT(1, x, sigma, gamma).real,
+    lambda x, sigma, gamma, out: sigma * VOIGT(2, x, sigma, gamma).real,
+    lambda x, sigma, gamma, out: -VOIGT(1, x, sigma, gamma).imag,
+)
 
 
 def _finite_max(a, axis=None, keepdims=False):
@@ -275,6 +281,24 @@ def comb(N, k, *, exact=False):
         unsupported("an exact binomial coefficient is not supported.", "Leave out exact=True.")
     n, k = np.asarray(N), np.asarray(k)
     return np.where((k <= n) & (k >= 0), special.binom(n, k), 0)[()]
+
+
+@defines(special.perm)
+def perm(N, k, exact=False):
+    if static(exact):
+        unsupported("an exact number of permutations is not supported.", "Leave out exact=True.")
+    n, k = np.asarray(N), np.asarray(k)
+    return np.where((k <= n) & (k >= 0), special.poch(n - k + 1, k), 0)[()]
+
+
+@defines(special.diric)
+def diric(x, n):
+    x, n = inexact(x), np.asarray(n)
+    turns = np.rint(x / (2 * math.pi))
+    half = x / 2 - math.pi * turns
+    ratio = special.spherical_jn(0, n * half) / special.spherical_jn(0, half)
+    out = np.where(turns * (n - 1) % 2 == 0, ratio, -ratio)
+    return np.where((n <= 0) | (n % 1 != 0), np.nan, out).astype(np.result_type(x, n))
 
 
 LAMBERT = elementwise(
