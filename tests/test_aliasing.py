@@ -36,6 +36,26 @@ def written_only_in_the_first_step(u, steps):
     return u @ first
 
 
+def one_new_array_or_two(u, steps):
+    if steps % 2:
+        u = other = np.sin(u)
+    else:
+        u, other = np.cos(u), 2 * u
+    other[0] *= u[1]
+    return u @ other
+
+
+def view_that_an_inner_loop_replaces(u, steps):
+    u = u.copy()
+    part = u[:-1]
+    for _ in range(steps):
+        for _ in range(int(2 * abs(u[0]))):
+            u[1] -= u[0]
+            part = np.sin(part)
+        u[0] += 0.3
+    return np.sum(part * u[1:])
+
+
 def window_that_moves_to_another_array(u, steps):
     window, other = u[1:], np.exp(u)
     for k in range(steps):
@@ -49,6 +69,8 @@ PROGRAMS = [
     swap_with_the_argument,
     swap_while_the_data_says_so,
     written_only_in_the_first_step,
+    one_new_array_or_two,
+    view_that_an_inner_loop_replaces,
     window_that_moves_to_another_array,
 ]
 

@@ -120,7 +120,29 @@ def constant_changed_after_its_use(x):
     return total
 
 
+def size_from_a_list_built_under_tests_that_fold(x):
+    q = np.array([0.1, 0.2])
+    for _ in range(3):
+        frames = [np.identity(2)]
+        for length, angle in zip((x[0], x[1]), q):
+            frames.append(frames[-1] * length * angle)
+        q += np.sum(x[2] * np.ones(len(np.array(frames)) - 1))
+    return q @ x[:2]
+
+
+def size_of_an_array_that_the_first_step_may_stretch(x):
+    states = [np.full(len(x), x[0]), np.full(len(x), x[1])]
+    while states[0][0] ** 2 < 50:
+        for k in range(2):
+            bands = np.zeros((2, states[k].size))
+            bands[0] = 1.5 + np.sin(x[1:].sum()) ** 2
+            states[k] = (bands[0] + np.diff(np.append(x, 0)) ** 2) * states[k]
+    return np.log(np.sum(states[0] ** 2 + states[1] ** 2))
+
+
 PROGRAMS = [
+    size_from_a_list_built_under_tests_that_fold,
+    size_of_an_array_that_the_first_step_may_stretch,
     backwards_with_a_stride_and_a_break,
     pairwise,
     mutual_recursion,

@@ -310,6 +310,32 @@ def slices_and_ranges(x):
     return x[part].prod() + sum(x[i] for i in steps[::-1]) * len(steps) + x[np.s_[:2]].sum()
 
 
+@program
+def rows_of_an_array_as_arguments(x):
+    points = np.stack([x, x[::-1] ** 2], axis=1)
+    total = 0.0
+    for k in range(len(x)):
+        near = points[x >= x[k]] @ np.eye(points.shape[1])[:, abs(points[0]) > 0]
+        total += np.hypot(*near.T).sum()
+    return total
+
+
+@program
+def sorted_by_a_method_that_may_give_none(x):
+    best = {}
+    for k in range(len(x)):
+        best[int(3 * abs(x[k]))] = x[k]
+    return sum(k * best[key] ** 2 for k, key in enumerate(sorted(best, key=best.get)))
+
+
+@program
+def frozen_sets_as_keys(x):
+    index = {frozenset(): 0}
+    for k in range(len(x)):
+        index.setdefault(frozenset(range(int(2 * abs(x[k])))), len(index))
+    return x[len(index) % 4] * x[0]
+
+
 def running(values):
     total = 0.0
     for v in values:

@@ -31,6 +31,7 @@ from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 from transpile.ops.shapes import LIKE
+from transpile.ops.sizes import SIZED
 from transpile.records import record
 from transpile.transforms import linear
 from transpile.transforms.forward import forward
@@ -160,11 +161,22 @@ def value_and_grad(
     aux = trace.leave(nodes)
     dtype = array_type(out).dtype
     seed = linear.fit(m, 1, out, rank=False) if dtype is None else dtype.type(1)
-    gradients = filled(m, tuple(originals), run_backward(m, backward, [seed]))
+    found = run_backward(m, backward, [seed])
+    if "vmap" in m.transforms:
+        primals = [arrays.read(m, x) for x in trees.leaves(m, tuple(originals)) if varies(x)]
+        found = tuple(_sized(m, g, x) for g, x in zip(found, primals, strict=True))
+    gradients = filled(m, tuple(originals), found)
     value = arrays.wrap(m, out)
     return (value, aux) if options.has_aux else value, gradients if isinstance(
         options.argnums, tuple
     ) else gradients[0]
+
+
+def _sized(m: Machine, gradient: Operand, primal: Operand) -> Operand:
+    """A gradient has its argument's shape, however many paths it has come by."""
+    if type(gradient) is not Var or not array_type(primal).rank:
+        return gradient
+    return m.node(SIZED, (gradient, *linear.shape_of(m, primal)), [gradient.twin()])[0]
 
 
 def grad(m: Machine, options: Grad, function: Value, args: Arguments, kwargs: Keywords) -> Value:

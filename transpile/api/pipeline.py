@@ -240,7 +240,7 @@ def _program(
         step for step, v in inputs.variables.items() if v in free and step not in steps
     ]
     block = block.replace(params=tuple(inputs.variables[step] for step in steps))
-    assert not block.free, (block.free, str(block))
+    assert not block.free, block.free
     name, doc = _title(g)
     title = module.fresh(name)
     module.notes += notes

@@ -284,8 +284,7 @@ def _tuple(m: Machine, x: Value = ()) -> Value:
     return tuple(containers.items(m, x))
 
 
-@intrinsic(set, frozenset)
-def _set(m: Machine, x: Value = None) -> Value:
+def _set(cls: type, m: Machine, x: Value = None) -> Value:
     """A set of constants is a constant, until one is changed or handed to unknown code."""
     if x is not None and not is_unknown(x) and type(x) is not Ref:
         x = columns.map_items(m, x, lambda item: item)
@@ -293,4 +292,7 @@ def _set(m: Machine, x: Value = None) -> Value:
         if held and is_constant(held) and (m.in_library or not m.strategies[containers.REAL_SETS]):
             return frozenset(held)
     operands = [] if x is None else [opaque.reify(m, x)]
-    return opaque.call(m, python.EFFECT, set, operands, Opaque(set))
+    return opaque.call(m, python.EFFECT, cls, operands, Opaque(cls))
+
+
+INTRINSICS.update({cls: functools.partial(_set, cls) for cls in (set, frozenset)})

@@ -248,7 +248,11 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
         place = index
         if type(index) is Var or index < 0:  # the list may have grown since
             place = operators.binary(m, "mod", index, length(m, content))
-        m.set(owner, _update(m, now, LIST_SET, [place], item, []))
+        try:
+            m.set(owner, _update(m, now, LIST_SET, [place], item, []))
+        except Refusal:  # it has a new attribute, say, which only a list of known length allows
+            m.retry(content.site, most=2)
+            raise
         return now.items
 
     for cell in cells:

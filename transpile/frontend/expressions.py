@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gast
+import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend import (
@@ -26,7 +27,7 @@ from transpile.frontend import (
     scopes,
     static,
 )
-from transpile.frontend.machine import Frame, Machine
+from transpile.frontend.machine import Frame, Machine, Refusal
 from transpile.frontend.values import (
     DEAD,
     UNBOUND,
@@ -149,20 +150,43 @@ def _bound(m: Machine, name: str, value: Value) -> Value:
     return value
 
 
-def _spread(
-    m: Machine, nodes: list[Any], count: Callable[[int], int | None] | None = None
-) -> list[Value]:
+def _spread(m: Machine, nodes: list[Any], function: Value = None, named: Any = ()) -> list[Value]:
+    """The values of some expressions, which may be the arguments of a call beside `named` ones."""
     values: list[Value] = []
-    for k, node in enumerate(nodes):
+    single = sum(type(node) is gast.Starred for node in nodes) == 1
+    for node in nodes:
         if type(node) is not gast.Starred:
             values.append(evaluate(m, node))
             continue
         value = m.resolve(evaluate(m, node.value))
-        wanted = count(len(values) + len(nodes) - k - 1) if count and type(value) is Ref else None
-        values += (
-            containers.items(m, value) if wanted is None else containers.unpack(m, value, wanted)
-        )
+        if function is None or not single or type(value) is not Ref or None in named:
+            values += containers.items(m, value)
+        else:
+            values += _rows_as_arguments(m, value, function, len(nodes) - 1, named)
     return values
+
+
+def _rows_as_arguments(
+    m: Machine, array: Ref, function: Value, others: int, named: Any
+) -> list[Value]:
+    """`*array` in a call. Where its length is not known, it must fill the required places."""
+    if isinstance(function, np.ufunc):
+        required, exact = function.nin, False
+    else:
+        params = [
+            p for p in calls.signature(m, function).parameters.values() if p.name not in named
+        ]
+        required = sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params)
+        if any(p.kind is p.VAR_POSITIONAL for p in params):
+            return containers.items(m, array)
+        exact = required == len(params) and type(function) is External
+    if not exact:
+        try:
+            return containers.items(m, array)
+        except Refusal:
+            if required <= others:
+                raise
+    return containers.unpack(m, array, required - others)
 
 
 def _list(m: Machine, node: Any) -> Value:
@@ -265,23 +289,10 @@ def _call(m: Machine, node: Any) -> Value:
         owner = m.get(find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
         return Lazy("super", (owner, m.get(find_cell(m, "__class__"))))  # type: ignore[arg-type]
 
-    def open_places(others: int) -> int | None:
-        """How many items `*array` must have, if the function's signature says."""
-        named = {keyword.arg for keyword in node.keywords}
-        params = [
-            p for p in calls.signature(m, function).parameters.values() if p.name not in named
-        ]
-        exact = None not in named and all(
-            p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in params
-        )
-        single = sum(type(arg) is gast.Starred for arg in node.args) == 1
-        known = type(function) is External
-        return len(params) - others if exact and single and known else None
-
     if [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
         if any(function is f for f in (zip, *prelude.SPREAD)):
             return apply(m, node, _call_on_items, function, evaluate(m, node.args[0].value))
-    args = _spread(m, node.args, open_places)
+    args = _spread(m, node.args, function, {keyword.arg for keyword in node.keywords})
     kwargs: Keywords = {}
     for keyword in node.keywords:
         value = evaluate(m, keyword.value)

@@ -124,6 +124,7 @@ class Merger:
     def value(self, x: Value, y: Value, name: str) -> Value:
         if x is not y:
             x, y = self._narrow(0, x), self._narrow(1, y)
+            y = self._as_one(y) if self.loop and type(x) is not Choice else y
         if x is DEAD and y is DEAD:
             return DEAD
         if type(x) is Choice or type(y) is Choice or not self._alike(x, y):
@@ -142,6 +143,24 @@ class Merger:
         xs, ys = (blank if v is DEAD else decompose(v)[1] for v in (x, y))  # type: ignore[index]
         return compose(key, [self.value(p, q, name) for p, q in zip(xs, ys, strict=True)])
 
+    def _as_one(self, value: Value) -> Value:
+        """Arrays that an inner join kept apart, and that this one has no reason to."""
+        if type(value) is not Choice:
+            return value
+        pair = [self._narrow(1, v) for v in (value.first, value.second)]
+        if not all(type(v) is Choice or type(v) is Ref and v.cell.born >= self.start for v in pair):
+            return value
+        first, second = map(self._as_one, pair)
+        if not (type(first) is type(second) is Ref and first.type == second.type):
+            return value
+        with self.on(1):
+            m = self.m
+            reads = (lambda v=v: [arrays.read(m, v)] for v in (first, second))
+            made = arrays.fresh(m, m.cond(value.flag, *reads)[0], None)
+            for v in (first, second):
+                m.heap.link_all(made.cell, v.cell, self.site)
+        return made
+
     def _alike(self, x: Value, y: Value) -> bool:
         """Whether the two merge without a choice."""
         if x is DEAD or y is DEAD or x is y:
@@ -151,6 +170,8 @@ class Merger:
             if self.exact and type(x) is type(y) is Ref:
                 same = x.cell is y.cell and _same_route(x, y)
                 if not same and min(x.cell.born, y.cell.born) < self.start:
+                    return False
+                if self._merged_otherwise(x.cell, y.cell):
                     return False
             return join(arrays.type_of(x), arrays.type_of(y)) is not None
         if is_opaque(x) or is_opaque(y):
@@ -170,6 +191,15 @@ class Merger:
         return xs[0] == ys[0] and all(
             self._alike(p, q) for p, q in zip(xs[1], ys[1]) if type(p) is tuple or _is_table(p)
         )
+
+    def _merged_otherwise(self, x: Any, y: Any) -> Cell | None:
+        """After a branch: what one of these cells has become with another partner."""
+        if self.loop or not self.exact or (x, y) in self.merged:
+            return None
+        pairs = (
+            pair for pair in self.merged if pair[0] is x is not DEAD or pair[1] is y is not DEAD
+        )
+        return self.merged.get(next(pairs, (DEAD, DEAD)))
 
     def _choice(self, x: Value, y: Value, name: str) -> Value:
         first = next((v.first for v in (x, y) if type(v) is Choice), y if x is DEAD else x)
@@ -261,6 +291,8 @@ class Merger:
             return first
         if (x, y) in self.merged:
             return self.merged[x, y]
+        if len(sources) == 1 and (known := self._merged_otherwise(x, y)):
+            return known
         if self.loop and x is not DEAD and x.born >= self.start and x not in self.contents:
             cell = x
         else:

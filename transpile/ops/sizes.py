@@ -14,15 +14,15 @@ from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_SIZE, DIM, SLICE_LENGTH
 
-# sized(x, n): x, whose leading size has been checked to be n. It is never printed.
+# sized(x, *sizes): x, whose leading sizes are sure to be these. It is never printed.
 SIZED = Op(
     "sized",
-    lambda x, n: x,
-    lambda x, n: type_of(x),
-    lambda facts, x, n: (facts.value(n), *facts.shape(x)[1:]),
+    lambda x, *sizes: x,
+    lambda x, *sizes: type_of(x),
+    lambda facts, x, *sizes: (*map(facts.value, sizes), *facts.shape(x)[len(sizes) :]),
     linear=(0,),
-    vjp=(lambda g, out, x, n: g,),
-    expand=lambda x, n: x,
+    vjp=(lambda g, out, x, *sizes: g,),
+    expand=lambda x, *sizes: x,
     view=True,
 )
 
@@ -41,7 +41,7 @@ def materialize(builder: Builder, size: Size | None) -> Operand:
         if abs(coefficient) != 1 or not factors:
             factors.insert(0, abs(coefficient))
         term = reduce(lambda a, b: builder.emit(MULTIPLY, a, b), factors)
-        if type(total) is int and coefficient > 0:
+        if type(total) is int and total == 0 and coefficient > 0:
             total = term
         else:
             total = builder.emit(ADD if coefficient > 0 else SUBTRACT, total, term)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,12 @@ class Simplifier(Builder):
 
     def emit(self, op: Any, /, *args: Operand, **kwargs: Operand) -> Any:
         return substitute(super().emit(op, *substitute(args, self.mapping), **kwargs), self.mapping)
+
+    def block(self, params: Sequence[Var], body: Callable[..., Sequence[Operand]]) -> Block:
+        self.scopes.append({})
+        made = super().block(params, body)
+        self.scopes.pop()
+        return made
 
     def definer(self, x: Operand, *ops: Any) -> Any:
         """The node that computes an operand, if it has one of these ops."""

@@ -111,7 +111,7 @@ FUNCTIONS[max], FUNCTIONS[min] = _extreme(MAX, operator.gt), _extreme(MIN, opera
 @entry(FUNCTIONS, sorted)
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(items)
-    keys = items if key is None else [key(item) for item in items]
+    keys = items if key is None else [_comparable(key(item), items) for item in items]
     if is_static(len(keys)) and is_static(tuple(keys)):
         return [items[i] for i in constant_order(tuple(keys), static(reverse))]
     if not holds_numbers(keys):
@@ -122,6 +122,15 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     if reverse:
         order = len(order) - 1 - order[::-1]
     return [items[order[i]] for i in range(len(items))]
+
+
+def _comparable(key: Any, items: Any) -> Any:
+    """A key that may be `None`, as `dict.get` gives, would not fit in a list with numbers."""
+    if key is None and len(items) > 1:
+        raise TypeError("'<' not supported between instances of 'NoneType' and the other keys")
+    if key is None:
+        return 0
+    return key
 
 
 def holds_numbers(items: Any) -> bool:

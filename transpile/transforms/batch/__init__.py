@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from transpile.errors import Origin
-from transpile.ir import Block, Builder, ListOf, Node, Operand, Var
+from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, array_type
 from transpile.ir.control import MAP, WRAPPERS, Map
 from transpile.ir.nodes import clone, rename, substitute
 from transpile.ir.verify import checked
 from transpile.ops.lanes import LANE_OPS
+from transpile.ops.shapes import LIKE
+from transpile.ops.sizes import SIZED
 from transpile.optimize import simplify
 from transpile.transforms.batch import groups, one_by_one
 from transpile.transforms.batch.batcher import Batcher
@@ -41,9 +43,17 @@ def uneven_axes(builder: Builder, node: Node) -> list[list[bool] | None]:
 
     A row that all examples share has `None`.
     """
-    node = _prepared(node, unwrap=True)
+    node = _prepared(node.map_blocks(lambda body: replace_nodes(body, _keep_shape)), unwrap=True)
     plan = Plan(node, _facts(builder.nodes), hopeful=True)
     return [plan.uneven(row) if plan.is_mapped(row) else None for row in Map.of(node).rows]
+
+
+def _keep_shape(b: Builder, node: Node) -> bool:
+    """Say it with an op that batching does not drop."""
+    whole = node.op is SIZED and len(node.args) - 1 == array_type(node.result).rank
+    if whole:
+        b.node(LIKE, (node.args[0], node.args[1:], ""), node.results)
+    return whole
 
 
 def vectorize(builder: Builder, node: Node, *, once: bool = False) -> tuple[Operand, ...] | None:
