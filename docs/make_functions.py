@@ -76,6 +76,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `gammainc`, `betainc`, `stdtr`, `kv`, elliptic integrals | A derivative in a shape parameter, the order or the modulus is a quadrature over some hundred nodes for each element, good to about 10 digits. |
 | `ive`, `jve`, `yve`, `airye`, `elliprd`, `elliprj` | Real arguments only. The derivative of `elliprj` is NaN where `p < 0`. |
 | `zeta`, `zetac` | The derivative in the exponent is NaN below -2. |
+| `scipy.optimize`, `scipy.integrate` | [SciPy's solvers](solvers.md) says what is differentiated, how accurately, and what is refused. |
 | `scipy.stats` | `nan_policy="omit"` only in `zscore` and `zmap`. `boxcox` and `yeojohnson` need `lmbda`. A logarithm of a density or a tail may be finite where SciPy's underflows. |
 | `multinomial` | The last probability counts as one minus the others. |
 """  # noqa: E501

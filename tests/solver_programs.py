@@ -153,6 +153,20 @@ def dense_output(p):
 
 
 @program
+def writes_around_a_solve(p):
+    y, total = np.array([p[2], 1]), 0.0
+    for k in range(2):
+        sol = solve_ivp(predators, (k, k + 1), y, args=(p[0], p[1]), dense_output=True, **TIGHT)
+        y[0] = 9.0
+        y = sol.y[:, -1]
+        y[1] += p[2]
+        root = optimize.fsolve(circle, [1, 1], args=(2 * p[1], p[2]), xtol=1e-12)
+        root[0] *= y[0]
+        total += sol.sol(k + 0.5) @ root
+    return total
+
+
+@program
 def terminal_event(p):
     def falling(t, y):
         return [y[1], -p[1] + p[2] * y[1] ** 2]

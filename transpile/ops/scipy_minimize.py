@@ -70,7 +70,8 @@ def minimize_scalar(fun, bracket=None, bounds=None, args=(), method=None, tol=No
 def fminbound(func, x1, x2, args=(), xtol=1e-5, maxfun=500, full_output=0, disp=1):
     f = traced(applied(func, tuple(args), ()), NUMBER, derivatives=1)
     found = outside(None, optimize.fminbound, callback(f), x1, x2, (), xtol, maxfun, True, disp)
-    x, flag, count = part(found, 0), *[int(part(found, k, 0, np.int64)) for k in (2, 3)]
+    x = part(found, 0)
+    flag, count = [int(part(found, k, 0, np.int64)) for k in (2, 3)]
     model = minimum_of(lambda x: f(x), x, flag == 0, _spread(x1, x2, ()))
     x = carried(x, model)
     return (x, carried(part(found, 1), f(model)), flag, count) if static(full_output) else x

@@ -72,7 +72,7 @@ def solve_ivp(
     **options,
 ):
     only("method", method, "RK45", "RK23", "DOP853", "Radau", "BDF", "LSODA")
-    (t0, t1), y0, args = t_span, double(y0), () if args is None else tuple(args)
+    (t0, t1), y0, args = t_span, double(y0).copy(), () if args is None else tuple(args)
     t0, t1, vectorized = real(t0), real(t1), static(vectorized)
     if y0.ndim != 1:
         unsupported("`y0` must be a vector.", "Flatten it.")
