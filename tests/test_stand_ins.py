@@ -74,3 +74,14 @@ def test_an_element_read_with_an_ellipsis_survives_a_write():
         return np.sum(a**2)
 
     check_modes(f, (np.array([0.5, 2.0, 3.0]),), 1e-6)
+
+
+def test_a_write_to_a_global_object_is_not_hidden_from_its_methods():
+    grid = interpolate.RegularGridInterpolator((KNOTS,), VALUES.copy())
+
+    def f(x):
+        grid.values[:] = 5.0
+        return grid([1.2])[0] * x
+
+    with pytest.raises(tp.TranspileError, match="is written to"):
+        tp.grad(f)(1.0)

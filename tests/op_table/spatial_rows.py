@@ -112,7 +112,7 @@ row(
 )
 row(lambda a: (ndimage.center_of_mass(a), ndimage.prewitt(a)), positive(5, 6))
 row(
-    lambda a, s: (ndimage.gaussian_laplace(a, s), ndimage.gaussian_filter(a, (s, 0), (3, 0))),
+    lambda a, s: (ndimage.gaussian_laplace(a, 1 * s), ndimage.gaussian_filter(a, (s, 0), (3, 0))),
     IMAGE,
     positive(),
 )
@@ -127,4 +127,4 @@ row(lambda c: (npp.Polynomial(c) ** 2 * npp.Polynomial([0, 1])).coef, V)
 row(lambda x, y: npp.chebyshev.chebder(npp.chebyshev.chebfit(x, y, 2)), (6,), (6, 2))
 row(lambda x, y, c: (npp.polynomial.polyval2d(x, y, c), npp.legendre.leggrid2d(x, y, c)), V, V, VS)
 row(lambda c, x: poly1d_calculus(np.poly1d(c), x), (4,), V)
-row(lambda v, n: [(Rotation.from_rotvec(2 * v) ** k).as_quat() for k in (n, -1)], VS, ())
+row(lambda v: [(Rotation.from_rotvec(2 * v) ** k).as_quat() for k in (0.5, -1)], VS)

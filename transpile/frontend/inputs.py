@@ -38,7 +38,7 @@ from transpile.frontend.values import (
 )
 from transpile.ir import Array, ListOf, Node, Opaque, Type, Var
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
-from transpile.ops import python
+from transpile.ops import python, registry
 
 LONGEST_UNROLLED = 8  # lists of like trees that are longer than this keep their length open
 MOST_ITEMS = 2000
@@ -375,6 +375,7 @@ class Inputs:
         """An input that is written to must not share memory with another."""
         m = self.m
         for cell in [c for c in self.cells if c.kind != "variable" and c in m.written]:
+            self._check_holder(cell)
             for other in self.cells:
                 if (
                     other is cell
@@ -389,6 +390,16 @@ class Inputs:
                         f"`{cell.name or 'an input'}` is written to, and shares memory with "
                         f"`{other.name or 'another input'}`.\nPass a copy of one of them."
                     )
+
+    def _check_holder(self, cell: Cell) -> None:
+        """A write reaches the caller's array only at the end, too late for the library's code."""
+        holder = self.routes[cell.step][0]  # type: ignore[index]
+        if holder in self.variables and isinstance(self.real(holder), tuple(registry.STAND_INS)):
+            name = type(self.real(holder)).__name__
+            raise TranspileError(
+                f"`.{cell.name}` of a {name} from outside the function is written to, and code that "
+                f"is not transformed then uses it.\nMake a new {name} inside the function."
+            )
 
 
 def _is_filled(cell: types.CellType) -> bool:

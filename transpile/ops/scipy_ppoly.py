@@ -68,8 +68,10 @@ def _integrated(c, knots):
 
 
 def _evaluate(c, knots, x, nu, extrapolate):
-    if knots[0] > knots[-1] or nu < 0:
-        raise ValueError("a spline with decreasing knots, or a negative order, is not supported")
+    if nu < 0:
+        raise ValueError("Order of derivative cannot be negative")
+    if knots[0] > knots[-1]:
+        raise ValueError("a spline with decreasing knots is not supported")
     if extrapolate == "periodic":
         x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
     piece = np.searchsorted(knots[1:-1], x, "right")

@@ -8,11 +8,18 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from transpile.ops.common import only
-from transpile.ops.registry import CLASS_METHODS, as_written, defines, is_stand_in, static
+from transpile.ops.registry import (
+    CLASS_METHODS,
+    OBJECT_METHODS,
+    as_written,
+    defines,
+    is_stand_in,
+    static,
+)
 from transpile.ops.stand_ins import stand_in, stands_for
 
 # Where the versions of SciPy differ.
-_ORTHOGONALISES = bool(Rotation.from_matrix([[1, 0, 0], [0, 0, -2], [0, 1, 0]]).as_quat()[0] < 0.71)
+_ORTHOGONALISES = bool(Rotation.from_matrix([[1, 0, 0], [0, 0, -2], [0, 1, 0]]).as_quat()[0] > 0.7)
 _ANGLES_ON_LAST_AXIS = Rotation.from_euler("z", [0.0]).single
 _SMALL = 1e-6  # of a squared angle, below which a series stands in for 0 / 0
 
@@ -159,6 +166,9 @@ class Quaternions:
     def __iter__(self):
         for k in range(len(self)):
             yield self[k]
+
+
+OBJECT_METHODS[Rotation, "__iter__"] = Quaternions.__iter__  # older ones iterate by index
 
 
 def _constructor(function: Any) -> Any:
