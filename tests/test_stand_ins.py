@@ -60,6 +60,7 @@ def test_coefficients_that_are_zero_have_a_derivative(cls):
     np.testing.assert_array_equal(np.sort(slopes), [1, 2, 4])
 
 
+@pytest.mark.slow
 def test_rotations_are_smooth_at_the_identity():
     def round_trip(v):
         return Rotation.from_matrix(Rotation.from_rotvec(v).as_matrix()).as_rotvec()
@@ -85,3 +86,8 @@ def test_a_write_to_a_global_object_is_not_hidden_from_its_methods():
 
     with pytest.raises(tp.TranspileError, match="is written to"):
         tp.grad(f)(1.0)
+
+
+def test_a_tuple_of_one_array_of_indices():
+    slopes = tp.grad(lambda x: len(signal.argrelmax(x)[0]) * x[0])(np.array([0.0, 1, 0, 1, 0]))
+    assert slopes[0] == 2

@@ -93,8 +93,14 @@ row(
     (7, 2),
     positive(),
 )
-row(lambda p, v, x: si.griddata(3 * p, v, (x, x[0]), fill_value=0), (9, 2), (9,), (2, 3))
-row(lambda p, v, x: si.griddata((p, KNOTS), v, x, "nearest"), Y, Y, (3, 2))
+row(
+    lambda p, v, x: si.griddata(3 * p, v, (x, x[0]), fill_value=0),
+    (9, 2),
+    (9,),
+    (2, 3),
+    looped=True,
+)
+row(lambda p, v, x: si.griddata((p, KNOTS), v, x, "nearest"), Y, Y, (3, 2), looped=True)
 row(lambda p, at: si.splev(at, si.splprep([p[0], p[1]], s=0)[0], 1), (2, 7), AT)
 row(lambda at: si.splev(at, si.splprep([KNOTS, VALUES], s=0.1)[0]), AT)
 row(lambda ys: sum(f(0.3) for f in [si.interp1d(KNOTS, y, "cubic") for y in ys]), (3, 7))

@@ -29,24 +29,33 @@ row(
     lambda x: [signal.filtfilt(B, A, x, padtype=p, padlen=4) for p in ("even", "constant", None)], X
 )
 row(lambda x: signal.filtfilt(*signal.butter(ORDER, EDGE, fs=RATE), x), X)
-row(lambda x, w: signal.filtfilt(*signal.butter(2, w), x), X, CUT)
-row(lambda x, w: signal.sosfiltfilt(signal.butter(3, [w, 0.6], "band", output="sos"), x), X, CUT)
+row(lambda x, w: signal.filtfilt(*signal.butter(2, w), x), X, CUT, looped=True)
+row(
+    lambda x, w: signal.sosfiltfilt(signal.butter(3, [w, 0.6], "band", output="sos"), x),
+    X,
+    CUT,
+    looped=True,
+)
 row(lambda x, z: (signal.sosfilt(SOS, x), signal.sosfilt(SOS, x, 0, z)), XS, (2, 2, 2))
-row(lambda w: signal.sosfilt_zi(signal.butter(5, w, output="sos")), CUT)
+row(lambda w: signal.sosfilt_zi(signal.butter(5, w, output="sos")), CUT, looped=True)
 row(lambda x, d: [signal.savgol_filter(x, n, 2, 1, d, 0) for n in (5, 6)], XS, positive())
 row(lambda x: signal.savgol_filter(x, 7, 3, mode="mirror"), X, narrow=True)
 row(lambda x, m: (signal.medfilt(x, 5), signal.medfilt2d(m)), X, (4, 5))
 linear_row(lambda x: (signal.detrend(x, 0), signal.detrend(x, type="constant")), XS, narrow=True)
 row(lambda x: [signal.resample_poly(x, *rates) for rates in ((3, 2), (2, 6), (2, 2))], XS)
-row(lambda h, x: signal.upfirdn(h, x, 2, 3), (5,), X)
+row(lambda h, x: signal.upfirdn(h, x, 2, 3), (5,), X, looped=True)
 row(lambda x: (signal.decimate(x, 3), signal.decimate(x, 3, ftype="fir")), X)
 row(lambda x: [signal.decimate(x, 2, 4, f, 0, False) for f in ("iir", "fir")], XS)
 row(lambda w: [signal.butter(3, w * edges, band) for band, edges in BANDS], CUT)
-row(lambda w: [signal.cheby2(3, 20, w * e, band, output="sos") for band, e in BANDS], CUT)
+row(
+    lambda w: [signal.cheby2(3, 20, w * e, band, output="sos") for band, e in BANDS],
+    CUT,
+    looped=True,
+)
 row(lambda w: (signal.ellip(4, 1, 30, w, fs=3), signal.cheby1(2, 1, w, analog=True)), CUT)
 row(lambda w: signal.bessel(3, w, norm="mag"), CUT)
 row(lambda w, q: (signal.iirnotch(w, q), signal.iirpeak(w, q, 3)), CUT, positive())
-row(lambda b, a, fs: signal.bilinear(b, a, float(fs)), (2,), positive(4), positive())
+row(lambda b, a, fs: signal.bilinear(b, a, float(fs)), (2,), positive(4), positive(), looped=True)
 row(
     lambda w: [signal.firwin(9, w * e, pass_zero=z) for _, e in BANDS[1:3] for z in (True, False)],
     CUT,
@@ -70,7 +79,12 @@ row(
     CUT,
     positive(),
 )
-row(lambda t, w: (signal.sawtooth(5 * t), signal.sawtooth(t, w), t * signal.square(t)), X, CUT)
+row(
+    lambda t, w: (signal.sawtooth(5 * t), signal.sawtooth(t, w), t * signal.square(t)),
+    X,
+    CUT,
+    looped=True,
+)
 row(lambda t, f: signal.gausspulse(t, f, retquad=True, retenv=True), X, positive())
 row(lambda s: signal.windows.gaussian(6, s, False) * signal.get_window("hann", 6), positive())
 row(peak_properties, real(40))
@@ -94,5 +108,5 @@ row(lambda k: (signal.bode(([1], [1, k, 2]), T), signal.freqresp(oscillator(k), 
 row(
     lambda k, h: [signal.cont2discrete(oscillator(k), h * 1, m) for m in ("zoh", "tustin")], (), CUT
 )
-row(lambda a: signal.cont2discrete(([1, 2], a), 0.1), positive(3))
+row(lambda a: [np.sum(p**3) for p in signal.cont2discrete(([1, 2], a), 0.1)[:2]], positive(3))
 row(lambda k, u: (signal.dlsim((*oscillator(k), 0.1), u), signal.dlsim((B, A, 1), u)), CUT, (9,))

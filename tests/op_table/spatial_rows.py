@@ -76,8 +76,8 @@ row(
     positive(3),
     positive(3),
 )
-row(lambda x: (TREE.query(x), TREE.query(x[0], 2, p=1, distance_upper_bound=3)), VS)
-row(lambda x: spatial.cKDTree(x, boxsize=3).query(x, k=3), between(0, 3, 6, 2))
+row(lambda x: (TREE.query(x), TREE.query(x[0], 2, p=1, distance_upper_bound=3)), VS, looped=True)
+row(lambda x: spatial.cKDTree(x, boxsize=3).query(x, k=3), between(0, 3, 6, 2), looped=True)
 row(springs, (8, 2))
 row(hull, (8, 2))
 row(hull, (8, 3))
@@ -126,5 +126,5 @@ row(lambda x, y, w: npp.Hermite.fit(x, y, 2, [-3, 3], w=w)(x), (6,), (6,), posit
 row(lambda c: (npp.Polynomial(c) ** 2 * npp.Polynomial([0, 1])).coef, V)
 row(lambda x, y: npp.chebyshev.chebder(npp.chebyshev.chebfit(x, y, 2)), (6,), (6, 2))
 row(lambda x, y, c: (npp.polynomial.polyval2d(x, y, c), npp.legendre.leggrid2d(x, y, c)), V, V, VS)
-row(lambda c, x: poly1d_calculus(np.poly1d(c), x), (4,), V)
+row(lambda c, x: poly1d_calculus(np.poly1d(c), x), (4,), V, looped=True)
 row(lambda v: [(Rotation.from_rotvec(2 * v) ** k).as_quat() for k in (0.5, -1)], VS)

@@ -12,8 +12,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile import ir
-from transpile.frontend import calls, columns, containers, opaque
-from transpile.frontend import sparse
+from transpile.frontend import calls, columns, containers, opaque, sparse
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import (
     Columns,

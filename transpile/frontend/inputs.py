@@ -397,8 +397,8 @@ class Inputs:
         if holder in self.variables and isinstance(self.real(holder), tuple(registry.STAND_INS)):
             name = type(self.real(holder)).__name__
             raise TranspileError(
-                f"`.{cell.name}` of a {name} from outside the function is written to, and code that "
-                f"is not transformed then uses it.\nMake a new {name} inside the function."
+                f"`.{cell.name}` of a {name} from outside the function is written to, and code "
+                f"that is not transformed then uses it.\nMake a new {name} inside the function."
             )
 
 

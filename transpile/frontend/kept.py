@@ -206,7 +206,10 @@ def _typed(m: Machine, emit: Any, op: Op, real: Any, args: Any, kwargs: Any, see
     name, module = getattr(real, "__name__", ""), str(getattr(real, "__module__", ""))
     if name in VALUE_TYPED or "scimath" in module or name == "squeeze":
         kinds = [ANY_ARRAY if name == "squeeze" else Array(None, k.rank) for k in kinds]  # type: ignore[union-attr]
-    results = emit(op, tuple(kinds)) if several else (emit(op, kinds[0]),)
+    if several and len(kinds) == 1:  # a node with one result is not unpacked
+        results = (opaque.call(m, op, operator.getitem, [emit(op, OBJECT), 0], kinds[0]),)
+    else:
+        results = emit(op, tuple(kinds)) if several else (emit(op, kinds[0]),)
     if op is python.CALL and libraries.package_of(real) == "scipy":
         results = [
             opaque.call(

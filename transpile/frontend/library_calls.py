@@ -59,7 +59,10 @@ CREATORS = (
     np.zeros_like,
 )
 # They give the same for a `np.matrix` as for a plain array, as their first argument.
-AS_ARRAYS = (*(np.array, np.asarray, np.ravel, np.diag, np.trace), *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve))
+AS_ARRAYS = (
+    *(np.array, np.asarray, np.ravel, np.diag, np.trace),
+    *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve),
+)
 LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing needs it
 
 

@@ -186,7 +186,7 @@ def _resampled(h, x, up, down, axis, start, count):
     length = max(start + count * down, x.shape[-1] * up)
     stuffed = np.zeros(with_size(x.shape, -1, length), x.dtype)
     stuffed[..., : x.shape[-1] * up : up] = x
-    y = FILTER(h, np.ones(1, h.dtype), stuffed, axis=-1)
+    y = FILTER(h, np.array([1, 0], h.dtype), stuffed, axis=-1)  # with [1], SciPy loops over rows
     return np.moveaxis(y[..., start : start + count * down : down], -1, axis)
 
 

@@ -67,10 +67,11 @@ def gaussian_filter1d(
     u = np.arange(-radius, radius + 1) / np.maximum(sigma, 1e-15)
     weights = np.exp(-0.5 * u**2)
     weights, earlier = weights / np.sum(weights), 0.0
-    if static(order) and sigma > 1e-15:
+    if static(order):
+        plain = weights
         for k in steps(order):  # Hermite's recurrence
             weights, earlier = u * weights - k * earlier, weights
-        weights = weights / sigma**order
+        weights = np.where(sigma > 1e-15, weights / np.maximum(sigma, 1e-15) ** order, plain)
     return correlate1d(input, weights, axis, mode=mode, cval=cval)
 
 
