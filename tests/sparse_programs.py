@@ -147,7 +147,7 @@ def changed_copies(x):
     C.data = C.data * x[0]
     C *= x[1]
     C[1, 1] = x[2]
-    return A.toarray(), B.toarray(), C.toarray(), made(x).data
+    return A.toarray(), B.toarray(), C.toarray(), made(x, sp.coo_array).tocsr().data
 
 
 @program

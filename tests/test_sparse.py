@@ -12,7 +12,7 @@ from op_table import checks
 from op_table.rows import Row, positive
 from sparse_programs import LOAD, MATRIX, PROGRAMS, made
 
-QUICK = ("triples", "filled_by_element", "graph_convolution", "selections")
+QUICK = ("triples", "filled_by_element", "graph_convolution")
 
 
 def programs(*quick):
@@ -32,7 +32,7 @@ def test_first_order(row):
     checks.check_first_order(row)
 
 
-@programs("triples")
+@programs()
 def test_second_order(row):
     checks.check_second_order(row)
 

@@ -95,14 +95,15 @@ def call(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywor
         by_rank = not any(is_opaque(a) and a.type == OBJECT for a in args)  # it may be sparse
         return ranks.call(m, definition, args, kwargs, by_rank)
     name = function.parts[1] if is_lazy(function, "method") else ""
-    rollback, kind = m.checkpoint(), OBJECT
+    rollback = m.checkpoint()
+    kind: Type = OBJECT
     try:
         result = calls.call(m, definition, args, kwargs)
         if role(result) == "factors" or (name in PRODUCTS and is_array(result)):
             return result
         if role(result) == "sparse" and (m.tried(WRITTEN, m.origin) or m.tried(WRITTEN, None)):
             return result
-        kind = _type(m, result)  # type: ignore[assignment]
+        kind = _type(m, result)
     except (Refusal, Thrown):
         pass
     rollback()
@@ -145,7 +146,8 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         _make_stand_in(m, a)
         if name in ("add", "sub") and getattr(objects.real_of(a), "format", "lil") != "lil":
             return objects.overloaded(m, name, a, b)
-    rollback, kind = m.checkpoint(), OBJECT
+    rollback = m.checkpoint()
+    kind: Type = OBJECT
     if type(result := objects.overloaded(m, name, a, b)) is Var and is_real(result):
         same = result.type == getattr(a, "type", None)
         kind = result.type if same else Opaque(result.type.cls)  # type: ignore[union-attr]

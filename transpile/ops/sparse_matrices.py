@@ -13,7 +13,7 @@ from scipy.sparse import sparray
 
 import transpile_runtime as rt
 from transpile.ops import sparse_indexing
-from transpile.ops.common import conj, inexact, only
+from transpile.ops.common import conj, only
 from transpile.ops.registry import SPARSE_STAND_INS, class_of, compile_time, static, unsupported
 from transpile.ops.sparse_operands import DenseMatrix, dense, form, is_scalar, is_sparse
 from transpile.ops.sparse_ops import (
@@ -277,7 +277,10 @@ class Sparse:
     def __truediv__(self, other):
         if is_sparse(other):
             unsupported("a quotient of sparse matrices is not supported.", "Use .toarray().")
-        return self._mapped(inexact).multiply(1 / (other if is_scalar(other) else dense(other)))
+        if not is_scalar(other):
+            return self.multiply(1 / dense(other))
+        wide = self.dtype if self.dtype.kind == "c" else float
+        return self._mapped(lambda values: np.asarray(values, wide) / other)
 
     def multiply(self, other):
         if is_scalar(other):  # SciPy's dtype follows that of a Python number too

@@ -41,7 +41,9 @@ def is_scalar(x):
 
 
 def _elementwise(function):
-    return lambda self, other: DenseMatrix(function(self.A, dense(other)))
+    return lambda self, other: DenseMatrix(
+        function(self.A, other if is_scalar(other) else dense(other))
+    )
 
 
 class DenseMatrix:
