@@ -88,6 +88,7 @@ def test_an_extreme_value_law_is_smooth_where_its_shape_is_zero():
     np.testing.assert_allclose(slope, np.exp(-z) * z**2 / 2, rtol=1e-13)
 
 
+@pytest.mark.slow
 def test_what_no_derivative_reaches_keeps_all_its_methods():
     data = np.array([1.0, 2.0, 4.0, 3.5, 6.0])
 

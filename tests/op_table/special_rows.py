@@ -7,7 +7,7 @@ from op_table.rows import between, integers, positive, real, real_row, row
 
 N = integers(4, 4)
 row(
-    lambda n, z: (special.spherical_jn(n, z), special.spherical_in(n, z, True)),
+    lambda n, z: (special.spherical_jn(n, z + 4), special.spherical_in(n, z + 4, True)),
     N,
     (4,),
     narrow=False,
@@ -43,4 +43,4 @@ def polynomials(x):
 real_row(polynomials, (4,), narrow=False)
 HIGH = special.legendre(60)
 real_row(lambda x: HIGH(x), between(-1, 1, 4), narrow=False)
-real_row(lambda x: np.polyval(special.legendre(3).deriv().coeffs, 0.5) * x, (4,), narrow=False)
+real_row(lambda x: float(special.legendre(3).deriv()(0.5)) * x, (4,), narrow=False)

@@ -59,6 +59,11 @@ def _inverse_box_cox(log, base, power):
     return 1 / by_base, -by_power / by_base
 
 
+def _sinc(x):
+    """`sin(x) / x`, in a form whose derivatives do not cancel near 0."""
+    return special.hyp0f1(1.5, -(x**2) / 4)
+
+
 def _spence(z, out):
     return (np.log(z) / (1 - z) if np.iscomplexobj(z) else -1 / special.exprel(np.log(z)),)
 
@@ -162,8 +167,8 @@ set_last_slopes(
             n < 1, -out - out / x, -special.expn(np.maximum(n, 1) - 1, x)
         ),
         special.fresnel: lambda z, out: (np.sin(math.pi / 2 * z**2), np.cos(math.pi / 2 * z**2)),
-        special.sici: lambda z, out: (special.spherical_jn(0, z), np.cos(z) / z),
-        special.shichi: lambda z, out: (special.spherical_in(0, z), np.cosh(z) / z),
+        special.sici: lambda z, out: (_sinc(z), np.cos(z) / z),
+        special.shichi: lambda z, out: (special.hyp0f1(1.5, z**2 / 4), np.cosh(z) / z),
     }
 )
 set_slopes(POLYGAMMA, None, lambda n, x, out: special.polygamma(n + 1, x))
@@ -296,7 +301,7 @@ def diric(x, n):
     x, n = inexact(x), np.asarray(n)
     turns = np.rint(x / (2 * math.pi))
     half = x / 2 - math.pi * turns
-    ratio = special.spherical_jn(0, n * half) / special.spherical_jn(0, half)
+    ratio = _sinc(n * half) / _sinc(half)
     out = np.where(turns * (n - 1) % 2 == 0, ratio, -ratio)
     return np.where((n <= 0) | (n % 1 != 0), np.nan, out).astype(np.result_type(x, n))
 

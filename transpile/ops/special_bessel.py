@@ -96,7 +96,8 @@ def _define_derivative(function: Any, base: Any, down: int, up: int) -> None:
 
     @defines(function)
     def derivative(v, z, n=1):
-        v, z, n = operand(v), operand(z), static(n)
+        z, n = operand(z), static(n)
+        v = np.asarray(v) if n else operand(v)  # which widens float32, as in SciPy
         if n < 0 or n != int(n):
             raise ValueError("n must be a non-negative integer")
         weights = [math.comb(int(n), k) * down ** (n - k) * up**k for k in range(int(n) + 1)]
