@@ -1,6 +1,5 @@
 """The rows for the functions of `scipy.special` that are no ufuncs."""
 
-import numpy as np
 from scipy import special
 
 from op_table.rows import between, integers, positive, real, real_row, row
