@@ -22,6 +22,7 @@ def test_a_member_with_no_rule_runs_on_constants():
     check_modes(f, (np.array(0.7),), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "f",
     [
@@ -37,6 +38,7 @@ def test_a_member_with_no_rule_is_refused_on_differentiated_data(f):
         tp.grad(f)(VALUES)
 
 
+@pytest.mark.slow
 def test_an_object_that_is_returned_is_real():
     spline = tp.jit(lambda y: interpolate.PchipInterpolator(KNOTS, y))(VALUES)
     assert type(spline) is interpolate.PchipInterpolator

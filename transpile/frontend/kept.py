@@ -207,9 +207,9 @@ def _typed(m: Machine, emit: Any, op: Op, real: Any, args: Any, kwargs: Any, see
     if name in VALUE_TYPED or "scimath" in module or name == "squeeze":
         kinds = [ANY_ARRAY if name == "squeeze" else Array(None, k.rank) for k in kinds]  # type: ignore[union-attr]
     if several and len(kinds) == 1:  # a node with one result is not unpacked
-        results = (opaque.call(m, op, operator.getitem, [emit(op, OBJECT), 0], kinds[0]),)
+        results = [opaque.call(m, op, operator.getitem, [emit(op, OBJECT), 0], kinds[0])]
     else:
-        results = emit(op, tuple(kinds)) if several else (emit(op, kinds[0]),)
+        results = emit(op, tuple(kinds)) if several else [emit(op, kinds[0])]
     if op is python.CALL and libraries.package_of(real) == "scipy":
         results = [
             opaque.call(

@@ -70,7 +70,8 @@ def is_stand_in(value: Value) -> bool:
 
 
 def _real_has(owner: Value, name: str) -> bool:
-    return is_stand_in(owner) and paths.member(stands_for(owner), name) is not MISSING
+    real = stands_for(owner) if type(owner) is Cell else None
+    return real is not None and paths.member(real, name) is not MISSING
 
 
 def class_of(m: Machine, value: Value) -> Value:

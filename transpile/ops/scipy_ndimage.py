@@ -72,7 +72,8 @@ def gaussian_filter1d(
         for k in steps(order):  # Hermite's recurrence
             weights, earlier = u * weights - k * earlier, weights
         weights = np.where(sigma > 1e-15, weights / np.maximum(sigma, 1e-15) ** order, plain)
-    return correlate1d(input, weights, axis, mode=mode, cval=cval)
+    out = correlate1d(input, weights, axis, mode=mode, cval=cval)
+    return out.reshape(np.shape(input))  # which the compiler can then see not to depend on sigma
 
 
 @defines(ndimage.uniform_filter1d)

@@ -112,7 +112,7 @@ def _define_calculus(module: Any, prefix: str) -> None:
         return (c, [*report, rcond]) if static(full) else c
 
 
-BASES = {
+BASES: dict[type, tuple[Any, str]] = {
     polynomial.Polynomial: (polynomial, "poly"),
     chebyshev.Chebyshev: (chebyshev, "cheb"),
     legendre.Legendre: (legendre, "leg"),
