@@ -35,10 +35,7 @@ def inner(a, b):
 def direction(tree, rng):
     """In proportion to each parameter, since some are rates of 1e-17."""
 
-    def step(x):
-        return (abs(x) + 0.01 * (np.max(abs(x)) or 1)) * rng.normal(size=np.shape(x) or None)
-
-    return each(step, tree)
+    return each(lambda x: (abs(x) + 0.01 * (x == 0)) * rng.normal(size=np.shape(x) or None), tree)
 
 
 def moved(tree, step, by):

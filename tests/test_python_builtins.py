@@ -2,6 +2,7 @@
 
 import bisect
 import cmath
+import collections
 import copy
 import functools
 import heapq
@@ -334,6 +335,36 @@ def frozen_sets_as_keys(x):
     for k in range(len(x)):
         index.setdefault(frozenset(range(int(2 * abs(x[k])))), len(index))
     return x[len(index) % 4] * x[0]
+
+
+@program
+def counters(x):
+    totals = collections.Counter()
+    totals.update({"a": x[0], "b": x[1] ** 2})
+    totals.update(["a", "c"], b=x[2])
+    totals.subtract({"c": x[3]})
+    return totals.total() * totals["a"] + totals.most_common(1)[0][1]
+
+
+TABLE = np.rec.fromarrays([np.arange(4.0), np.arange(4) % 2], names="depth,flag")
+
+
+@program
+def fields_of_a_structured_array(x):
+    return np.sum(np.r_[x * TABLE.depth, x[TABLE["flag"] > 0]] ** 3)
+
+
+@program
+def products_of_long_constants(x):
+    total = 0.0
+    for k in range(len(x)):
+        total += 0.025 * (k * 0.025 * np.linalg.norm(x - k) + 0.05 * x.var())
+    return 2 * np.polynomial.Polynomial(x[:3]).deriv()(total) / 0.74 / 1000
+
+
+@program
+def root_of_a_polynomial(x):
+    return np.polynomial.Polynomial([x[0], x[1], 3.0], domain=[0, 2]).deriv().roots()[0]
 
 
 def running(values):

@@ -116,3 +116,18 @@ def test_every_unsupported_statement_is_reported():
     with pytest.raises(tp.TranspileError, match=r"(?s)eval.*strides") as raised:
         tp.grad(f)(X)
     assert "double" not in str(raised.value)
+
+
+def test_identity_of_tuples_is_the_callers_or_is_refused():
+    def all_but_first(x, rows):
+        return sum(x * row[0] for row in rows if row is not rows[0])
+
+    def all_but_least(x, rows):
+        least = min(rows, key=lambda row: row[0])
+        return sum(x * row[0] for row in rows if row is not least)
+
+    first, equal, other = (tuple([value]) for value in (2.0, 2.0, 3.0))
+    assert tp.grad(all_but_first)(1.0, (first, equal, other)) == 5
+    assert tp.grad(all_but_first)(1.0, (first, first, other)) == 3
+    with pytest.raises(tp.TranspileError, match="Compare with `==`"):
+        tp.grad(all_but_least)(1.0, (first, equal, other))

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
+import numpy as np
+
 from transpile.frontend import arrays, containers, iteration, objects, operators
 from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import (
@@ -130,8 +132,8 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
             content = from_items(m, content, None, blank=BOOL)
         cells += [c for c in (content.items, *content.items.aliases) if c not in cells]
         return Frozen("list", value.cls, content.pattern)
-    if type(value) is str:  # so that items may differ in it
-        return m.node(python.FORMAT, [value], [type_of(value)])[0]
+    if type(value) is str or type(value) is np.str_:  # so that items may differ in it
+        return m.node(python.FORMAT, [str(value)], [type_of("")])[0]
     parts = decompose(value)
     return compose(parts[0], [_freeze(m, p, cells, inside) for p in parts[1]]) if parts else value
 

@@ -152,6 +152,8 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
     if instances.is_enum(value) and type(index) is str:
         calls.fold(m, operator.getitem, [value.real, index])
         return m.inputs.child(value.step, "attribute", index)
+    if (found := opaque.field(m, value, index)) is not None:
+        return found
     is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is SHAPE
     kind = (Opaque(tuple) if type(index) is slice else INT) if is_shape else OBJECT
     return opaque.operate(m, operator.getitem, [value, index], kind)

@@ -41,7 +41,7 @@ from transpile.frontend.values import (
     is_constant,
     is_number,
 )
-from transpile.ir import Var
+from transpile.ir import Operand, Var
 from transpile.ir.types import is_numeric
 from transpile.ops import python, registry
 from transpile.ops.elementwise import OPERATORS, ufunc_op
@@ -103,6 +103,17 @@ def ufunc_method(m: Machine, ufunc: np.ufunc, name: str, /, *args: Value, **kwar
     return _defined(m, method, registry.UFUNC_METHODS[name], [ufunc, *args], kwargs, name == "at")
 
 
+def _operand(m: Machine, value: Value) -> Operand:
+    """For a helper that only looks at types, a list may keep its length open."""
+    value = m.resolve(value)
+    try:
+        return arrays.to_operand(m, value)
+    except Refusal:
+        if not is_cell(value, "list"):
+            raise
+        return opaque.reify(m, value)
+
+
 def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
     if isinstance(function, types.FunctionType) and libraries.package_of(function) == "transpile":
         if function in registry.COMPILE_TIME:
@@ -113,7 +124,7 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
                 {k: static.static(m, v) for k, v in kwargs.items()},
             )
         if function in registry.ON_OPERANDS:
-            return calls.fold(m, function, arrays.to_operand(m, tuple(args)))
+            return calls.fold(m, function, [_operand(m, arg) for arg in args])
         if function not in INTRINSICS:
             return functions.enter(m, functions.closure_of(m, function), args, kwargs)
     args, kwargs = [m.resolve(a) for a in args], {k: m.resolve(v) for k, v in kwargs.items()}

@@ -360,7 +360,8 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
     kind = "tuple" if type(owner) is tuple else owner.kind
     defined = prelude.DICT if kind == "dict" else prelude.LIST
     method = builtins.METHODS.get((kind, name)) or defined.get(name)
-    if method is None or (cls is collections.Counter and name == "update"):
+    method = prelude.COUNTER.get(name, method) if cls is collections.Counter else method
+    if method is None:
         m.resorts += [("escape", owner.site)] if type(owner) is Cell else []
         m.refuse(f"{cls.__name__}.{name} is not supported.", "Write it as a loop.")
     return Partial(method, (owner,))
@@ -380,6 +381,9 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
         )
     if instances.is_enum(owner) and name in real.__members__:
         return inputs.child(owner.step, "attribute", name)
+    if type(real) is np.recarray and not hasattr(np.recarray, name):
+        if (column := opaque.field(m, owner, name)) is not None:
+            return column
     if (slot := _slot(m, owner, name)) is not None:
         return inputs.live(*slot.cls, m.get(slot))
     if isinstance(real, type) and not name.startswith("__") or name == "__init__":

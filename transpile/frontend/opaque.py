@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ from transpile.frontend.values import (
     Cell,
     Closure,
     Columns,
+    Escaped,
     External,
     Intrinsic,
     Lazy,
@@ -45,7 +47,7 @@ from transpile.frontend.values import (
     is_number,
 )
 from transpile.ir import Array, Op, Opaque, Operand, Var
-from transpile.ir.types import OBJECT
+from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 
 LITERALS = (type(None), type(...), str, bytes, np.dtype, np.str_, python.Named)
@@ -99,6 +101,22 @@ def snapshot(m: Machine, buffer: Var, kind: Array) -> Var:
     if kind.dtype is None or kind.rank is None:
         return call(m, python.UNKNOWN, rt.as_array, [buffer], kind)
     return call(m, python.UNKNOWN, rt.expect, [buffer, kind.dtype, kind.rank], kind)
+
+
+def field(m: Machine, table: Value, name: Value) -> Ref | None:
+    """A numeric field of one of the caller's structured arrays, with its dtype and rank known."""
+    if m.inputs is None or type(name) is not str or type(table) not in (External, Var):
+        return None
+    step = table.step if type(table) is External else m.inputs.step_of.get(table)
+    real = None if step is None else m.inputs.real(step)
+    if type(real) not in (np.ndarray, np.recarray) or name not in (real.dtype.names or ()):  # type: ignore[union-attr]
+        return None
+    whole, rank = m.inputs.observe(step, "dtype")[name], m.inputs.observe(step, "rank")
+    if not is_numeric(whole.base):
+        return None
+    kind = Array(whole.base, rank + whole.ndim)
+    buffer = call(m, python.UNKNOWN, operator.getitem, [reify(m, table), name], OBJECT)
+    return Ref(m.cell("array", Escaped(kind, buffer)), (), kind)
 
 
 def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> Operand:

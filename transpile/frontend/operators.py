@@ -28,6 +28,7 @@ from transpile.frontend.values import (
     Record,
     Ref,
     Value,
+    decompose,
     is_array,
     is_cell,
     is_constant,
@@ -197,6 +198,8 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
         return control.branch(m, a.flag, lambda: first, lambda: second)
     if a is b or (m.in_library and b is prelude.NOTHING):
         return a is b
+    if m.in_library and str in (type(a), type(b)):  # the `==` beside it decides
+        return False
     if any(
         is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))
     ):
@@ -220,7 +223,22 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
                 "whether these are one object depends on the data.", "Keep a flag that says so."
             )
         return cells[0] is cells[1] and not getattr(a, "path", ()) and not getattr(b, "path", ())
+    if type(a) is type(b) and not m.in_library and (xs := decompose(a)) and not is_constant((a, b)):
+        return _identical_wholes(m, a, b) if xs[0] == decompose(b)[0] else False  # type: ignore[index]
     return is_constant(a) and type(a) is type(b) and type(a) in (int, str) and a == b
+
+
+def _identical_wholes(m: Machine, a: Value, b: Value) -> Value:
+    """Tuples and closures are taken apart and rebuilt, so only the caller's have an identity."""
+    loaded = m.inputs.values.items()
+    steps = [next((step for step, value in loaded if value is v), None) for v in (a, b)]
+    if None in steps:
+        m.refuse(
+            f"`is` cannot be decided for {opaque.describe(m, a)} here.",
+            "Compare with `==`, or compare their positions or names.",
+            final=True,
+        )
+    return m.inputs.observe(steps[0], "same", steps[1])
 
 
 def truth(m: Machine, value: Value) -> Any:

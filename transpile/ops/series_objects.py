@@ -64,6 +64,12 @@ class Series:
     def mapparms(self):
         return _affine(self.domain, self.window)
 
+    def roots(self):
+        if type(self) is not Polynomial:
+            unsupported("only a Polynomial's roots have a derivative.", "Convert it first.")
+        offset, scale = self.mapparms()
+        return (np.sort(np.roots(self.coef[::-1])) - offset) / scale
+
     def deriv(self, m=1):
         return _like(self, _function(type(self), "der")(self.coef, m, self.mapparms()[1]))
 

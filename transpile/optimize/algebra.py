@@ -235,7 +235,7 @@ def _multiply(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
         if isinstance(x, int | float | np.floating) and x < 0:
             return s.emit(NEGATIVE, s.emit(MULTIPLY, -x, y))
         inner = s.definer(y, MULTIPLY) if type(x) is not Var else None
-        if inner and type(inner.args[0]) is not Var and inner.origin.backward:
+        if inner and inner.operands == inner.args[1:] and inner.origin.backward:
             return s.emit(MULTIPLY, s.emit(MULTIPLY, x, inner.args[0]), inner.args[1])
         if isinstance(x, np.floating) and x.dtype == np.float64 and type_of(y) == node.result.type:
             return s.emit(MULTIPLY, float(x), y)

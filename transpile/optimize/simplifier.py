@@ -242,9 +242,8 @@ class Simplifier(Builder):
         inside, staying = {loop.counter, *params}, []
         for inner in body.nodes:
             if _can_leave(inner) and inside.isdisjoint(inner.operands):
-                self.pure(
-                    inner.replace(origin=inner.origin._replace(statement=node.origin.statement))
-                )
+                origin = inner.origin._replace(statement=node.origin.statement)
+                self.pure(inner.substitute(self.mapping).replace(origin=origin))
             else:
                 staying.append(inner)
                 inside.update(inner.results)

@@ -41,4 +41,13 @@ from transpile.frontend.prelude.syntax import (
     value_at,
     zip_around,
 )
-from transpile.frontend.prelude.tables import ARRAY, DICT, FUNCTIONS, LIST, NOTHING, RAGGED, entry
+from transpile.frontend.prelude.tables import (
+    ARRAY,
+    COUNTER,
+    DICT,
+    FUNCTIONS,
+    LIST,
+    NOTHING,
+    RAGGED,
+    entry,
+)

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.prelude.syntax import only_element
-from transpile.frontend.prelude.tables import ARRAY, DICT, FUNCTIONS, LIST, NOTHING, RAGGED, entry
+from transpile.frontend.prelude.tables import (
+    ARRAY,
+    COUNTER,
+    DICT,
+    FUNCTIONS,
+    LIST,
+    NOTHING,
+    RAGGED,
+    entry,
+)
 from transpile.ops.registry import is_static
 
 
@@ -174,3 +183,25 @@ def count_into(counts: Any, items: Any) -> Any:
     for item in items:
         counts[item] += 1
     return counts
+
+
+def _add_counts(sign: int) -> Any:
+    def add(counts: Any, other: Any = (), /, **more: Any) -> None:
+        if isinstance(other, dict):
+            for key, amount in other.items():
+                counts[key] += sign * amount
+        else:
+            for key in other:
+                counts[key] += sign
+        for key, amount in more.items():
+            counts[key] += sign * amount
+
+    return add
+
+
+COUNTER.update(
+    update=_add_counts(1),
+    subtract=_add_counts(-1),
+    total=lambda counts: sum(counts.values()),
+    most_common=lambda counts, n=None: sorted(counts.items(), key=lambda p: p[1], reverse=True)[:n],
+)

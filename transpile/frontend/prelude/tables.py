@@ -9,6 +9,7 @@ NOTHING = NotImplemented  # stands for an argument that is left out
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 LIST: dict[str, Callable[..., Any]] = {}
 DICT: dict[str, Callable[..., Any]] = {}
+COUNTER: dict[str, Callable[..., Any]] = {}  # where it differs from a dict
 ARRAY: dict[str, Callable[..., Any]] = {}
 RAGGED: dict[str, Callable[..., Any]] = {}
 
