@@ -1,5 +1,7 @@
 """Names that may or may not be one array, depending on the path taken."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -56,6 +58,15 @@ def view_that_an_inner_loop_replaces(u, steps):
     return np.sum(part * u[1:])
 
 
+def one_element_as_a_view(u, steps):
+    u = u.copy()
+    first, last = u[..., 0], u[1:][..., -1]
+    for _ in range(steps):
+        u[0] = np.sin(u[0] + last)
+        last *= first
+    return first * u[-1] + math.sin(last)
+
+
 def window_that_moves_to_another_array(u, steps):
     window, other = u[1:], np.exp(u)
     for k in range(steps):
@@ -70,6 +81,7 @@ PROGRAMS = [
     swap_while_the_data_says_so,
     written_only_in_the_first_step,
     one_new_array_or_two,
+    one_element_as_a_view,
     view_that_an_inner_loop_replaces,
     window_that_moves_to_another_array,
 ]

@@ -326,7 +326,8 @@ def sorted_by_a_method_that_may_give_none(x):
     best = {}
     for k in range(len(x)):
         best[int(3 * abs(x[k]))] = x[k]
-    return sum(k * best[key] ** 2 for k, key in enumerate(sorted(best, key=best.get)))
+    ranked = sum(k * best[key] ** 2 for k, key in enumerate(sorted(best, key=best.get)))
+    return ranked * best[min(best, key=best.get)]
 
 
 @program

@@ -17,10 +17,12 @@ import time
 from collections import Counter, deque
 
 import numpy as np
+import pytest
 import scipy.integrate
 import scipy.optimize
 import scipy.spatial
 
+import transpile as tp
 from python_checks import POINTS, Programs, every_mode, right_or_refused
 
 inactive, escaping = Programs(), Programs()
@@ -473,6 +475,22 @@ def name_updated_in_a_failed_call(x):
     except np.linalg.LinAlgError:
         pass
     return total
+
+
+def test_a_number_from_unknown_code_is_added_to_but_an_array_is_not():
+    def f(x, rain):
+        total = 0.0
+        for _, water in sorted(rain.items()):
+            water += x
+            total += np.sum(water**2)
+        return total
+
+    days = [datetime.date(2020, 1, k) for k in (1, 2)]
+    assert tp.grad(f)(1.0, dict(zip(days, [2.0, 3.0]))) == 14
+    rain = dict(zip(days, np.ones((2, 3))))
+    with pytest.raises(TypeError, match="changed in place"):
+        tp.grad(f)(1.0, rain)
+    assert np.all(rain[days[0]] == 1)
 
 
 @escaping.each()

@@ -68,6 +68,7 @@ from transpile_runtime.objects import (
     instance,
     new_slots,
     require_copy,
+    require_immutable,
     sorted_order,
     table,
     transposed,

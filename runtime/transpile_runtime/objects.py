@@ -26,6 +26,15 @@ def unpack(items: Any, count: int) -> Any:
     return items
 
 
+def require_immutable(x: Any) -> None:
+    """The target of `+=` and the like, where the other operand is differentiated."""
+    if hasattr(x, "__iadd__"):
+        raise TypeError(
+            f"a {type(x).__name__} from code that is not transformed is changed in place by a "
+            "differentiated value; copy it with np.array first"
+        )
+
+
 def as_array(x: Any) -> Any:
     """A value from unknown code, as arithmetic uses it. Later changes to `x` do not reach it."""
     if isinstance(x, bool | int | float | complex | np.generic):

@@ -82,6 +82,13 @@ for shapes in [((5,), (2,)), ((5, 6), (2, 3)), ((2, 3), (5, 4))]:
     row(lambda a, k: [signal.correlate(a, k, mode) for mode in MODES], *shapes, edges=False)
     row(lambda a, k: [signal.fftconvolve(a, k, mode) for mode in MODES], *shapes, edges=False)
 MODES = ("full", "same", "valid")
+for kernel in [(1, 3), (4, 2)]:
+    row(
+        lambda a, k: [signal.fftconvolve(a, k, m, axes=1) for m in MODES],
+        (4, 6),
+        kernel,
+        edges=False,
+    )
 row(lambda a, k: signal.oaconvolve(a, k), V, W, edges=False)
 row(lambda a, k: [signal.convolve2d(a, k, m, "symm") for m in MODES], (5, 6), (2, 3), edges=False)
 row(lambda a, k: [signal.correlate2d(a, k, m, "wrap") for m in MODES], (5, 6), (2, 3), edges=False)

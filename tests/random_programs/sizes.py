@@ -31,8 +31,9 @@ VECTORS = """V[1:]; V[:-1]; V[:N]; V[N:]; V[::2]; V[::-1]; V[-N:]; V[N:N]; V[:1]
     np.array([a * b for a, b in zip((S, S, S), V)]); np.where(V > 0.1, V, S); np.convolve(V, V);
     V[np.arange(N)]; np.roll(V, N); np.diag(M); np.delete(V, 0); (V if S > 0.2 else V);
     (V if N > N else V)"""
-MATRICES = """np.outer(V, V); M.T; M[1:]; M[:, :N]; M[:N, 1:]; np.sin(M * V); (M + V[:, np.newaxis]);
-    (M * M); V.reshape(-1, 1); V.reshape(N, -1); np.stack([V, V]); np.vstack([M, V]); (M @ M);
+MATRICES = """np.outer(V, V); M.T; M[1:]; M[:, :N]; M[:N, 1:]; np.sin(M * V);
+    (M + V[:, np.newaxis]); (M * M);
+    V.reshape(-1, 1); V.reshape(N, -1); np.stack([V, V]); np.vstack([M, V]); (M @ M);
     np.full((N, N), S); (np.eye(N) * S); np.array([V * e for e in V]); np.diag(V); M[:1];
     M.mean(axis=0, keepdims=True); np.hstack([M, M]); M.reshape(M.shape[1], -1)"""
 LISTS = "[S]; list(V); [S, S]; (L + L); L[1:]; L[:N]; ([S] * N); [e for e in V if e > 0.1]"

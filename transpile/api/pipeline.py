@@ -68,6 +68,9 @@ def generate(g: Transformed, args: Any, kwargs: Any, any_rank: bool = False) -> 
             except RecursionError:
                 error = _too_large(m)
             except TranspileError as raised:
+                if m.updates_unknown and not strategies["numbers", None]:
+                    strategies["numbers", None] += 1  # if it is a number, nothing has leaked
+                    continue
                 error = raised
             except FAULTS as fault:
                 if os.environ.get("TRANSPILE_VERIFY"):

@@ -380,6 +380,8 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
 
 
 def _view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
+    # With `...`, NumPy gives even one element as a view. No rule relies on that.
+    dotted = op is GETITEM and not m.in_library and any(part is ... for part in args[0])
     if op is GETITEM:
         ref, index = _flatten(m, ref, args[0])
         args = (index,)
@@ -388,7 +390,7 @@ def _view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
     except ERRORS as error:
         m.throw(error)
     view = Ref(ref.cell, (*ref.path, View(op, args)), kind)
-    if op is GETITEM and not (is_basic(args[0]) and kind.rank):
+    if op is GETITEM and not (is_basic(args[0]) and (kind.rank or dotted)):
         if kind.rank is None and (is_basic(args[0]) or not is_known(args[0])):
             return view if is_basic(args[0]) else detach(m, view, None)
         # Gathered rows are laid out as the array is. Other fancy indices may give any order.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend import (
     arrays,
     calls,
@@ -138,6 +139,10 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         return sparse.in_place(m, name, a, b)
     if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
         sparse.before_write(m, a, [b])
+        if m.tried("numbers", None) and varies(m, b):
+            opaque.call(m, python.SINK, rt.require_immutable, [opaque.reify(m, a)], None)
+            return binary(m, name, a, b)
+        m.updates_unknown |= varies(m, b)
         operands = [opaque.reify(m, a), opaque.reify(m, b)]
         return opaque.call(m, python.UNKNOWN, getattr(operator, f"i{plain}"), operands, OBJECT)
     return binary(m, name, a, b)
@@ -198,7 +203,7 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
         return control.branch(m, a.flag, lambda: first, lambda: second)
     if a is b or (m.in_library and b is prelude.NOTHING):
         return a is b
-    if m.in_library and str in (type(a), type(b)):  # the `==` beside it decides
+    if m.in_library and {type(a), type(b)} & {str, bytes, int}:  # the `==` beside it decides
         return False
     if any(
         is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))

@@ -11,7 +11,7 @@ from transpile.ops.common import conj, inexact, only, shifted
 from transpile.ops.filters import centred, correlate_inside, extended
 from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.scans import backwards
-from transpile.ops.shapes import along
+from transpile.ops.shapes import along, axes_of
 
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
@@ -54,17 +54,23 @@ def correlate2d(in1, in2, mode="full", boundary="fill", fillvalue=0):
 
 
 @defines(signal.fftconvolve, signal.oaconvolve)
-def fftconvolve(in1, in2, mode="full"):
+def fftconvolve(in1, in2, mode="full", axes=None):
     only("mode", mode, "full", "same", "valid")
     a, b = inexact(in1), inexact(in2)
-    shape, axes = [m + n - 1 for m, n in zip(a.shape, b.shape, strict=True)], tuple(range(a.ndim))
+    if a.ndim != b.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    axes = tuple(range(a.ndim)) if axes is None else axes_of(static(axes), a.ndim)
+    lengths = [a.shape[k] + b.shape[k] - 1 for k in axes]
     real = not (np.iscomplexobj(a) or np.iscomplexobj(b))
     there, back = (np.fft.rfftn, np.fft.irfftn) if real else (np.fft.fftn, np.fft.ifftn)
-    full = back(there(a, shape, axes) * there(b, shape, axes), shape, axes)
+    full = back(there(a, lengths, axes) * there(b, lengths, axes), lengths, axes)
     if static(mode) == "full":
         return full
-    kept = a.shape if static(mode) == "same" else [abs(m - n) + 1 for m, n in zip(a.shape, b.shape)]
-    return full[tuple([slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(shape, kept)])]
+    kept = a.shape
+    if static(mode) == "valid":
+        gaps = [abs(m - n) + 1 for m, n in zip(a.shape, b.shape)]
+        kept = [gaps[k] if k in axes else full.shape[k] for k in range(a.ndim)]
+    return full[tuple([slice((n - k) // 2, (n - k) // 2 + k) for n, k in zip(full.shape, kept)])]
 
 
 def _transposed_filter(g, b, a, axis):

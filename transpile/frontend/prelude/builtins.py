@@ -88,7 +88,7 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
             if key is None:
                 best = item if best is NOTHING else better(best, item)
             else:
-                value = key(item)
+                value = _comparable(key(item))
                 if score is NOTHING or beats(value, score):
                     best, score = item, value
         if best is NOTHING:
@@ -111,7 +111,7 @@ FUNCTIONS[max], FUNCTIONS[min] = _extreme(MAX, operator.gt), _extreme(MIN, opera
 @entry(FUNCTIONS, sorted)
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(items)
-    keys = items if key is None else [_comparable(key(item), items) for item in items]
+    keys = items if key is None else [_comparable(key(item)) for item in items]
     if is_static(len(keys)) and is_static(tuple(keys)):
         return [items[i] for i in constant_order(tuple(keys), static(reverse))]
     if not holds_numbers(keys):
@@ -124,12 +124,10 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     return [items[order[i]] for i in range(len(items))]
 
 
-def _comparable(key: Any, items: Any) -> Any:
-    """A key that may be `None`, as `dict.get` gives, would not fit in a list with numbers."""
-    if key is None and len(items) > 1:
+def _comparable(key: Any) -> Any:
+    """A key that may be `None`, as `dict.get` gives, would not merge with numbers."""
+    if not is_static(key is None) and key is None:
         raise TypeError("'<' not supported between instances of 'NoneType' and the other keys")
-    if key is None:
-        return 0
     return key
 
 
