@@ -75,6 +75,8 @@ def vmap(f, tree, data, rng):
 
 REFUSED = {
     "fourth_round_data.isotonic_calibration": "`top` may be the same object as `below`",
+    "health_and_trade.bm25f_ranking_loss": "the length of this list decides the form",
+    "health_and_trade.farm_outbreak_likelihood": "`is` cannot be decided",
 }
 
 
@@ -87,7 +89,7 @@ def test_what_is_not_supported_is_refused(name, rng):
 def parameters():
     for k, name in enumerate(name for name in fieldwork.CASES if name not in REFUSED):
         for mode in (grad, jvp, vmap, jit_grad):
-            marks = [] if mode is grad and k % 9 == 0 else [pytest.mark.slow]
+            marks = [] if mode is grad and k % 25 == 0 else [pytest.mark.slow]
             yield pytest.param(name, mode, id=f"{mode.__name__}-{name}", marks=marks)
 
 

@@ -1,4 +1,4 @@
-"""Programs from many fields, each written as its users would and before it was first tried."""
+"""Programs from many fields, each model-written as its users would, before it was first tried."""
 
 import numpy as np
 
