@@ -75,6 +75,8 @@ def vmap(f, tree, data, rng):
 
 REFUSED = {
     "fourth_round_data.isotonic_calibration": "`top` may be the same object as `below`",
+    "hazards_and_stars.storm_slab_danger": "`self` may be the same object as `layer`",
+    "living_and_trading.settlement_hierarchy_fit": "shortest_path has no derivative",
     "health_and_trade.bm25f_ranking_loss": "the length of this list decides the form",
     "health_and_trade.farm_outbreak_likelihood": "`is` cannot be decided",
 }

@@ -368,6 +368,12 @@ def root_of_a_polynomial(x):
     return np.polynomial.Polynomial([x[0], x[1], 3.0], domain=[0, 2]).deriv().roots()[0]
 
 
+@program
+def chain_of_a_list_of_any_length(x):
+    pieces = [x[:k] ** 2 for k in range(len(x)) if x[k] > 0]
+    return np.sum(np.sin(np.fromiter(itertools.chain(*pieces), float)))
+
+
 def running(values):
     total = 0.0
     for v in values:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import transpile as tp
+from random_programs import sizes
 from random_programs.check import MODES, check
 from random_programs.oracle import case_for, solve
 from random_programs.program import Program
@@ -47,3 +48,8 @@ def test_programs_that_once_failed(mode, path, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 def test_many_programs(mode, tmp_path):
     check_seeds(mode, range(100, 140 if "jit" in mode else 300), tmp_path)
+
+
+@pytest.mark.parametrize("seed", [n if n < 6 else pytest.param(n, marks=SLOW) for n in range(40)])
+def test_computed_sizes(seed, tmp_path):
+    sizes.check(tp, seed, tmp_path)

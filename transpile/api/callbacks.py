@@ -12,10 +12,10 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.api.staging import varies
 from transpile.errors import Problem, TranspileError, problems_of
-from transpile.frontend import arrays, calls, control, kept, opaque, static, trees
+from transpile.frontend import arrays, calls, columns, control, kept, opaque, static, trees
 from transpile.frontend.machine import Machine, Refusal
 from transpile.frontend.values import Compound, Keywords, Ref, Value, is_array
-from transpile.ir import Array, Block, Operand, Var, array_type, variables
+from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, variables
 from transpile.ir.control import CLOSURE, STOP_GRADIENT
 from transpile.ir.nodes import clone
 from transpile.ir.types import OBJECT, can_vary
@@ -212,6 +212,15 @@ def moves(m: Machine, value: Value) -> bool:
 def left_closed(m: Machine, function: Traced) -> tuple[Operand, ...]:
     """What `open_closure` leaves in the function."""
     return tuple(v for v in function.captured if type(v) is Var and (v.fixed or not varies(v)))
+
+
+@staged
+def moving_parts(m: Machine, function: Traced) -> tuple[Value, ...]:
+    """What it closes over that may be differentiated: numbers, arrays and lists of them."""
+    parts = (v for v in function.captured if type(v) is Var and can_vary(v.type) and not v.fixed)
+    return tuple(
+        (columns.of_list if isinstance(v.type, ListOf) else arrays.wrap)(m, v) for v in parts
+    )
 
 
 @staged

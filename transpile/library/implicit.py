@@ -7,8 +7,7 @@ constant leaves the value alone and makes one more order of the derivatives righ
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.api.callbacks import callback, levels, outside, switches, traced
-from transpile.api.custom import open_closure
+from transpile.api.callbacks import callback, levels, moving_parts, outside, switches, traced
 from transpile.api.derivatives import grad, jvp
 from transpile.api.jacobians import jacfwd
 from transpile.library.solutions import SOLVED, carried, part
@@ -40,6 +39,12 @@ def _with_diagonal(residual, x):
     return value, np.where(np.isclose(other, diagonal * probe, 1e-8, 0), diagonal, np.nan)
 
 
+def _total(value):
+    return (
+        sum(_total(item) for item in value) if isinstance(value, list) else np.sum(np.real(value))
+    )
+
+
 def zero_of(residual, x, rtol, atol, bounds=(None, None), elementwise=False, reason=NO_ROOT):
     """A model of the zero that is within the tolerances of `x`, a number or a vector.
 
@@ -49,7 +54,7 @@ def zero_of(residual, x, rtol, atol, bounds=(None, None), elementwise=False, rea
         return x
     here = traced(residual, x)
     # A zero at a jump moves, though the residual may have no slope that says so. It must raise.
-    deciding = open_closure(here, (x,))[1] if switches(here, 0, False) else ()
+    deciding = moving_parts(here) if switches(here, 0, False) else ()
     system = _with_diagonal if elementwise else _with_jacobian
     rank, shape, (lower, upper) = x.ndim * (1 if elementwise else 2), x.shape, bounds
     found = outside(
@@ -67,7 +72,7 @@ def zero_of(residual, x, rtol, atol, bounds=(None, None), elementwise=False, rea
     for _ in levels():
         r = here(x)
         for value in deciding:
-            r = r + np.where(ok, 0.0, 1.0) * np.sum(np.real(value))
+            r = r + np.where(ok, 0.0, 1.0) * _total(value)
         if lower is not None:
             side = part(found, 2, x.ndim)
             r = np.where(side < 0, x - lower, np.where(side > 0, x - upper, r))

@@ -126,11 +126,11 @@ STACK_LIST: Op = Op(
     linear=(0,),
     vjp=(lambda g, out, xs: UNSTACK(g),),
 )
-# list(a), for an array of known rank.
+# list(a), for an array.
 UNSTACK: Op = Op(
     "list",
     list,
-    lambda a: ListOf(Array(a.type.dtype, a.type.rank - 1)),
+    lambda a: ListOf(Array(a.type.dtype, a.type.rank and a.type.rank - 1)),
     _same,
     linear=(0,),
     vjp=(lambda g, out, a: STACK_LIST(g).reshape(a.shape),),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -220,4 +221,9 @@ def _methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 # `function(*items)` as a function of the list, for when only the run tells its length.
-SPREAD = {max: max, min: min, math.hypot: lambda items: float(np.linalg.norm(np.array(items)))}
+SPREAD = {
+    max: max,
+    min: min,
+    itertools.chain: itertools.chain.from_iterable,
+    math.hypot: lambda items: float(np.linalg.norm(np.array(items))),
+}
