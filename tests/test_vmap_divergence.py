@@ -338,3 +338,24 @@ def test_new_sizes_generate_no_code():
     before = tp.cache_info().misses
     assert g(sequences(4, 0, 9), W).shape == (3, 5, 5)
     assert tp.cache_info().misses == before
+
+
+@pytest.mark.parametrize("times", [0, 1, 3])
+def test_some_examples_resize_an_array_under_a_test_that_all_share(times):
+    def in_a_branch(x, times):
+        if x[0] > 0:
+            x = np.sin(np.tile(x, times) if times != 1 else x)
+        return np.sum(np.cos(x + np.arange(x.size)))
+
+    def in_a_loop(x, times):
+        if x[0] > 0:
+            x = x.copy()
+            for _ in range(times):
+                x[0] *= 2
+                x = x[1:] if len(x) > 1 else x[:0]
+        return np.sum(np.cos(x + np.arange(x.size)))
+
+    xs = np.array([[0.3, -1.2, 0.8], [-0.5, 0.4, 2.1], [1.4, 0.7, 0.2]])
+    for f in (in_a_branch, in_a_loop):
+        expected = [f(x, times) for x in xs]
+        np.testing.assert_allclose(tp.vmap(f, (0, None))(xs, times), expected)

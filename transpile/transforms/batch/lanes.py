@@ -393,6 +393,8 @@ class Lanes:
             return value
         last = type(operand) is Var and (node, operand) in self.plan.graph.last_uses
         stays = in_place and last and self.owns(value) and axes(like.type)
+        if stays and value.form is Form.DENSE and self.plan.is_resized(like):
+            stays = False  # the other examples keep the old size
         return value if stays else self.compact(value)
 
     def prefetch(self, target: Value, value: Value) -> None:

@@ -161,6 +161,10 @@ class Plan:
         """For each axis, whether its size depends on the example."""
         return [self.sizes.varies(size) for size in self.facts.shape(operand) or ()]
 
+    def is_resized(self, v: Var) -> bool:
+        """Whether the values that flow into the variable may differ in size."""
+        return any(atom in self.sizes.unsteady for _, atom in self._own_atoms(v))
+
     def form(self, v: Var) -> Form:
         if v in self.graph.sums:
             return Form.SUM
