@@ -59,7 +59,7 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | `solve_continuous_are`, `solve_discrete_are` | `q` and `r` count as symmetric, and so do their gradients. `e` is refused. |
 | `solve_toeplitz`, `eigh_tridiagonal` | They take memory for the whole matrix. |
 | `solveh_banded` | It does not check that the matrix is positive definite. |
-| `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
+| `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. Comparisons, `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
 | `scipy.sparse` from a dense array | Every element of a differentiated array counts as an entry, since a zero may have a derivative. |
 | `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
 | `cg`, `gmres`, `bicgstab` | The derivative is that of the exact solution, by sparse LU factors, and raises if the iteration has not converged. A `LinearOperator` is refused as `A`. |
@@ -68,7 +68,9 @@ where a differentiated value flows through it to the result; `vmap` calls it onc
 | interpolators | `interp1d`, `CubicSpline`, `PchipInterpolator`, `Akima1DInterpolator`, `CubicHermiteSpline`, `PPoly`, `BSpline`, the `UnivariateSpline` classes, `RegularGridInterpolator`, `RectBivariateSpline` and `RBFInterpolator` have a derivative in the points. One made inside the function also has it in its data, apart from smoothing (`s > 0`) and spline methods on a regular grid. |
 | `Rotation`, `Slerp` | The `from_` and `as_` methods (but Davenport angles), `apply`, `inv`, `magnitude`, `*`, `**` and indexing. `from_matrix` has the derivative of the nearest rotation. |
 | `KDTree`, `ConvexHull`, `Delaunay`, `find_peaks` | Indices are constant. The distances of `query`, the `volume` and `area` of a hull made inside the function, and the properties of peaks have derivatives. |
-| `np.poly1d`, `Polynomial` and its kin | Calls, `deriv`, `integ`, `fit` and arithmetic. A sum or product in `np.polynomial` keeps highest coefficients that are zero, which NumPy drops. |
+| `np.poly1d`, `Polynomial` and its kin | Calls, `deriv`, `integ`, `fit` and arithmetic. |
+| `polymul`, sums in `np.polynomial`, `.coef` | Where NumPy drops a highest coefficient that is zero and has a derivative, that derivative comes out as NaN. Calling a `Polynomial` or a `poly1d` is exact there. |
+| an empty batch | Where a result's size or dtype depends on the values, as for `find_peaks`, `eig` or a trimmed polynomial, `vmap` over no examples may give 0 for its other sizes too. |
 | filter designs | There is a derivative in the cut-off and in `fs`, for `output="ba"` and `"sos"`, but none in the ripple or the window. |
 | `step`, `impulse`, `bode`, `freqresp` | The times or the frequencies must be given. A system is `(num, den)`, `(A, B, C, D)`, or an `lti` of these. |
 | `map_coordinates`, `shift`, `zoom`, `rotate`, `affine_transform` | For real float images, in every mode but `"wrap"`. `rotate` takes one plane. |

@@ -216,3 +216,35 @@ def laplacian(x):
     W = made(x) + made(x).T
     L = sp.diags(np.ravel(W.sum(axis=1))) - W
     return LOAD @ L @ LOAD if sp.issparse(L) and isinstance(L.tocsr(), sp.csr_matrix) else 0.0
+
+
+@program
+def every_class(x):
+    classes = sp.bsr_array, sp.bsr_matrix, sp.dia_array, sp.dia_matrix, sp.dok_array
+    grid = sp.block_array([[made(x), None], [sp.eye_array(2, 4, k=1), DENSE[:2, :2]]])
+    solution = spla.bicgstab(made(x) + MATRIX, LOAD, rtol=1e-14)[0]
+    return [cls(made(x)) @ LOAD for cls in classes], grid @ x, solution
+
+
+@program
+def a_transpose_sees_writes(x):
+    A = made(x)
+    B = A.T
+    A[0, 2] = x[1] ** 2
+    for k in range(len(x) - 3):
+        A[k, k] += x[k]
+    return A.toarray(), B.toarray()
+
+
+@program
+def negative_power_of_absent_entries(x):
+    return sp.csr_matrix(np.diag(x)).power(-0.5) @ x
+
+
+@program
+def dense_matrices_compare_and_change(x):
+    degree = sp.csr_matrix((x, (ROWS, COLUMNS)), shape=(5, 4)).sum(1)
+    alias = degree
+    degree += degree == 0
+    degree /= x[0]
+    return alias.A, x[1] if alias[4, 0] > 0 and (0 * degree).sum(0) else x[2]

@@ -8,8 +8,9 @@ import pytest
 import scipy
 from scipy import special, stats
 
+import solver_programs
+import sparse_programs
 from op_table import ROWS
-from solver_programs import PROGRAMS
 from transpile.ops import registry
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -48,7 +49,8 @@ def test_every_definition_has_a_row_in_the_table():
         function = getattr(row.function, "write", row.function)
         called |= _names(function.__code__) if function.__module__.startswith("op_table") else set()
         called.add(function.__name__)
-    called |= {name for f in PROGRAMS for name in _names(f.__code__)}
+    programs = *solver_programs.PROGRAMS, *sparse_programs.PROGRAMS.values()
+    called |= {name for f in programs for name in _names(f.__code__)}
     deprecated = {"row_stack", "trapz"}
     assert {f.__name__ for f in registry.DEFINITIONS} - called - deprecated == set()
 

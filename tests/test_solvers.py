@@ -103,6 +103,20 @@ def test_a_result_leaves_as_scipys_own():
     np.testing.assert_allclose(sol.y, expected.y, rtol=1e-12)
 
 
+@pytest.mark.slow
+def test_the_solvers_own_steps_have_no_derivative():
+    def states(k):
+        return integrate.solve_ivp(lambda t, y: -k * y, (0, 1), [1.0]).y[0]
+
+    with pytest.raises(RuntimeError, match="t_eval"):
+        tp.grad(lambda k: np.mean(states(k)))(2.0)
+    slopes = tp.jvp(states, (2.0,), (1.0,))[1]
+    assert np.isnan(slopes[1:-1]).all()
+    np.testing.assert_allclose(slopes[[0, -1]], [0, -np.exp(-2)], rtol=1e-6)
+    curvature = tp.grad(tp.grad(lambda k: states(k)[-1]))(2.0)
+    np.testing.assert_allclose(curvature, np.exp(-2), rtol=1e-6)
+
+
 def test_only_the_solver_prints(capsys):
     def f(a):
         def residual(x):

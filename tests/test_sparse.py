@@ -81,9 +81,16 @@ def writes_to_its_data(x):
     return np.sum(MATRIX @ LOAD)
 
 
+def assigns_its_indices(x):
+    A = made(x)
+    A.indices = np.zeros(5, np.int32)
+    return np.sum(A @ LOAD)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x: np.sum((made(x) != 0) * x[:4]),
         writes_to_a_global,
         writes_to_its_data,
         lambda x: eigsh(made(x), 1)[0][0],
@@ -94,3 +101,8 @@ def writes_to_its_data(x):
 def test_what_is_not_handled_is_refused(function):
     with pytest.raises(tp.TranspileError, match="test_sparse.py"):
         tp.grad(function)(np.ones(6))
+
+
+def test_an_assigned_attribute_is_not_lost():
+    with pytest.raises(tp.TranspileError):
+        tp.grad(assigns_its_indices)(np.ones(6))

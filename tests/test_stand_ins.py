@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.polynomial import Polynomial
-from scipy import interpolate, signal
+from numpy.polynomial import Polynomial, polynomial
+from scipy import interpolate, signal, stats
 from scipy.spatial.transform import Rotation
 
 import transpile as tp
@@ -93,3 +93,97 @@ def test_a_write_to_a_global_object_is_not_hidden_from_its_methods():
 def test_a_tuple_of_one_array_of_indices():
     slopes = tp.grad(lambda x: len(signal.argrelmax(x)[0]) * x[0])(np.array([0.0, 1, 0, 1, 0]))
     assert slopes[0] == 2
+
+
+def poly1d_shares_its_coefficients(x):
+    c = 1 * x
+    p = np.poly1d(c)
+    c[1] = 5.0
+    p.coeffs[2] *= x[0]
+    return p(2.0)
+
+
+def a_series_is_given_coefficients(x):
+    p = Polynomial([1.0])
+    p.coef = 1 * x
+    p.coef[0] = 3.0
+    return p(2.0)
+
+
+def a_system_shares_its_matrices(x):
+    a = -x[0] * np.eye(2)
+    system = signal.StateSpace(a, np.ones((2, 1)), np.ones((1, 2)), np.zeros((1, 1)))
+    a[0, 1] = x[1]
+    return system.step(T=KNOTS)[1]
+
+
+def freezing_keeps_the_covariance_and_shares_the_mean(x):
+    mean, cov = 1 * x[:2], x[0] * np.eye(2)
+    frozen = stats.multivariate_normal(mean, cov)
+    mean += 1
+    cov += np.eye(2)
+    return frozen.logpdf(x[2:])
+
+
+def a_density_estimate_ignores_an_assigned_covariance(x):
+    kde = stats.gaussian_kde(x)
+    kde.covariance = 4 * kde.covariance
+    return kde(1.0)
+
+
+def zeros_at_the_top_are_dropped(x):
+    a, b = np.append(x[:2], 1), np.append(x[2:], 1)
+    p = Polynomial(a) - Polynomial(b)
+    return polynomial.polysub(a, b), polynomial.polymul(a, [1, 0]), p.coef, p.degree() * p(2.0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "f",
+    [
+        poly1d_shares_its_coefficients,
+        a_series_is_given_coefficients,
+        a_system_shares_its_matrices,
+        freezing_keeps_the_covariance_and_shares_the_mean,
+        a_density_estimate_ignores_an_assigned_covariance,
+        zeros_at_the_top_are_dropped,
+    ],
+)
+def test_state_is_kept_as_the_library_keeps_it(f):
+    check_modes(f, (np.array([0.7, 1.3, 0.4, 2.0]),), 1e-6)
+
+
+@pytest.mark.parametrize("transform", [tp.grad, tp.jacfwd])
+def test_the_derivative_of_a_dropped_coefficient_is_not_zero(transform):
+    c = np.array([1.0, 0.0])
+    through_objects = transform(lambda c: (Polynomial(c) * Polynomial([1, 1]))(2.0))
+    np.testing.assert_array_equal(through_objects(c), [3, 6])
+    through_arrays = transform(lambda c: np.polyval(np.polymul(c[::-1], [1, 1]), 2.0))
+    np.testing.assert_array_equal(through_arrays(c), [3, np.nan])
+
+
+def writes_to_a_member_with_no_rule(x):
+    system = signal.lti([1.0], [1.0, 1, 2])
+    system.num[0] = 3.0
+    return signal.lsim(system, x * KNOTS, KNOTS)[1][-1]
+
+
+def assigns_the_mean(x):
+    frozen = stats.multivariate_normal(np.zeros(2), np.eye(2))
+    frozen.mean = x * np.ones(2)
+    return frozen.logpdf(np.ones(2))
+
+
+@pytest.mark.parametrize("f", [writes_to_a_member_with_no_rule, assigns_the_mean])
+def test_a_change_is_not_lost(f):
+    with pytest.raises(tp.TranspileError, match="test_stand_ins"):
+        tp.grad(f)(0.5)
+
+
+def test_a_frozen_distribution_leaves_as_scipys_own():
+    def f(x):
+        frozen = stats.multivariate_normal(x, np.eye(2))
+        return frozen.logpdf(np.ones(2)), frozen
+
+    x = np.zeros(2)
+    assert tp.grad(f, has_aux=True)(x)[1].logpdf(np.ones(2)) == f(x)[0]

@@ -28,7 +28,7 @@ def _by_columns(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _largest(x: Any) -> float:
-    return float(np.max(x, where=np.isfinite(x), initial=1))
+    return float(np.max(np.append(x[np.isfinite(x)], 1)))
 
 
 def _half_line(slope: Any, curvature: Any, rate: Any) -> tuple[Any, Any]:
@@ -120,7 +120,7 @@ def _carlson(powers: Any, points: Any) -> Any:
     logs = [np.log(x) for x in points]
     low, high = -max(_largest(-x) for x in logs), max(_largest(x) for x in logs)
     at_zero = 1 - sum(power * (x == 0) for power, x in zip(powers, points))
-    slowest = np.min(at_zero, where=at_zero > 0, initial=1)
+    slowest = np.min(np.append(at_zero[at_zero > 0], 1))
     u = np.arange(low - 36 / slowest, high + 36 / max(sum(powers) - 1, 0.5), 0.4)
     exponent = u - sum(power * np.logaddexp(u, x) for power, x in zip(powers, logs))
     return np.where(at_zero > 0, 0.4 * np.sum(np.exp(exponent), 1, keepdims=True), np.inf)

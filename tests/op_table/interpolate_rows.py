@@ -104,3 +104,4 @@ row(lambda p, v, x: si.griddata((p, KNOTS), v, x, "nearest"), Y, Y, (3, 2), loop
 row(lambda p, at: np.array(si.splev(at, si.splprep([p[0], p[1]], s=0)[0], 1)), (2, 7), AT)
 row(lambda at: np.array(si.splev(at, si.splprep([KNOTS, VALUES], s=0.1)[0])), AT)
 row(lambda ys: sum(f(0.3) for f in [si.interp1d(KNOTS, y, "cubic") for y in ys]), (3, 7))
+row(lambda y, at: si.splev(at, si.splantider(si.splrep(KNOTS, y), 2)), Y, WIDE)

@@ -110,3 +110,12 @@ row(
 )
 row(lambda a: [np.sum(p**3) for p in signal.cont2discrete(([1, 2], a), 0.1)[:2]], positive(3))
 row(lambda k, u: (signal.dlsim((*oscillator(k), 0.1), u), signal.dlsim((B, A, 1), u)), CUT, (9,))
+row(lambda k: signal.StateSpace(*oscillator(k)).step(T=T), positive())
+row(lambda b, a: signal.tf2ss(b, a), (2,), positive(4), looped=True)
+row(
+    lambda w: (signal.iirfilter(2, [w, 0.6]), signal.iirfilter(3, w, 1, 30, "hp", ftype="ellip")),
+    CUT,
+)
+row(lambda x: np.sum(signal.peak_prominences(x, signal.find_peaks(x)[0], 7)[0] ** 2), X)
+if hasattr(signal, "freqz_sos"):
+    row(lambda w: signal.freqz_sos(SOS, w, fs=3), (4,))

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from numpy import polynomial as npp
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre
 from scipy import ndimage, spatial
 from scipy.spatial import distance
 from scipy.spatial.transform import Rotation, Slerp
@@ -121,10 +122,38 @@ row(lambda a: ndimage.gaussian_gradient_magnitude(a, 1.2, mode="nearest"), IMAGE
 row(lambda c, x: series_calculus(npp.Polynomial(c), x), (4,), V)
 row(lambda c, d, x: series_calculus(npp.Chebyshev(c, d), x), (4,), increasing(2), V)
 row(lambda x: series_calculus(SERIES, x), V)
-row(lambda x, y: npp.Polynomial.fit(x, y, 2).convert().coef, (6,), (6,))
+row(lambda x, y: npp.Polynomial.fit(x, y, 2).convert().coef, (6,), (6,), looped=True)
 row(lambda x, y, w: npp.Hermite.fit(x, y, 2, [-3, 3], w=w)(x), (6,), (6,), positive(6))
-row(lambda c: (npp.Polynomial(c) ** 2 * npp.Polynomial([0, 1])).coef, V)
+row(lambda c: (npp.Polynomial(c) ** 2 * npp.Polynomial([0, 1])).coef, V, looped=True)
 row(lambda x, y: npp.chebyshev.chebder(npp.chebyshev.chebfit(x, y, 2)), (6,), (6, 2))
 row(lambda x, y, c: (npp.polynomial.polyval2d(x, y, c), npp.legendre.leggrid2d(x, y, c)), V, V, VS)
 row(lambda c, x: poly1d_calculus(np.poly1d(c), x), (4,), V, looped=True)
 row(lambda v: [(Rotation.from_rotvec(2 * v) ** k).as_quat() for k in (0.5, -1)], VS)
+row(lambda c, x: [k(c, [0, 2])(x) for k in (npp.HermiteE, npp.Laguerre, npp.Legendre)], (4,), V)
+row(lambda a, b: (chebyshev.chebadd(a, b), chebyshev.chebsub(a, b)), V, (4,), looped=True)
+row(lambda c, s: (chebyshev.chebder(c, 2, s), chebyshev.chebint(c, 2, [1, s], s, 2, 1)), VS, ())
+row(lambda x, y, c: (chebyshev.chebval2d(x, y, c), chebyshev.chebgrid2d(x, y, c)), V, V, VS)
+row(lambda x, y, w: chebyshev.chebfit(x, y, 2, w=w), (6,), (6, 2), positive(6))
+row(lambda a, b: (hermite.hermadd(a, b), hermite.hermsub(a, b)), V, (4,), looped=True)
+row(lambda c, s: (hermite.hermder(c, 2, s), hermite.hermint(c, 2, [1, s], s, 2, 1)), VS, ())
+row(lambda x, y, c: (hermite.hermval2d(x, y, c), hermite.hermgrid2d(x, y, c)), V, V, VS)
+row(lambda x, y, w: hermite.hermfit(x, y, 2, w=w), (6,), (6, 2), positive(6))
+row(lambda a, b: (hermite_e.hermeadd(a, b), hermite_e.hermesub(a, b)), V, (4,), looped=True)
+row(lambda c, s: (hermite_e.hermeder(c, 2, s), hermite_e.hermeint(c, 2, [1, s], s, 2, 1)), VS, ())
+row(lambda x, y, c: (hermite_e.hermeval2d(x, y, c), hermite_e.hermegrid2d(x, y, c)), V, V, VS)
+row(lambda x, y, w: hermite_e.hermefit(x, y, 2, w=w), (6,), (6, 2), positive(6))
+row(lambda a, b: (laguerre.lagadd(a, b), laguerre.lagsub(a, b)), V, (4,), looped=True)
+row(lambda c, s: (laguerre.lagder(c, 2, s), laguerre.lagint(c, 2, [1, s], s, 2, 1)), VS, ())
+row(lambda x, y, c: (laguerre.lagval2d(x, y, c), laguerre.laggrid2d(x, y, c)), V, V, VS)
+row(lambda x, y, w: laguerre.lagfit(x, y, 2, w=w), (6,), (6, 2), positive(6))
+row(lambda a, b: (legendre.legadd(a, b), legendre.legsub(a, b)), V, (4,), looped=True)
+row(lambda c, s: (legendre.legder(c, 2, s), legendre.legint(c, 2, [1, s], s, 2, 1)), VS, ())
+row(lambda x, y, c: (legendre.legval2d(x, y, c), legendre.leggrid2d(x, y, c)), V, V, VS)
+row(lambda x, y, w: legendre.legfit(x, y, 2, w=w), (6,), (6, 2), positive(6))
+row(lambda x, y, c: npp.polynomial.polygrid2d(x, y, c), V, (2,), VS)
+row(lambda u, v: (distance.braycurtis(u, v), distance.canberra(u, v)), V, V)
+row(lambda u, v, w: distance.seuclidean(u, v, w), V, V, positive(3))
+row(lambda a, b: [spatial.minkowski_distance(a, b, p) for p in (1, 2, 3, np.inf)], VS, V)
+row(lambda x, y: spatial.KDTree(x).query(y, [1, 3]), (6, 3), VS, looped=True)
+row(lambda a: ndimage.minimum_filter1d(a, 4, 0, mode="constant", cval=0.1), IMAGE)
+row(lambda a: [ndimage.spline_filter(a, 4, mode=m) for m in MODES], IMAGE)

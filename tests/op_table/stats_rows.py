@@ -165,3 +165,4 @@ sample_row(
 )
 DENSITY = stats.gaussian_kde([0.3, -1.0, 0.5, 2.0])
 sample_row(lambda x: (DENSITY(x), DENSITY.integrate_box_1d(-np.inf, x[0])), V)
+sample_row(lambda p, q: stats.entropy(p, q) + stats.entropy(q, p), positive(3, 4), positive(4))

@@ -221,6 +221,7 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
         objects.special(m, target, "setitem", index, value)
     elif is_unknown(target):
         sparse.before_write(m, target, [value])
+        objects.check_attached(m, target)
         operands = [opaque.reify(m, target), opaque.reify(m, index), opaque.stored(m, value)]
         opaque.call(m, python.UNKNOWN, operator.setitem, operands, None)
     else:

@@ -231,7 +231,9 @@ def _defined(
         if not aliasing:
             layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, result)])
             result = _renewed(m, result, layout)
-            if _better_as_written(m, m.nodes[count:], result, given):
+            # CuPy's `r_` and `c_` do less than NumPy's, and a subscript reads badly as a call.
+            subscript = type(function) is Lazy and function.parts[1] == "__getitem__"
+            if not subscript and _better_as_written(m, m.nodes[count:], result, given):
                 kind = arrays.type_of(result)
                 rollback()
                 operands = [opaque.reify(m, a) for a in given]

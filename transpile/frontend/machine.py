@@ -104,6 +104,7 @@ class Machine(Builder):
         self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
         self.memos: dict[Any, Any] = {}  # calls of memoised functions
         self.made_sparse = False  # a sparse matrix has been made that counts as never written to
+        self.detached: dict[Var, Cell] = {}  # attributes of real copies of stand-ins
         self.updates_unknown = False  # `+=` has put data into an object of unknown type
         self.native = False
         self.count = 0

@@ -300,13 +300,32 @@ def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
         real = opaque.reify(m, owner)
         if callable(getattr(stands_for(owner), name, None)):
             return Lazy("method", (real, name))
-        return opaque.operate(m, getattr, [real, name])
+        found = opaque.operate(m, getattr, [real, name])
+        m.detached[found] = owner
+        return found
     if found is MISSING and hasattr(stands_for(owner) or prelude.STAND_INS.get(owner.cls), name):
         m.resorts.append(("escape", owner.site))
         m.refuse(
             f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Write it as a loop."
         )
     return found
+
+
+def check_attached(m: Machine, target: Value) -> None:
+    """Refuse a write to part of a real object that was made only to look at a stand-in."""
+    while type(target) is Var and target not in m.detached:
+        node = m.definers.get(target)
+        if node is None or node.op not in python.CALLS:
+            return
+        if getattr(node.args[0], "path", "") not in ("getattr", "getitem"):
+            return
+        target = node.args[1]
+    if type(target) is Var:
+        m.resorts.append(("escape", m.detached[target].site))
+        m.refuse(
+            f"writing to this part of {opaque.describe(m, m.detached[target])} is not supported.",
+            "Change a copy, and pass it to the constructor.",
+        )
 
 
 def _attributes(m: Machine, owner: Cell) -> Cell:
@@ -426,9 +445,11 @@ def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
 def put(m: Machine, owner: Value, name: str, value: Value) -> None:
     """`owner.name = value`"""
     owner = m.resolve(owner)
-    if is_stand_in(owner) and not m.in_library:
+    if (is_stand_in(owner) or sparse.role(owner)) and not m.in_library:
         fields = m.get(owner).keys
-        if name not in fields or "_made" in fields:  # the real object would do more, or differ
+        own = name in fields and not sparse.role(owner) and "_made" not in fields
+        # Otherwise the real object would do more, or differ.
+        if not own and not getattr(getattr(owner.cls, name, None), "fset", None):
             m.resorts.append(("escape", owner.site))
             m.refuse(
                 f"assigning to `.{name}` of {opaque.describe(m, owner)} is not supported.",

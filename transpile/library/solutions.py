@@ -12,6 +12,7 @@ from transpile.api.custom import custom_jvp, open_closure
 from transpile.frontend import prelude
 from transpile.ir import Op
 from transpile.ops.common import lift, same_shape, same_type
+from transpile.ops.elementwise import TIMES
 from transpile.ops.registry import is_static, unsupported
 
 # solved(x, ok, reason): `x`, whose derivative raises unless `ok`. A cotangent of zero passes, so
@@ -23,14 +24,42 @@ SOLVED: Op = Op(
     same_shape,
     jvp=(lambda t, out, x, ok, reason, always=False: SOLVED(t, ok, reason, always=True),),
     vjp=(lambda g, out, x, ok, reason, always=False: SOLVED(g, ok, reason),),
-    batch=lambda mapped, x, ok, reason, always=False: _solved_batch(mapped, x, ok, reason, always),
+    batch=lambda mapped, x, ok, reason, always=False: SOLVED(
+        *_lifted(mapped, x, ok), reason, always=always
+    ),
+    view=True,
+)
+# The same where only some elements are `ok`. Forward mode cannot know which of them will be used,
+# so it gives the others NaN.
+PARTLY_SOLVED: Op = Op(
+    "rt.depending",
+    rt.depending,
+    same_type,
+    same_shape,
+    jvp=(lambda t, out, x, ok, reason: _spoiled(t, ok),),
+    vjp=(lambda g, out, x, ok, reason: _UNUSED(g, ok, reason),),
+    batch=lambda mapped, x, ok, reason: PARTLY_SOLVED(*_lifted(mapped, x, ok), reason),
+    view=True,
+)
+_UNUSED: Op = Op(
+    "rt.solved",
+    rt.solved,
+    same_type,
+    same_shape,
+    jvp=(lambda t, out, g, ok, reason: _UNUSED(t, ok, reason),),
+    vjp=(lambda t, out, g, ok, reason: _spoiled(t, ok),),
+    batch=lambda mapped, g, ok, reason: _UNUSED(*_lifted(mapped, g, ok), reason),
     view=True,
 )
 
 
-def _solved_batch(mapped, x, ok, reason, always):
+def _lifted(mapped, x, ok):
     x = x if mapped[0] else np.broadcast_to(x, (len(ok), *np.shape(x)))
-    return SOLVED(x, lift(mapped[1], ok, x.ndim - 1), reason, always=always)
+    return x, lift(mapped[1], ok, x.ndim - 1)
+
+
+def _spoiled(t, ok):
+    return TIMES(t, np.where(ok, 1.0, np.nan))
 
 
 def carried(value, model):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from transpile.ops.common import inexact, is_dense, only
+from transpile.ops.common import inexact, is_dense, kind, only
+from transpile.ops.elementwise import TIMES
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import defines, is_stand_in, static, unsupported
-from transpile.ops.stand_ins import stand_in, stands_for
+from transpile.ops.stand_ins import is_fixed, stand_in, stands_for
 
 
 @defines(np.polyval)
@@ -48,9 +49,17 @@ def _trimmed(p):
     return p[np.argmax(p != 0) if np.any(p != 0) else len(p) - 1 :]
 
 
+def significant(p):
+    """Without leading zeros. One that has a derivative makes those of the rest NaN."""
+    p, kept = at_least(p, 1), _trimmed(p)
+    if kind(p.dtype) in "bi" or is_fixed(p) or len(kept) == len(p):
+        return kept
+    return kept + np.sum(TIMES(p[: len(p) - len(kept)], np.nan))
+
+
 @defines(np.polymul)
 def polymul(a1, a2):
-    return np.convolve(_trimmed(a1), _trimmed(a2))
+    return np.convolve(significant(a1), significant(a2))
 
 
 @defines(np.polydiv)
@@ -170,7 +179,7 @@ class Poly1d:
 
     @property
     def coeffs(self):
-        return _trimmed(self._all)
+        return significant(self._all)
 
     c = coef = coefficients = coeffs
 
@@ -211,7 +220,7 @@ class Poly1d:
 
 @defines(np.poly1d)
 def poly1d(c_or_r, r=False):
-    c = poly(c_or_r) if static(r) else np.array(_vector(c_or_r))
+    c = poly(c_or_r) if static(r) else _vector(c_or_r)
     if c.ndim > 1:
         raise ValueError("Polynomial must be 1d only.")
     return stand_in(np.poly1d)(c)

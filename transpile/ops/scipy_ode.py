@@ -9,11 +9,23 @@ from scipy import integrate
 
 from transpile.api.callbacks import callback, moves, outside, solver, traced
 from transpile.library.integrals import TIME, Flow
-from transpile.library.solutions import Result, carried, double, part, real, without_derivative
+from transpile.library.solutions import (
+    PARTLY_SOLVED,
+    Result,
+    carried,
+    double,
+    part,
+    real,
+    without_derivative,
+)
 from transpile.ops.common import only
 from transpile.ops.registry import static, unsupported
 
 ODEINT_TOLERANCE = 1.49012e-8
+OWN_STEPS = (
+    "without `t_eval`, solve_ivp chooses the times between the two ends, so `y` has a derivative "
+    "only at the ends. Pass `t_eval`, or use `dense_output`."
+)
 
 
 def _like(slope, y):
@@ -94,14 +106,17 @@ def solve_ivp(
     t = part(found, "t", 1)
     if t_eval is not None:
         t = real(t_eval)[: len(t)].copy()
-    elif moves(t0) or moves(t1):  # the steps between the ends are held where they are
+    elif moves(t0) or moves(t1):
         t[0] = t0
         t[-1] = np.where(t[-1] == t1, t1, t[-1])
     fields = {"t_events": None, "y_events": None}
     if events is not None:
         times, states, ended = _events(found, flow, tests, t if t_eval is None else None)
         fields, t = {"t_events": times, "y_events": states}, ended if t_eval is None else t
-    y = carried(part(found, "y", 2, y0.dtype).reshape(len(y0), len(t)), flow.at(t).T)
+    model = flow.at(t).T
+    if t_eval is None:
+        model = PARTLY_SOLVED(model, np.arange(len(t)) % max(len(t) - 1, 1) == 0, OWN_STEPS)
+    y = carried(part(found, "y", 2, y0.dtype).reshape(len(y0), len(t)), model)
     return Result(
         found, y, t=t, y=y, sol=Dense(found, flow, y) if static(dense_output) else None, **fields
     )

@@ -32,6 +32,8 @@ def count(a, axis):
 @defines(stats.entropy)
 def entropy(pk, qk=None, base=None, axis=0):
     axis = static(axis)
+    if qk is not None and axis is not None:
+        pk, qk = np.broadcast_arrays(pk, qk)
     p = np.asarray(pk) / np.sum(pk, axis, keepdims=True)
     if qk is None:
         terms = special.entr(p)

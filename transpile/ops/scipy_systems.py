@@ -8,7 +8,7 @@ from scipy import signal
 
 from transpile.ops.common import inexact, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, is_stand_in, load, static, unsupported
+from transpile.ops.registry import defines, is_one, is_stand_in, load, static, unsupported
 from transpile.ops.scipy_designs import trimmed
 from transpile.ops.scipy_filtering import coefficients
 from transpile.ops.stand_ins import stand_in, stands_for
@@ -90,7 +90,7 @@ def _simulated(system, U, T, X0, interp):
     pushes = u[:-1] @ level.T + np.diff(u, axis=0) @ rise.T if interp else u[:-1] @ level.T
     states = _marched(decay, start, pushes)
     y = states @ c.T + u @ d.T
-    return y[:, 0] if len(_parts(system)) == 2 else np.squeeze(y), states
+    return y[:, 0] if len(_parts(system)) == 2 or is_one(len(c)) else y, states
 
 
 @defines(signal.lsim)
@@ -175,5 +175,6 @@ class System:
 
 @defines(signal.lti, signal.TransferFunction, signal.StateSpace)
 def lti(*system):
-    parts = tuple([np.array(part) for part in _parts(system)])
-    return stand_in(_TRANSFER if len(parts) == 2 else _STATES)(parts)
+    if len(_parts(system)) == 2:
+        return stand_in(_TRANSFER)(tuple([np.array(part) for part in system]))
+    return stand_in(_STATES)(tuple([np.asarray(part) for part in system]))  # SciPy shares these

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from transpile.ops.common import inexact, only
+from transpile.ops.polynomials import significant
 from transpile.ops.rearranging import at_least
 from transpile.ops.registry import as_written, defines, static
 from transpile.ops.stand_ins import steps
@@ -60,6 +61,10 @@ _define(
 )
 
 
+def trimmed(c):
+    return significant(inexact(at_least(c, 1))[::-1])[::-1]
+
+
 def added(a, b):
     a, b = inexact(at_least(a, 1)), inexact(at_least(b, 1))
     n = max(len(a), len(b))
@@ -77,8 +82,8 @@ def _define_calculus(module: Any, prefix: str) -> None:
     value, vander, der, integral, fit, add, sub, value2d, grid2d = (
         getattr(module, prefix + name) for name in names
     )
-    defines(add)(lambda c1, c2: added(c1, c2))
-    defines(sub)(lambda c1, c2: added(c1, -inexact(c2)))
+    defines(add)(lambda c1, c2: trimmed(added(c1, c2)))
+    defines(sub)(lambda c1, c2: trimmed(added(c1, -inexact(c2))))
     defines(grid2d)(lambda x, y, c: value(y, value(x, c)))
     defines(value2d)(lambda x, y, c: value(y, value(x, c), False))
 
@@ -122,4 +127,4 @@ BASES: dict[type, tuple[Any, str]] = {
 }
 for _module, _prefix in BASES.values():
     _define_calculus(_module, _prefix)
-defines(polynomial.polymul)(lambda c1, c2: np.convolve(inexact(c1), inexact(c2)))
+defines(polynomial.polymul)(lambda c1, c2: trimmed(np.convolve(trimmed(c1), trimmed(c2))))

@@ -9,8 +9,15 @@ from numpy.polynomial import Polynomial
 
 from transpile.ops.common import inexact, is_dense, only
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import CLASS_METHODS, as_written, compile_time, defines, unsupported
-from transpile.ops.series import BASES, added
+from transpile.ops.registry import (
+    CLASS_METHODS,
+    as_written,
+    compile_time,
+    defines,
+    is_stand_in,
+    unsupported,
+)
+from transpile.ops.series import BASES, added, trimmed
 from transpile.ops.stand_ins import stand_in, stands_for
 
 
@@ -26,8 +33,23 @@ def _affine(domain, window):
     return window[0] - scale * domain[0], scale
 
 
+def _all(series):
+    return series._all if is_stand_in(series) else series.coef
+
+
 def _like(series, coef):
-    return stand_in(type(series))(coef, series.domain, series.window)
+    trims = is_stand_in(series) and series._trims
+    return stand_in(type(series))(coef, series.domain, series.window, trims)
+
+
+def _result(series, coef):
+    """Of arithmetic, after which NumPy drops the highest coefficients that are zero."""
+    return stand_in(type(series))(coef, series.domain, series.window, True)
+
+
+def _product(series, coef):
+    multiply = np.convolve if type(series) is Polynomial else _function(type(series), "mul")
+    return multiply(_all(series), coef)
 
 
 def _operand(series, other):
@@ -35,13 +57,23 @@ def _operand(series, other):
         return inexact(at_least(other, 1))
     if np.any(series.domain != other.domain) or np.any(series.window != other.window):
         raise TypeError("Domains or windows differ")
-    return other.coef
+    return _all(other)
 
 
 @stands_for(*BASES)
 class Series:
-    def __init__(self, coef, domain, window):
-        self.coef, self.domain, self.window = coef, domain, window
+    """It keeps the zeros that NumPy drops, since their derivatives need not be zero."""
+
+    def __init__(self, coef, domain, window, trims=False):
+        self._all, self.domain, self.window, self._trims = coef, domain, window, trims
+
+    @property
+    def coef(self):
+        return trimmed(self._all) if self._trims else self._all
+
+    @coef.setter
+    def coef(self, coef):
+        self._all, self._trims = np.asarray(coef), False
 
     def _recipe(self):
         return type(self), self.coef, self.domain, self.window
@@ -50,7 +82,7 @@ class Series:
         if not is_dense(arg):
             unsupported("a series is supported on numbers and arrays.", "Evaluate each in turn.")
         offset, scale = _affine(self.domain, self.window)
-        return _function(type(self), "val")(offset + scale * np.asarray(arg), self.coef)
+        return _function(type(self), "val")(offset + scale * np.asarray(arg), _all(self))
 
     def __iter__(self):
         return iter(self.coef)
@@ -71,12 +103,12 @@ class Series:
         return (np.sort(np.roots(self.coef[::-1])) - offset) / scale
 
     def deriv(self, m=1):
-        return _like(self, _function(type(self), "der")(self.coef, m, self.mapparms()[1]))
+        return _like(self, _function(type(self), "der")(_all(self), m, self.mapparms()[1]))
 
     def integ(self, m=1, k=(), lbnd=None):
         offset, scale = self.mapparms()
         start = 0 if lbnd is None else offset + scale * lbnd
-        return _like(self, _function(type(self), "int")(self.coef, m, k, start, 1 / scale))
+        return _like(self, _function(type(self), "int")(_all(self), m, k, start, 1 / scale))
 
     def convert(self, domain=None, kind=None, window=None):
         cls = type(self) if kind is None else kind
@@ -85,45 +117,45 @@ class Series:
             real = as_written((real, "convert"), cls, domain, kind, window)
             return _made(
                 cls,
-                as_written(getattr, (np.result_type(self.coef, self.domain), 1), real, "coef"),
+                as_written(getattr, (np.result_type(_all(self), self.domain), 1), real, "coef"),
                 domain,
                 window,
             )
-        made, (offset, scale) = _made(cls, self.coef, domain, window), self.mapparms()
+        made, (offset, scale) = _made(cls, _all(self), domain, window), self.mapparms()
         shift, stretch = _affine(made.window, made.domain)
-        c = np.zeros(len(self.coef), np.result_type(self.coef, scale))
+        c = np.zeros(len(_all(self)), np.result_type(_all(self), scale))
         for k in range(len(c) - 1, -1, -1):
             c = (offset + scale * shift) * c + scale * stretch * np.append(0, c[:-1])
-            c[0] += self.coef[k]
-        return _like(made, c)
+            c[0] += _all(self)[k]
+        return _result(made, c)
 
     def __neg__(self):
-        return _like(self, -self.coef)
+        return _like(self, -_all(self))
 
     def __add__(self, other):
-        return _like(self, added(self.coef, _operand(self, other)))
+        return _result(self, added(_all(self), _operand(self, other)))
 
     def __sub__(self, other):
-        return _like(self, added(self.coef, -_operand(self, other)))
+        return _result(self, added(_all(self), -_operand(self, other)))
 
     def __rsub__(self, other):
-        return _like(self, added(-self.coef, _operand(self, other)))
+        return _result(self, added(-_all(self), _operand(self, other)))
 
     def __mul__(self, other):
         if is_dense(other) and np.ndim(other) == 0:
-            return _like(self, self.coef * other)
-        return _like(self, _function(type(self), "mul")(self.coef, _operand(self, other)))
+            return _result(self, _all(self) * other)
+        return _result(self, _product(self, _operand(self, other)))
 
     def __truediv__(self, other):
-        return _like(self, self.coef / other)
+        return _result(self, _all(self) / other)
 
     def __pow__(self, other):
         if other < 0 or other != int(other):
             raise ValueError("Power must be a non-negative integer.")
-        c = np.ones(1, self.coef.dtype)
+        c = np.ones(1, _all(self).dtype)
         for _ in range(int(other)):
-            c = _function(type(self), "mul")(c, self.coef)
-        return _like(self, c)
+            c = _product(self, c)
+        return _result(self, c)
 
     __radd__, __rmul__ = __add__, __mul__
 

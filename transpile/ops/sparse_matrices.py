@@ -15,7 +15,15 @@ import transpile_runtime as rt
 from transpile.ops import sparse_indexing
 from transpile.ops.common import conj, only
 from transpile.ops.registry import SPARSE_STAND_INS, class_of, compile_time, static, unsupported
-from transpile.ops.sparse_operands import DenseMatrix, dense, form, is_scalar, is_sparse
+from transpile.ops.sparse_operands import (
+    COMPARISONS,
+    DenseMatrix,
+    dense,
+    form,
+    is_scalar,
+    is_sparse,
+    lacking,
+)
 from transpile.ops.sparse_ops import (
     BLOCK_SLOTS,
     ENTRIES,
@@ -82,8 +90,8 @@ class Sparse:
             "Keep its values and positions in arrays of your own, or use .toarray().",
         )
 
-    def __iter__(self):
-        return self.__getattr__("__iter__")
+    __iter__, __bool__ = lacking("__iter__"), lacking("__bool__")
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = [lacking(name) for name in COMPARISONS]
 
     def _triple(self):
         return self._values, self._rows, self._columns
@@ -327,7 +335,10 @@ class Sparse:
     def power(self, n):
         if n == 0:
             raise NotImplementedError("zero power is not supported")
-        return self._merged()._mapped(lambda values: values**n)
+        if n > 0 or self._stored or self._format == "dia":
+            return self._merged()._mapped(lambda values: values**n)
+        # SciPy has no entry where these are zero.
+        return self._merged()._mapped(lambda v: np.where(v == 0, 0, np.where(v == 0, 1, v) ** n))
 
     def __pow__(self, n):
         if self._is_array:
@@ -378,18 +389,28 @@ class Sparse:
         self._stored = False
 
     def _clear(self, i, j):
-        self._keep(~(np.isin(self._rows, i) & np.isin(self._columns, j)))
+        cleared = np.isin(self._rows, i) & np.isin(self._columns, j)
+        self._values[np.flatnonzero(cleared)] = 0
+        self._keep(~cleared)
 
     def _put_element(self, i, j, value):
         self._put(np.full(1, i), np.full(1, j), np.reshape(value, 1))
 
     def _put(self, i, j, values):
+        """Entries that exist are written in place, since a transpose may share them."""
         places, i, j = MERGE(i, j)
         last, width = np.zeros(len(i), self.dtype), self.shape[1]
         last[places] = values
-        self._keep(~np.isin(self._rows * width + self._columns, i * width + j))
-        joined = [np.concatenate(pair) for pair in zip(self._triple(), (last, i, j))]
-        self._values, self._rows, self._columns = joined
+        wanted, found = EQUAL_PAIRS(i * width + j, self._rows * width + self._columns)
+        slots = np.full(len(i), -1)
+        slots[wanted] = found
+        old, new = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        self._values[found] = 0
+        self._values[slots[old]] = last[old]
+        self._stored = False
+        if len(new):
+            pairs = zip(self._triple(), (last[new], i[new], j[new]))
+            self._values, self._rows, self._columns = [np.concatenate(pair) for pair in pairs]
 
 
 class Filled(Sparse):

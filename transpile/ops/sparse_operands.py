@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import sparray, spmatrix
 
 from transpile.ops.registry import SPARSE_STAND_INS, class_of, compile_time, unsupported
+
+COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 @compile_time
@@ -46,6 +49,19 @@ def _elementwise(function):
     )
 
 
+def _in_place(function):
+    def update(self, other):
+        self.A[...] = function(self, other).A
+        return self
+
+    return update
+
+
+def lacking(name):
+    """A special method that is refused, where Python would otherwise fall back on its own."""
+    return lambda self, *others: self.__getattr__(name)
+
+
 class DenseMatrix:
     """The `np.matrix` that some methods of the classes named `*_matrix` return."""
 
@@ -65,8 +81,10 @@ class DenseMatrix:
             self.__getattr__("__getitem__")
         return self.A[key]
 
-    def __iter__(self):
-        return self.__getattr__("__iter__")
+    __iter__ = lacking("__iter__")
+
+    def __bool__(self):
+        return bool(self.A)
 
     A1 = property(lambda self: self.A.ravel())
     T = property(lambda self: DenseMatrix(self.A.T))
@@ -96,6 +114,11 @@ class DenseMatrix:
     __add__ = __radd__ = _elementwise(np.add)
     __sub__, __rsub__ = _elementwise(np.subtract), _elementwise(lambda a, b: b - a)
     __truediv__, __rtruediv__ = _elementwise(np.divide), _elementwise(lambda a, b: b / a)
+    __iadd__, __isub__ = _in_place(__add__), _in_place(__sub__)
+    __imul__, __itruediv__ = _in_place(__mul__), _in_place(__truediv__)
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = [
+        _elementwise(getattr(operator, name)) for name in COMPARISONS
+    ]
 
 
 SPARSE_STAND_INS[DenseMatrix] = "dense"

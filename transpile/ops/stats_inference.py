@@ -166,11 +166,10 @@ def ttest_ind(a, b, *, axis=0, equal_var=True, nan_policy="propagate", alternati
 
 def _kernel_exponents(kde, points):
     """The logarithm of each kernel (columns) at each point (rows)."""
-    data, covariance = _matrix(kde.dataset), _matrix(kde.covariance)
+    data, factor = _matrix(kde.dataset), _matrix(kde.cho_cov)
     points = np.atleast_2d(np.asarray(points, float))
     if len(points) != len(data) and points.shape != (1, len(data)):
         raise ValueError("the points and the dataset differ in dimension")
-    factor = np.linalg.cholesky(covariance)
     whiten = np.linalg.inv(factor)
     offsets = (whiten @ points.reshape(len(data), -1))[:, :, None] - (whiten @ data)[:, None, :]
     constant = np.sum(np.log(np.diag(factor))) + len(data) * math.log(2 * math.pi) / 2
@@ -222,6 +221,7 @@ class KernelDensity:
         centred = self.dataset - (self.dataset @ self.weights)[:, None]
         spread = (centred * self.weights) @ centred.T / (1 - 1 / self.neff)
         self.covariance = self.factor**2 * spread
+        self.cho_cov = self.factor * np.linalg.cholesky(spread)
 
     def evaluate(self, points):
         return np.exp(_kernel_exponents(self, points)) @ _weights(self)

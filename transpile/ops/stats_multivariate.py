@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import special, stats
 
 from transpile.ops.common import only
-from transpile.ops.registry import OBJECT_METHODS, compile_time, unsupported
+from transpile.ops.registry import OBJECT_METHODS, as_written, compile_time, unsupported
 from transpile.ops.stats_normal import HALF_LOG_TWO_PI
 
 
@@ -122,11 +123,25 @@ def _rank(parameter: str) -> int:
     return {"df": 0, "n": 0, "cov": 2, "shape": 2, "scale": 2}.get(parameter, 1)
 
 
+def _kept(name, value):
+    """SciPy shares an array that is the centre, and factors or copies all else when it freezes."""
+    if not isinstance(value, np.ndarray | list):
+        return value
+    return np.asarray(value) if name in ("mean", "loc", "alpha") else np.array(value)
+
+
 class Frozen:
     """A distribution and its parameters, where the transformed function freezes one."""
 
+    _stands_for = object
+
     def __init__(self, dist, parameters, options):
-        self._dist, self._parameters, self._options = dist, parameters, options
+        self._dist, self._options = dist, options
+        self._parameters = {name: _kept(name, value) for name, value in parameters.items()}
+
+    def _recipe(self):
+        given = {**self._parameters, **self._options}
+        return copy.copy, as_written(type(self._dist).__call__, object, self._dist, **given)
 
     def __getattr__(self, name):
         given = {**self._parameters, **self._options}
