@@ -306,3 +306,19 @@ def test_a_gradient_agrees_with_the_complex_step(rng, declined):
     tp.jit(tp.grad(decay))(2 * x, 0.2)  # reuses the tape, and must leave the first result alone
     np.testing.assert_allclose(first, expected, rtol=1e-12)
     assert not declined
+
+
+@pytest.mark.parametrize("steps", [[5, 0, 1], [0, 3]])
+def test_a_wide_recurrence_sums_its_outer_products_after_the_loop(steps, rng):
+    def loss(weights, xs):
+        h = np.zeros(len(weights))
+        for x in xs:
+            h = np.tanh(weights @ h + x)
+        return np.sum(h**2)
+
+    weights, g = rng.normal(size=(16, 16)) / 4, tp.jit(tp.grad(loss))
+    for xs in (rng.normal(size=(n, 16)) for n in steps):
+        direction = rng.normal(size=weights.shape)
+        expected = np.imag(loss(weights + 1e-20j * direction, xs)) * 1e20
+        assert np.sum(g(weights, xs) * direction) == pytest.approx(expected, rel=1e-10)
+    assert "nt.matmul" in tp.source(g)

@@ -24,6 +24,7 @@ from transpile.backend.native.spelling import Speller
 from transpile.backend.native.views import Unsupported
 from transpile.backend.native.wrapper import wrapper
 from transpile.backend.printer import to_source
+from transpile.backend.tapes import defer_outer_products
 from transpile.ir import Array, Block, ListOf, Node, Op, Var, control
 from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
@@ -31,11 +32,15 @@ from transpile.ops.python import PART
 from transpile.ops.shapes import COPY, DIM
 
 HEAVIEST = 8000
+WIDE = 16  # rows of a matrix, from which one product after a loop beats an update in each step
 
 
 def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None = None) -> Block:
     """`examples` are the inputs of the first call. They only choose which case kernels cover."""
-    compiler = _Compiler(module, Facts(block), examples or {})
+    examples = examples or {}
+    if any(getattr(x, "ndim", 0) > 1 and min(x.shape) >= WIDE for x in examples.values()):
+        block = defer_outer_products(block)
+    compiler = _Compiler(module, Facts(block), examples)
     block = replace_regions(block, Target(_is_native, _may_pass, compiler.region, compiler.leaves))
     warns = any(_may_warn(node) and node.op not in compiler.kernels for node in block.walk())
     return _quiet(block) if warns else block
