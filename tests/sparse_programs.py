@@ -247,4 +247,14 @@ def dense_matrices_compare_and_change(x):
     alias = degree
     degree += degree == 0
     degree /= x[0]
+    degree[degree > 3] = x[1]
+    degree[0, 0] = x[2]
     return alias.A, x[1] if alias[4, 0] > 0 and (0 * degree).sum(0) else x[2]
+
+
+@program
+def a_copy_has_its_own_positions(x):
+    A = made(x, sp.coo_matrix)
+    B = A.copy()
+    B.row[0] = 2
+    return A.toarray(), B.toarray()

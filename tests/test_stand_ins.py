@@ -131,6 +131,13 @@ def a_density_estimate_ignores_an_assigned_covariance(x):
     return kde(1.0)
 
 
+def a_derivative_has_its_own_coefficients(x):
+    spline = interpolate.CubicSpline(KNOTS[:4], x)
+    same = spline.derivative(0)
+    spline.c[:] = 0
+    return same(0.3)
+
+
 def zeros_at_the_top_are_dropped(x):
     a, b = np.append(x[:2], 1), np.append(x[2:], 1)
     p = Polynomial(a) - Polynomial(b)
@@ -146,6 +153,7 @@ def zeros_at_the_top_are_dropped(x):
         a_system_shares_its_matrices,
         freezing_keeps_the_covariance_and_shares_the_mean,
         a_density_estimate_ignores_an_assigned_covariance,
+        a_derivative_has_its_own_coefficients,
         zeros_at_the_top_are_dropped,
     ],
 )
@@ -174,7 +182,29 @@ def assigns_the_mean(x):
     return frozen.logpdf(np.ones(2))
 
 
-@pytest.mark.parametrize("f", [writes_to_a_member_with_no_rule, assigns_the_mean])
+def scales_a_member_with_no_rule(x):
+    system = signal.lti([1.0], [1.0, 1, 2])
+    numerator = system.num
+    numerator *= 3.0
+    return signal.lsim(system, x * KNOTS, KNOTS)[1][-1]
+
+
+def writes_to_values_that_a_spline_may_share(x):
+    y = x * VALUES
+    spline = interpolate.make_interp_spline(KNOTS, y, 1)
+    y[1] = 0
+    return spline(0.3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        writes_to_a_member_with_no_rule,
+        scales_a_member_with_no_rule,
+        writes_to_values_that_a_spline_may_share,
+        assigns_the_mean,
+    ],
+)
 def test_a_change_is_not_lost(f):
     with pytest.raises(tp.TranspileError, match="test_stand_ins"):
         tp.grad(f)(0.5)

@@ -119,7 +119,7 @@ def kve_by_order(k: int, v: Any, x: Any) -> Any:
 def _carlson(powers: Any, points: Any) -> Any:
     logs = [np.log(x) for x in points]
     low, high = -max(_largest(-x) for x in logs), max(_largest(x) for x in logs)
-    at_zero = 1 - sum(power * (x == 0) for power, x in zip(powers, points))
+    at_zero: Any = 1 - sum(power * (x == 0) for power, x in zip(powers, points))
     slowest = np.min(np.append(at_zero[at_zero > 0], 1))
     u = np.arange(low - 36 / slowest, high + 36 / max(sum(powers) - 1, 0.5), 0.4)
     exponent = u - sum(power * np.logaddexp(u, x) for power, x in zip(powers, logs))

@@ -111,7 +111,7 @@ row(
 row(lambda a: [np.sum(p**3) for p in signal.cont2discrete(([1, 2], a), 0.1)[:2]], positive(3))
 row(lambda k, u: (signal.dlsim((*oscillator(k), 0.1), u), signal.dlsim((B, A, 1), u)), CUT, (9,))
 row(lambda k: signal.StateSpace(*oscillator(k)).step(T=T), positive())
-row(lambda b, a: signal.tf2ss(b, a), (2,), positive(4), looped=True)
+row(lambda b, a: [np.sum(np.sin(m)) for m in signal.tf2ss(b, a)], (2,), positive(4))
 row(
     lambda w: (signal.iirfilter(2, [w, 0.6]), signal.iirfilter(3, w, 1, 30, "hp", ftype="ellip")),
     CUT,

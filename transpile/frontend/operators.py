@@ -139,6 +139,7 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         return sparse.in_place(m, name, a, b)
     if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
         sparse.before_write(m, a, [b])
+        objects.check_attached(m, a)
         if m.tried("numbers", None) and varies(m, b):
             opaque.call(m, python.SINK, rt.require_immutable, [opaque.reify(m, a)], None)
             return binary(m, name, a, b)

@@ -123,11 +123,12 @@ def _with_order(spline, times, extrapolate):
 
 @defines(interpolate.BSpline)
 def bspline(t, c, k, extrapolate=True, axis=0):
-    t, c, k = np.array(t, float), doubles(c), static(k)
+    t, c, k = np.ascontiguousarray(t, float), doubles(c), static(k)
     axis = axis_of(axis, c.ndim)
     if len(t) < 2 * k + 2 or c.shape[axis] < len(t) - k - 1 or np.any(t[1:] < t[:-1]):
         raise ValueError("Knots, coefficients and degree are inconsistent.")
-    return stand_in(interpolate.BSpline)(t, np.moveaxis(c, axis, 0), k, static(extrapolate), axis)
+    c = np.ascontiguousarray(np.moveaxis(c, axis, 0) if axis else c)
+    return stand_in(interpolate.BSpline)(t, c, k, static(extrapolate), axis)
 
 
 def _with_ends(x, inner, k):
@@ -168,13 +169,16 @@ def interpolating(x, y, k, t=None, first=(), last=()):
 
 @defines(interpolate.make_interp_spline)
 def make_interp_spline(x, y, k=3, t=None, bc_type=None, axis=0, check_finite=True):
-    (x, y, axis), k = samples(x, y, axis), static(k)
+    given, (x, y, axis), k = y, samples(x, y, axis), static(k)
     first, last = (bc_type, bc_type) if bc_type is None or isinstance(bc_type, str) else bc_type
     first, last = _conditions(first), _conditions(last)
     if k > 1 or t is not None or first or last:
         t, c = interpolating(x, y, k, None if t is None else np.array(t, float), first, last)
     else:
-        t, c = np.concatenate([x[:k], x, x[-1:]]), y
+        t, c = (
+            np.concatenate([x[:k], x, x[-1:]]),
+            y if axis else np.ascontiguousarray(doubles(given)),
+        )
     return stand_in(interpolate.BSpline)(t, c, k, True, axis)
 
 

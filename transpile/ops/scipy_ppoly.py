@@ -112,7 +112,7 @@ class Piecewise:
         if static(nu) < 0:
             return self.antiderivative(-nu)
         c = _differentiated(self.c, nu)
-        c = c if len(c) else np.zeros((1, *c.shape[1:]), c.dtype)
+        c = np.copy(c) if len(c) else np.zeros((1, *c.shape[1:]), c.dtype)
         return stand_in(type(self))(c, self.x, self.extrapolate, self.axis)
 
     def antiderivative(self, nu=1):
@@ -138,7 +138,7 @@ class Piecewise:
 @defines(interpolate.PPoly)
 def ppoly(c, x, extrapolate=None, axis=0):
     only("axis", axis, 0)
-    c, x = doubles(c), np.array(x, float)
+    c, x = np.ascontiguousarray(doubles(c)), np.ascontiguousarray(x, float)
     if c.shape[1] != len(x) - 1:
         raise ValueError("number of coefficients != len(x)-1")
     return stand_in(interpolate.PPoly)(c, x, extrapolate, 0)

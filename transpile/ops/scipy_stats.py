@@ -13,6 +13,8 @@ from transpile.ops.registry import CONSTANTS, defines, load, static, unsupported
 load("scipy.special")
 # These see their arguments only through ranks.
 CONSTANTS.update([stats.rankdata, stats.spearmanr, stats.kendalltau, stats.percentileofscore])
+# Older versions of SciPy normalise `pk` in its own shape.
+_BROADCASTS_FIRST = bool(stats.entropy([1, 3], np.ones((2, 2)))[0] == 0)
 
 
 def sample(a, nan_policy="propagate"):
@@ -33,7 +35,8 @@ def count(a, axis):
 def entropy(pk, qk=None, base=None, axis=0):
     axis = static(axis)
     if qk is not None and axis is not None:
-        pk, qk = np.broadcast_arrays(pk, qk)
+        spread, qk = np.broadcast_arrays(pk, qk)
+        pk = spread if _BROADCASTS_FIRST else pk
     p = np.asarray(pk) / np.sum(pk, axis, keepdims=True)
     if qk is None:
         terms = special.entr(p)

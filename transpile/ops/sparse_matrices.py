@@ -103,6 +103,8 @@ class Sparse:
 
     def _mapped(self, linear):
         values, rows, columns = self._triple()
+        if self._format == "coo":  # the user may write to `.row` and `.col`
+            rows, columns = np.copy(rows), np.copy(columns)
         return Sparse(
             linear(values), rows, columns, self.shape, self._is_array, self._format, self._stored
         )

@@ -81,6 +81,11 @@ class DenseMatrix:
             self.__getattr__("__getitem__")
         return self.A[key]
 
+    def __setitem__(self, key, value):
+        if form(key) != "np.matrix" and (not isinstance(key, tuple) or np.ndim(self.A[key])):
+            self.__getattr__("__setitem__")
+        self.A[key if isinstance(key, tuple) else key.A] = dense(value)
+
     __iter__ = lacking("__iter__")
 
     def __bool__(self):
