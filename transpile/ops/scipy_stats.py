@@ -8,12 +8,13 @@ import numpy as np
 from scipy import special, stats
 
 from transpile.ops.common import inexact, only
+from transpile.ops.rearranging import at_least
 from transpile.ops.registry import CONSTANTS, defines, load, static, unsupported
 
 load("scipy.special")
 # These see their arguments only through ranks.
 CONSTANTS.update([stats.rankdata, stats.spearmanr, stats.kendalltau, stats.percentileofscore])
-# Older versions of SciPy normalise `pk` in its own shape.
+# Older versions of SciPy normalise `pk` before they stretch its axes.
 _BROADCASTS_FIRST = bool(stats.entropy([1, 3], np.ones((2, 2)))[0] == 0)
 
 
@@ -36,7 +37,7 @@ def entropy(pk, qk=None, base=None, axis=0):
     axis = static(axis)
     if qk is not None and axis is not None:
         spread, qk = np.broadcast_arrays(pk, qk)
-        pk = spread if _BROADCASTS_FIRST else pk
+        pk = spread if _BROADCASTS_FIRST else at_least(pk, qk.ndim)
     p = np.asarray(pk) / np.sum(pk, axis, keepdims=True)
     if qk is None:
         terms = special.entr(p)
