@@ -59,6 +59,16 @@ def _sweep(body: list[Statement], needed: set[Any]) -> bool:
     return again
 
 
+def start_numbers(body: list[Statement]) -> None:
+    """Give a first value to what is read, under a test, before it is written: a placeholder."""
+    stored = {s.buffer for s in loops.walk(body) if isinstance(s, Store) and not s.buffer.shape}
+    first: dict[Any, str] = {}
+    for access in loops.accesses(body):
+        first.setdefault(access.buffer, access.mode)
+    unset = [b for b, mode in first.items() if mode == "read" and b in stored and b.role == "local"]
+    body[:0] = [Store(b, (), loops.Apply("cast", (0,), b.dtype)) for b in unset]
+
+
 def drop_repeated_checks(body: list[Statement]) -> None:
     made: dict[Any, set[Any]] = {}  # each test that holds, and what it read
     kept = []

@@ -101,6 +101,7 @@ def optimize(body: list[loops.Statement]) -> None:
     fusion.contract(body)
     fusion.split(body)
     cleanup.remove_dead(body)
+    cleanup.start_numbers(body)
     fusion.keep_sums_in_registers(body)
     cleanup.fold(body)
     cleanup.drop_repeated_checks(body)
