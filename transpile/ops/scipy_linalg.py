@@ -262,6 +262,8 @@ def _band_cotangent(g, x, widths, ab, b):
 
 
 def _band_batch(mapped, widths, ab, b):
+    if len(ab if mapped[1] else b) == 0:  # SciPy 1.13 raises or crashes on an empty system
+        return np.zeros(b.shape if mapped[2] else (0, *b.shape), b.dtype)
     if not mapped[1]:
         return solver_batch(lambda ab, b: BANDED(widths, ab, b), (False, True), ab, b)
     # The systems side by side are one banded system, once their unused corners are zero.
