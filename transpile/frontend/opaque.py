@@ -103,8 +103,8 @@ def snapshot(m: Machine, buffer: Var, kind: Array) -> Var:
     return call(m, python.UNKNOWN, rt.expect, [buffer, kind.dtype, kind.rank], kind)
 
 
-def field(m: Machine, table: Value, name: Value) -> Ref | None:
-    """A numeric field of one of the caller's structured arrays, with its dtype and rank known."""
+def field(m: Machine, table: Value, name: Value) -> Value:
+    """A field of one of the caller's structured arrays, typed as far as can be; or `None`."""
     if m.inputs is None or type(name) is not str or type(table) not in (External, Var):
         return None
     step = table.step if type(table) is External else m.inputs.step_of.get(table)
@@ -113,7 +113,7 @@ def field(m: Machine, table: Value, name: Value) -> Ref | None:
         return None
     whole, rank = m.inputs.observe(step, "dtype")[name], m.inputs.observe(step, "rank")
     if not is_numeric(whole.base):
-        return None
+        return operate(m, operator.getitem, [table, name], Opaque(np.ndarray))
     kind = Array(whole.base, rank + whole.ndim)
     buffer = call(m, python.UNKNOWN, operator.getitem, [reify(m, table), name], OBJECT)
     return Ref(m.cell("array", Escaped(kind, buffer)), (), kind)

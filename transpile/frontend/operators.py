@@ -70,7 +70,8 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
     if is_unknown(a) or is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
         texts = any(type(v) is str or getattr(v, "type", None) == Opaque(str) for v in (a, b))
         if texts or not (varies(m, a) or varies(m, b)):
-            kind = OBJECT if not texts else BOOL if name in REFLECTED else Opaque(str)
+            many = any(getattr(v, "type", None) == Opaque(np.ndarray) for v in (a, b))
+            kind = OBJECT if many or not texts else BOOL if name in REFLECTED else Opaque(str)
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
         if name == "matmul":
             return calls.call(
