@@ -57,12 +57,19 @@ def _measure_early(block: Block, wanted: set[Var]) -> Block:
             early[node.args[0]].append(node)
     moved = {node for nodes in early.values() for node in nodes}
 
+    def measures(arrays: tuple[Var, ...], beside: Node | None) -> list[Node]:
+        """One that leaves the backward pass takes its neighbour's place in the comments."""
+        found = [n for v in arrays for n in early.get(v, ())]
+        if beside is None or beside.origin.backward:
+            return found
+        return [n.replace(origin=beside.origin) if n.origin.backward else n for n in found]
+
     def visit(inner: Block, given: tuple[Var, ...]) -> Block:
-        nodes = [n for v in given for n in early.get(v, ())]
-        for node in inner.nodes:
-            if node not in moved:
-                nodes.append(node.map_blocks(lambda b: visit(b, b.params)))
-                nodes += [n for v in node.results for n in early.get(v, ())]
+        staying = [node for node in inner.nodes if node not in moved]
+        nodes = measures(given, staying[0] if staying else None)
+        for node in staying:
+            nodes.append(node.map_blocks(lambda b: visit(b, b.params)))
+            nodes += measures(node.results, node)
         return inner.replace(nodes=tuple(nodes))
 
     return visit(block, (*block.params, *block.free)) if moved else block
