@@ -12,7 +12,7 @@ import numpy as np
 import scipy.stats
 
 from transpile.frontend import builtins, dtypes, prelude
-from transpile.ops import registry
+from transpile.ops import families, registry
 
 NAMESPACES = (
     *("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"),
@@ -22,7 +22,7 @@ NAMESPACES = (
     ),
     *(
         name
-        for name in registry.FAMILIES
+        for name in families.BY_LIBRARY
         if name.startswith("scipy.") and name != "scipy.spatial.transform"
     ),
 )
@@ -126,8 +126,8 @@ EFFECTS = set(
 def survey(namespace: str) -> dict[str, tuple[Status, str]]:
     """What the compiler makes of each public function of a module, and why if it refuses."""
     module = importlib.import_module(namespace)
-    registry.load("numpy")
-    registry.load("scipy")
+    families.load("numpy")
+    families.load("scipy")
     public = getattr(module, "__all__", None) or [n for n in vars(module) if n[0] != "_"]
     members = {
         name: getattr(module, name) for name in sorted(public) if name != "test" and name[0] != "_"
@@ -141,7 +141,7 @@ def survey(namespace: str) -> dict[str, tuple[Status, str]]:
 
 def method_status(name: str) -> Status:
     """The same for an attribute or a method of `np.ndarray`."""
-    registry.load("numpy")
+    families.load("numpy")
     if name in registry.REFUSED_METHODS:
         return Status.REFUSED
     if name in ("shape", "ndim", "size", "dtype", "itemsize"):
@@ -154,7 +154,7 @@ def method_status(name: str) -> Status:
 
 
 def distributions() -> dict[str, list[str]]:
-    registry.load("scipy")
+    families.load("scipy")
     found = {
         name: sorted(m for cls, m in registry.OBJECT_METHODS if cls is type(member))
         for name, member in sorted(vars(scipy.stats).items())

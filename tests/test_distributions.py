@@ -7,11 +7,11 @@ from scipy.integrate import quad
 
 import transpile as tp
 from op_table.stats_rows import CONTINUOUS
-from transpile.ops import registry
+from transpile.ops import families, registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-registry.load("numpy")
-registry.load("scipy")
+families.load("numpy")
+families.load("scipy")
 
 CASES = [
     *CONTINUOUS.items(),

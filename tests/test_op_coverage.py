@@ -1,6 +1,8 @@
 """Every public function of NumPy is accounted for, tested, and listed in the docs."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy import special, stats
 import solver_programs
 import sparse_programs
 from op_table import ROWS
-from transpile.ops import registry
+from transpile.ops import families, registry
 
 DOCS = Path(__file__).parents[1] / "docs"
 script = runpy.run_path(str(DOCS / "make_functions.py"))
@@ -57,7 +59,7 @@ def test_every_definition_has_a_row_in_the_table():
 
 def test_a_distribution_inherits_no_definition_that_is_not_its_own():
     """The methods of `binom` would be wrong for its subclass `bernoulli`."""
-    registry.load("scipy")
+    families.load("scipy")
     same_density = {"erlang"}
     for name, dist in vars(stats).items():
         if isinstance(dist, stats.rv_continuous | stats.rv_discrete) and name not in same_density:
@@ -70,3 +72,24 @@ def test_the_page_of_functions_is_current():
     if script["versions"]() not in page:
         pytest.skip(f"the page is not for NumPy {np.__version__} and SciPy {scipy.__version__}")
     assert page == script["page"](), "run docs/make_functions.py"
+
+
+def test_each_family_is_imported_for_every_name_that_it_registers():
+    script = """
+import sys
+from transpile.ops import families, registry
+families.load_named()
+tables = [t for name, t in vars(registry).items() if isinstance(t, dict | set) and name.isupper()]
+tables = [t for t in tables if t is not registry.COMPILE_TIME and t is not registry.ON_OPERANDS]
+assert not any(f"transpile.ops.{family}" in sys.modules for family in families.BY_NAME)
+for family, names in families.BY_NAME.items():
+    before = [dict(t) if isinstance(t, dict) else set(t) for t in tables]
+    __import__(f"transpile.ops.{family}")
+    for old, new in zip(before, tables):
+        assert isinstance(old, set) or old.items() <= new.items(), f"{family} replaces a rule"
+        for key in set(new) - set(old):
+            key = key[0] if isinstance(key, tuple) else key
+            assert getattr(key, "__name__", key) in names.split(), (family, key)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -10,11 +10,11 @@ from scipy import special
 import transpile as tp
 from op_table import Row, checks
 from op_table.rows import Recipe, between, integers
-from transpile.ops import registry
+from transpile.ops import families, registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-registry.load("numpy")
-registry.load("scipy")
+families.load("numpy")
+families.load("scipy")
 
 
 def ufuncs(module):

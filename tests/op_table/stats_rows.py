@@ -4,10 +4,10 @@ import numpy as np
 from scipy import stats
 
 from op_table.rows import between, definite, integers, positive, real, real_row
-from transpile.ops import registry
+from transpile.ops import families, registry
 
-registry.load("numpy")
-registry.load("scipy")
+families.load("numpy")
+families.load("scipy")
 
 S, V, W, M, A = (), (5,), (3,), (5, 4), definite(3, 3)
 

@@ -28,7 +28,7 @@ from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT
 from transpile.ir.verify import checked
-from transpile.ops import python, registry
+from transpile.ops import families, python
 from transpile.optimize import simplify
 from transpile.transforms.loops import replace_nodes, unwrap
 
@@ -51,7 +51,7 @@ def _room() -> Iterator[None]:
 
 
 def generate(g: Transformed, args: Any, kwargs: Any, any_rank: bool = False) -> Program:
-    registry.load("numpy")
+    families.load_named()
     staging.register_decorators()
     strategies: Counter[Any] = Counter()
     with _room():

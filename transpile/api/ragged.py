@@ -48,7 +48,8 @@ def _packed(arrays: Any) -> Ragged:
     arrays, rows = list(arrays), []
     xp, runtime = library_for(arrays)
     for i, item in enumerate(arrays):
-        if isinstance(item, np.ma.MaskedArray | np.matrix):
+        common = type(item) in (np.ndarray, list)  # for these, `np.ma` is not worth importing
+        if not common and isinstance(item, np.ma.MaskedArray | np.matrix):
             raise TypeError(f"ragged takes plain arrays, but item {i} is a {type(item).__name__}")
         rows.append(xp.asarray(item))
         if not is_numeric(rows[-1].dtype):

@@ -92,8 +92,16 @@ def maybe_arrays(block: Block) -> set[Var]:
     return _spread(block, [v for v in seeds if not array_type(v).weak], lambda n: n.op in PASSING)
 
 
+def _spelt_shape(node: Node) -> Any:
+    """The shape that a node takes, if it has sizes that the user has no name for."""
+    shape = node.args[1] if node.op in (BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE) else None
+    return shape if type(shape) is tuple and not all(v.name for v in variables(shape)) else None
+
+
 def name_shapes(block: Block) -> Block:
     """Say `h.shape` where an array that is at hand has the shape that a node needs."""
+    if not any(map(_spelt_shape, block.walk())):
+        return remove_dead(block)
     facts, uses = Facts(block), count_uses(block)
     uses.subtract(n.args[0] for n in block.walk() if n.op in (DIM, SHAPE))
     unfit = {n.args[0] for n in block.walk() if n.op.updates}
@@ -116,8 +124,7 @@ def name_shapes(block: Block) -> Block:
         offer(inner.params, 0)
         for node in inner.nodes:
             b.origin = node.origin
-            shape = node.args[1] if node.op in (BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE) else None
-            if type(shape) is tuple and not all(v.name for v in variables(shape)):
+            if shape := _spelt_shape(node):
                 holder = holders.get(tuple(map(facts.value, shape)))
                 if holder is not None and not any(map(is_undefined, facts.shape(holder))):
                     node = node.replace(args=(node.args[0], b.emit(SHAPE, holder), *node.args[2:]))

@@ -152,13 +152,18 @@ def save(program: Program, key: str) -> store.Entry:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Importing and running the compiler make many objects, which all stay."""
-    collecting = gc.isenabled()
+    """Importing and running the compiler make many objects, most of which stay."""
+    collecting, importing = gc.isenabled(), "transpile.api.pipeline" not in sys.modules
     gc.disable()
     try:
         yield
     finally:
         if collecting:
+            # This makes every object old without a visit to each, but would undo the program's own
+            # `freeze`. Python 3.12 starts with a few hundred objects frozen.
+            if importing and gc.get_freeze_count() < 1000:
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 

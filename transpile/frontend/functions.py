@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +34,7 @@ from transpile.frontend.values import (
     Value,
 )
 from transpile.ir import Var
+from transpile.records import mutable_record
 
 DEEPEST_BY_SIZES = 12  # levels of a recursion that is inlined for the sizes of this call
 
@@ -159,7 +159,7 @@ def bind(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords) 
     return bound
 
 
-@dataclass
+@mutable_record
 class Activation:
     closure: Closure
     depth: int  # of the open blocks when it began

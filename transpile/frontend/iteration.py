@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.frontend import (
@@ -40,6 +39,7 @@ from transpile.ir import Block, Var
 from transpile.ir.control import LOOP, RAISE, Loop
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
+from transpile.records import mutable_record
 
 Body = Callable[[Value], Any]
 # Iterators over something with a length. Their parts are (position, *arguments).
@@ -50,7 +50,7 @@ _INDEXED = (tuple, str, bytes, range, frozenset)
 SPENT = "spent"
 
 
-@dataclass
+@mutable_record
 class Sequence:
     """Items that can be had in any order."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from transpile.devices import is_device_array
-from transpile.ops import registry
+from transpile.ops import families
 from transpile.ops.python import Named
 
 OURS = ("transpile", "transpile_runtime")
@@ -105,14 +105,12 @@ def slots(cls: type) -> list[str]:
 
 
 def load_rules(real: Any) -> None:
-    registry.load("numpy")
-    if package_of(real) == "scipy" or getattr(real, "__name__", "") in (
-        "erf",
-        "erfc",
-        "gamma",
-        "lgamma",
-    ):
-        registry.load("scipy")
+    package = package_of(real)
+    families.load_for(real)
+    if package == "scipy" or getattr(real, "__name__", "") in ("erf", "erfc", "gamma", "lgamma"):
+        families.load("scipy")
+    elif package.lstrip("_") in ("heapq", "bisect", "statistics", "cmath"):
+        importlib.import_module("transpile.frontend.prelude.algorithms")
 
 
 def remember(inputs: Any, step: int, real: Any) -> None:

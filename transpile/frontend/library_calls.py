@@ -43,7 +43,7 @@ from transpile.frontend.values import (
 )
 from transpile.ir import Operand, Var
 from transpile.ir.types import is_numeric
-from transpile.ops import python, registry
+from transpile.ops import families, python, registry
 from transpile.ops.elementwise import OPERATORS, ufunc_op
 from transpile.ops.shapes import DIM
 
@@ -69,6 +69,7 @@ LONGEST_DEFINITION = 5  # nodes; a longer one is not written out where nothing n
 def call_method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
     owner, name = method.parts
     if is_array(owner):
+        families.load_named(name)
         definition = prelude.ARRAY.get(name) or registry.METHODS.get(name)
         if definition is not None:
             return _defined(m, method, definition, [owner, *args], kwargs, aliasing=True)

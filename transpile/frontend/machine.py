@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from transpile.errors import Origin, Problem
@@ -12,6 +12,7 @@ from transpile.frontend.heap import Heap
 from transpile.frontend.scopes import Definition
 from transpile.frontend.values import DEAD, UNLOADED, Cell, Choice, Poison, Unread, Value, now
 from transpile.ir import Builder, Node, Var
+from transpile.records import mutable_record
 
 if TYPE_CHECKING:
     from transpile.frontend.inputs import Inputs
@@ -50,7 +51,7 @@ class Thrown(BaseException):
         self.origin, self.exception, self.cause = origin, exception, cause
 
 
-@dataclass
+@mutable_record
 class Frame:
     """One call of a function, or a comprehension inside it."""
 

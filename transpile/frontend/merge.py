@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,12 @@ from transpile.ir import ListOf, Node, Operand, Type, Var, type_of
 from transpile.ir.types import BOOL, OBJECT, join
 from transpile.ops.elementwise import NOT
 from transpile.ops.registry import OPS
+from transpile.records import mutable_record
 
 MOST_ALTERNATIVES = 8
 
 
-@dataclass
+@mutable_record
 class Side:
     """What one path did."""
 
@@ -54,7 +55,7 @@ class Side:
         self.hidden.update(v for node in self.nodes for v in node.results)
 
 
-@dataclass
+@mutable_record
 class Phi:
     """A variable that takes one operand from each side. `DEAD` stands for any."""
 

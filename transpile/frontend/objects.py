@@ -50,7 +50,7 @@ from transpile.frontend.values import (
     is_opaque,
 )
 from transpile.ir import Var
-from transpile.ops import python, registry
+from transpile.ops import families, python, registry
 
 MISSING = paths.MISSING
 PYTHON_CLASSES = {"b": bool, "i": int, "f": float, "c": complex}
@@ -244,8 +244,10 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         m.refuse(
             f"`.{name}` of {opaque.describe(m, owner)} is not supported.", "Do without it here."
         )
-    if isinstance(owner, np.ufunc) and name in registry.UFUNC_METHODS:
-        return Partial(Intrinsic(library_calls.ufunc_method), (owner, name))
+    if isinstance(owner, np.ufunc):
+        families.load_named(name)
+        if name in registry.UFUNC_METHODS:
+            return Partial(Intrinsic(library_calls.ufunc_method), (owner, name))
     if m.inputs is not None and not libraries.is_library(type(owner)):  # a member of an enum
         return m.inputs.child(m.inputs.constants[id(owner)], "attribute", name)
     if type(owner) is frozenset and hasattr(set, name) and not hasattr(owner, name):

@@ -8,12 +8,12 @@ from transpile.errors import TranspileError
 from transpile.frontend import calls, control
 from transpile.frontend.machine import Machine, Refusal, Thrown
 from transpile.ir import Builder, Operand
-from transpile.ops import registry
+from transpile.ops import families
 
 
 def inline(builder: Builder, rule: Any, /, *args: Operand, **kwargs: Operand) -> Any:
     """The rule's result as operands. Arithmetic on Python numbers in it never raises."""
-    registry.load("numpy")
+    families.load_named()
     m = Machine()
     m.origin, m.in_rule = builder.origin, True
     try:

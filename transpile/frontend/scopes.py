@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,28 +18,36 @@ LEAVES = (gast.Name, gast.Constant)
 Names = frozenset[str]
 
 
-def own_nodes(root: Any) -> Iterator[Any]:
+def own_nodes(root: Any) -> list[Any]:
     """The nodes under `root` that run in its scope. Inner functions are given but not entered."""
-    stack = list(root) if isinstance(root, list) else [root]
+    stack, found = list(root) if isinstance(root, list) else [root], []
     while stack:
         node = stack.pop()
-        yield node
-        if isinstance(node, FUNCTIONS):
+        kind = type(node)
+        found.append(node)
+        if kind in LEAVES:
+            continue
+        if kind in FUNCTIONS:
             defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
             stack += [*defaults, *getattr(node, "decorator_list", ())]
-        elif isinstance(node, gast.comprehension):
+        elif kind is gast.comprehension:
             stack += [node.iter, *node.ifs]
-        elif not isinstance(node, LEAVES):
-            for name in node._fields:
+        else:
+            for name in kind._fields:
                 part = getattr(node, name, None)
                 if type(part) is list:
                     stack += [item for item in part if isinstance(item, gast.AST)]
                 elif isinstance(part, gast.AST):
                     stack.append(part)
+    return found
 
 
 def assigned(root: Any) -> Names:
-    names, nodes = set(), list(own_nodes(root))
+    return _assigned_by(own_nodes(root))
+
+
+def _assigned_by(nodes: list[Any]) -> Names:
+    names = set()
     members = {id(n) for c in nodes if type(c) is gast.ClassDef for n in own_nodes(c.body)}
     for node in nodes:
         if id(node) in members:
@@ -54,8 +63,12 @@ def assigned(root: Any) -> Names:
 
 
 def loaded(root: Any) -> Names:
+    return _loaded_by(own_nodes(root))
+
+
+def _loaded_by(nodes: list[Any]) -> Names:
     return frozenset(
-        n.id for n in own_nodes(root) if type(n) is gast.Name and type(n.ctx) is not gast.Store
+        [n.id for n in nodes if type(n) is gast.Name and type(n.ctx) is not gast.Store]
     )
 
 
@@ -124,31 +137,40 @@ class Definition:
         self.body: list[Any] = [result] if result else list(node.body)
         if not always_exits(self.body):
             self.body.append(gast.copy_location(gast.Return(None), self.body[-1]))
-        nodes = list(own_nodes(self.body))
-        self.declared_global = {x for n in nodes if type(n) is gast.Global for x in n.names}
-        self.declared_nonlocal = {x for n in nodes if type(n) is gast.Nonlocal for x in n.names}
-        self.is_generator = any(isinstance(n, gast.Yield | gast.YieldFrom) for n in nodes)
-        self.given_attributes = _given_attributes(nodes)
+        nodes = own_nodes(self.body)
+        by_kind: defaultdict[type, list[Any]] = defaultdict(list)
+        for n in nodes:
+            by_kind[type(n)].append(n)
+
+        def every(*kinds: type) -> list[Any]:
+            return [n for kind in kinds for n in by_kind[kind]]
+
+        self.declared_global = {x for n in every(gast.Global) for x in n.names}
+        self.declared_nonlocal = {x for n in every(gast.Nonlocal) for x in n.names}
+        self.is_generator = bool(every(gast.Yield, gast.YieldFrom))
+        self.given_attributes = _given_attributes(
+            every(gast.Attribute, gast.FunctionDef, gast.Assign)
+        )
         a = node.args
         params = [*a.posonlyargs, *a.args, *a.kwonlyargs, *filter(None, [a.vararg, a.kwarg])]
-        bound = assigned(self.body) | {p.id for p in params}
+        bound = _assigned_by(nodes) | {p.id for p in params}
         self.locals = bound - self.declared_global - self.declared_nonlocal
 
         # A generator expression that is handed straight to a call is used up before long.
-        at_once = {id(arg) for n in nodes if type(n) is gast.Call for arg in n.args}
-        lazy = [n for n in nodes if type(n) is gast.GeneratorExp and id(n) not in at_once]
-        inner = [self.inner(n).free for n in nodes if isinstance(n, FUNCTIONS)]
-        cleanups = [n.finalbody for n in nodes if type(n) is gast.Try]  # these run after any exit
+        at_once = {id(arg) for n in every(gast.Call) for arg in n.args}
+        lazy = [n for n in every(gast.GeneratorExp) if id(n) not in at_once]
+        inner = [self.inner(n).free for n in every(*FUNCTIONS)]
+        cleanups = [n.finalbody for n in every(gast.Try)]  # these run after any exit
         self.captured = loaded(lazy).union(
             *inner, *map(loaded, cleanups), self._augmented(sum(cleanups, []))
         )
-        used = loaded(self.body) | self.captured | self.declared_nonlocal
+        used = _loaded_by(every(gast.Name)) | self.captured | self.declared_nonlocal
         self.free: Names = used - self.locals - self.declared_global
         if "super" in used:
             self.free |= {"__class__"}
         if "locals" in used:
             self.captured |= self.locals
-        if any(isinstance(n, (gast.If, gast.Match, gast.Try, gast.With, *LOOPS)) for n in nodes):
+        if every(gast.If, gast.Match, gast.Try, gast.With, *LOOPS):
             self._live(self.body, frozenset(), frozenset(), frozenset())
 
     def inner(self, node: Any) -> Definition:

@@ -15,6 +15,7 @@ from types import CodeType
 from typing import Any
 
 import gast
+from gast.ast3 import Ast3ToGAst
 
 from transpile.cache.paths import nested
 
@@ -42,13 +43,16 @@ class File:
             first = next(filter(begins, range(near - 1, 0, -1)), 0)
             last = next(filter(begins, range(near, last)), last)
         if (first, last) not in self._parsed:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    found = ast.parse("\n" * first + "\n".join(lines[first:last])).body
-            except (SyntaxError, ValueError):
-                found = [] if near is None else self.statements()
-            self._parsed[first, last] = found
-        return self._parsed[first, last]
+            self._parsed[first, last] = _parse("\n" * first + "\n".join(lines[first:last]))
+        return self._parsed[first, last] or ([] if near is None else self.statements())
+
+    def row(self, code: CodeType) -> list[ast.stmt]:
+        """The line of a lambda that is one row of a table, which may be long. Otherwise nothing."""
+        number = code.co_firstlineno
+        if code.co_name != "<lambda>" or ": lambda " not in (line := self.line(number)):
+            return []
+        whole = line.endswith(",") and {n for _, _, n in code.co_lines()} <= {number, None}
+        return _parse("\n" * (number - 2) + f"{{\n{line}\n}}") if whole else []
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""
@@ -59,7 +63,42 @@ class File:
         return offset if line.isascii() else len(line.encode()[:offset].decode(errors="ignore"))
 
 
+def _parse(text: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return []
+
+
 _file = lru_cache(maxsize=128)(File)
+_TWINS = {
+    kind: twin
+    for base in (ast.expr, ast.stmt, ast.expr_context, ast.operator, ast.cmpop, ast.unaryop)
+    for kind in base.__subclasses__()
+    if getattr(twin := getattr(gast, kind.__name__, None), "_fields", None) == kind._fields
+    and (kind is ast.Constant or not hasattr(Ast3ToGAst, f"visit_{kind.__name__}"))
+}
+
+
+class _Converter(Ast3ToGAst):
+    """gast's own, with a short cut for names and for the nodes that it only copies."""
+
+    def _visit(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is list:
+            return [self._visit(item) for item in node]
+        twin = gast.Name if kind is ast.Name else _TWINS.get(kind)
+        if twin is None:
+            return self.visit(node) if isinstance(node, ast.AST) else node
+        new = twin.__new__(twin)
+        parts = new.__dict__
+        parts.update(node.__dict__)
+        for name in kind._fields:
+            parts[name] = self._visit(parts[name])
+        if kind is ast.Name:
+            new.annotation = new.type_comment = None
+        return new
 
 
 def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
@@ -90,10 +129,13 @@ def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File
     for text in filter(None, _texts(code, namespace)):
         found_text = not name.startswith("<")
         file = _file(name, text.removeprefix("\ufeff"))
-        for top in _around(file.statements(code.co_firstlineno if trusted else None), code):
+        tops = (
+            file.row(code) or file.statements(code.co_firstlineno) if trusted else file.statements()
+        )
+        for top in _around(tops, code):
             for node in _candidates(top, code):
                 if trusted or _compiles_to(file, top, node, code):
-                    return file, gast.ast_to_gast(node)
+                    return file, _Converter().visit(_bare(node) if trusted else node)
     if found_text:
         raise NoSource(
             f"{name} has changed since `{code.co_name}` was defined.",
@@ -103,6 +145,15 @@ def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File
         f"the source of `{code.co_name}` is not available (it comes from {name}).",
         "Define it in a file or a notebook cell.",
     )
+
+
+def _bare(node: Any) -> Any:
+    """A rule without its decorators and annotations, which are not read."""
+    if type(node) is ast.Lambda:
+        return node
+    for parameter in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
+        parameter.annotation = None
+    return type(node)(**{**vars(node), "decorator_list": [], "returns": None})
 
 
 def _first_line(node: Any) -> int:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
 
 from transpile.ir import Array, Op, Var
-from transpile.records import record
+from transpile.records import record, value_record
 
 Value = Any
 Keywords = dict[str, Value]
@@ -197,7 +196,7 @@ class Partial(Compound):
     keywords: Fields = Fields((), ())
 
 
-@dataclass(frozen=True)
+@value_record
 class Intrinsic:
     """A function that the compiler carries out: `run(machine, *args, **kwargs)`."""
 
@@ -240,7 +239,7 @@ class Choice:
     second: Value
 
 
-@dataclass(frozen=True)
+@value_record
 class Poison:
     """The content of a cell that may have been changed under another name."""
 
@@ -258,7 +257,8 @@ def decompose(value: Value) -> tuple[Any, tuple[Value, ...]] | None:
     if type(value) is slice:
         return (slice,), (value.start, value.stop, value.step)
     if isinstance(value, Compound):
-        parts = tuple(getattr(value, field.name) for field in fields(value))
+        names: tuple[str, ...] = value.__match_args__
+        parts = tuple([getattr(value, name) for name in names])
         return (type(value), *parts[: value.STATIC]), parts[value.STATIC :]
     return None
 

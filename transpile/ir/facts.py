@@ -20,9 +20,9 @@ Sizes = tuple[Any, ...]
 
 def axes(kind: Type) -> int | None:
     """How many sizes a value of this type has, if that is known."""
-    if isinstance(kind, ListOf):
-        return 1 + (axes(kind.item) or 0)
-    return kind.rank if isinstance(kind, Array) else None
+    if type(kind) is Array:
+        return kind.rank
+    return 1 + (axes(kind.item) or 0) if isinstance(kind, ListOf) else None
 
 
 class Facts:
@@ -45,10 +45,8 @@ class Facts:
         if type(operand) is not Var:
             return () if isinstance(type_of(operand), Array) else None
         if operand not in self.shapes:
-            if axes(operand.type) is None:
-                return None
             self.assign(operand, None)
-        return self.shapes[operand]
+        return self.shapes.get(operand)
 
     def value(self, operand: Operand) -> Any:
         """The size that an integer is equal to. `None` for anything else."""
@@ -69,6 +67,9 @@ class Facts:
         return n if isinstance(n, int) or is_undefined(m) else m
 
     def broadcast(self, *shapes: Sizes) -> Sizes:
+        shapes = tuple(filter(len, shapes))
+        if len(shapes) < 2:
+            return tuple(shapes[0]) if shapes else ()
         result = []
         for column in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
             size = column[0]
@@ -92,11 +93,11 @@ class Facts:
             return
         if shape is None or len(shape) != count:
             shape = (None,) * count
-        own = 1 if isinstance(v.type, ListOf) else count
-        self.shapes[v] = tuple(
-            symbol("dim", v, k) if size is None and k < own else size
-            for k, size in enumerate(shape)
-        )
+        found = list(shape)
+        for k in range(1 if type(v.type) is ListOf else count):
+            if found[k] is None:
+                found[k] = symbol("dim", v, k)
+        self.shapes[v] = tuple(found)
 
     def visit(self, block: Block) -> None:
         for node in block.nodes:
@@ -113,7 +114,7 @@ class Facts:
             length = (0,) if isinstance(node.result.type, ListOf) else ()
             count = (axes(node.result.type) or 0) - len(length)
             shapes = [(*length, *(UNDEFINED_SIZE,) * count)]
-        elif not all(axes(v.type) is not None for v in node.operands) or not node.results:
+        elif not node.results or None in [axes(v.type) for v in node.operands]:
             pass
         elif op.shape is not None:
             shapes = op.shape(self, *node.args, **node.kwargs)

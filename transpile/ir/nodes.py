@@ -7,13 +7,12 @@ reads like the NumPy call that it stands for.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field, replace
-from functools import cached_property
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from transpile.errors import Origin
 from transpile.ir.types import Array, Type, type_of_constant
-from transpile.records import record
+from transpile.records import cached, record
 
 if TYPE_CHECKING:
     from transpile.ir.op import Op
@@ -76,7 +75,7 @@ class Node:
     # Set on code that is kept as written: why it was not understood, and what to write instead.
     refusal: Any = None
 
-    @cached_property
+    @cached
     def operands(self) -> tuple[Var, ...]:
         """The variables in `args` and `kwargs`, with repeats."""
         found: list[Var] = []
@@ -85,14 +84,14 @@ class Node:
             _collect(tuple(self.kwargs.values()), found)
         return tuple(found)
 
-    @cached_property
+    @cached
     def reads(self) -> tuple[Var, ...]:
         """The operands, and what the inner blocks read from outside."""
         if not self.blocks:
             return self.operands
         return tuple(dict.fromkeys([*self.operands, *(v for b in self.blocks for v in b.free)]))
 
-    @cached_property
+    @cached
     def has_effect(self) -> bool:
         return self.op.effect or any(block.has_effect for block in self.blocks)
 
@@ -101,14 +100,16 @@ class Node:
         return self.results[0]
 
     def replace(self, **changes: Any) -> Node:
-        return replace(self, **changes)
+        return Node(*[changes.pop(n, getattr(self, n)) for n in self.__match_args__], **changes)
 
     def map_blocks(self, change: Callable[[Block], Block]) -> Node:
-        return replace(self, blocks=tuple(map(change, self.blocks))) if self.blocks else self
+        if not self.blocks or (blocks := tuple(map(change, self.blocks))) == self.blocks:
+            return self
+        return self.replace(blocks=blocks)
 
     def substitute(self, mapping: Mapping[Var, Operand]) -> Node:
         """This node, reading other operands. Inner blocks are left as they are."""
-        if not any(v in mapping for v in self.operands):
+        if mapping.keys().isdisjoint(self.operands):
             return self
         args, kwargs = substitute((self.args, dict(self.kwargs)), mapping)
         return Node(self.op, args, kwargs, self.results, self.blocks, self.origin, self.refusal)
@@ -122,23 +123,23 @@ class Block:
     nodes: tuple[Node, ...]
     results: tuple[Operand, ...]
 
-    @cached_property
+    @cached
     def defined(self) -> frozenset[Var]:
         """The parameters, and the results of this block's own nodes."""
         return frozenset([*self.params, *(v for node in self.nodes for v in node.results)])
 
-    @cached_property
+    @cached
     def free(self) -> tuple[Var, ...]:
         """What the block reads from outside, in order of first use."""
         read = [*(v for node in self.nodes for v in node.reads), *variables(self.results)]
         return tuple(v for v in dict.fromkeys(read) if v not in self.defined)
 
-    @cached_property
+    @cached
     def has_effect(self) -> bool:
         return any(node.has_effect for node in self.nodes)
 
     def replace(self, **changes: Any) -> Block:
-        return replace(self, **changes)
+        return Block(*[changes.pop(n, getattr(self, n)) for n in self.__match_args__], **changes)
 
     def walk(self) -> Iterator[Node]:
         """Every node, inner ones too, each before its blocks."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from transpile.ir.nodes import Var
+from transpile.records import cached
 
 
 class Atom(NamedTuple):
@@ -45,7 +45,7 @@ class Poly:
         return self is other or (isinstance(other, Poly) and self.terms == other.terms)
 
     def __add__(self, other: Size) -> Size:
-        return _collect([*self.terms.items(), *terms_of(other).items()])
+        return self if other == 0 else _collect([*self.terms.items(), *terms_of(other).items()])
 
     __radd__ = __add__
 
@@ -56,7 +56,9 @@ class Poly:
                 powers[factor] = powers.get(factor, 0) + power
             return frozenset(powers.items())
 
-        theirs = terms_of(other).items()
+        if isinstance(other, int):
+            return _collect([(monomial, m * other) for monomial, m in self.terms.items()])
+        theirs = other.terms.items()
         return _collect((times(a, b), m * n) for a, m in self.terms.items() for b, n in theirs)
 
     __rmul__ = __mul__
@@ -70,7 +72,7 @@ class Poly:
     def __rsub__(self, other: Size) -> Size:
         return -self + other
 
-    @cached_property
+    @cached
     def atom(self) -> Atom | None:
         """The atom that this is, if it is no more than that."""
         (monomial, coefficient), *rest = self.terms.items()
@@ -79,11 +81,11 @@ class Poly:
         ((factor, power),) = monomial
         return factor if power == 1 else None
 
-    @cached_property
+    @cached
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(dict.fromkeys(factor for monomial in self.terms for factor, _ in monomial))
 
-    @cached_property
+    @cached
     def variables(self) -> frozenset[Var]:
         """The variables that the size is a function of."""
         found: set[Var] = set()
@@ -91,7 +93,7 @@ class Poly:
             found.update([part] if isinstance(part, Var) else variables_of(part))
         return frozenset(found)
 
-    @cached_property
+    @cached
     def undefined(self) -> bool:
         own = any(factor.kind == "undefined" for factor in self.atoms)
         return own or any(map(is_undefined, self._parts()))

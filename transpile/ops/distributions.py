@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from transpile.ops.registry import OBJECT_METHODS, as_written, is_static, load
+from transpile.ops.families import load
+from transpile.ops.registry import OBJECT_METHODS, as_written, is_static
 
 load("scipy.special")
 

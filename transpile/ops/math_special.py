@@ -8,7 +8,8 @@ import numpy as np
 
 from transpile.ir.types import FLOAT
 from transpile.ops.elementwise import MATH, elementwise
-from transpile.ops.registry import OPS, load, primitive
+from transpile.ops.families import load
+from transpile.ops.registry import OPS, primitive
 
 _LIKE = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 for _name in _LIKE:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from transpile.ir import Op
+from transpile.records import value_record
 
 
-@dataclass(frozen=True)
+@value_record
 class Named:
     """A constant operand that generated code reaches by importing a module."""
 

@@ -6,8 +6,6 @@ derivative (`CONSTANTS`), or is refused with a reason (`REFUSED`).
 
 from __future__ import annotations
 
-import importlib
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -42,92 +40,6 @@ STAND_INS: dict[type, type] = {}
 # there: for a "sparse" matrix, a "dense" `np.matrix`, or "factors".
 ON_SPARSE: set[Any] = set()
 SPARSE_STAND_INS: dict[Any, str] = {}
-
-# The modules of this package, by the library that they describe. Each is imported at first need.
-FAMILIES: dict[str, tuple[str, ...]] = {
-    "numpy": (
-        "elementwise",
-        "partials",
-        "shapes",
-        "creation",
-        "indexing",
-        "reductions",
-        "products",
-        "lists",
-        "constants",
-        "scalar_math",
-        "rearranging",
-        "joining",
-        "diagonals",
-        "scans",
-        "ufunc_methods",
-        "selecting",
-        "positions",
-        "sorting",
-        "statistics",
-        "calculus",
-        "polynomials",
-        "contractions",
-        "linalg",
-        "decompositions",
-        "norms",
-    ),
-    "numpy.fft": ("fourier",),
-    "numpy.polynomial": ("series", "series_objects"),
-    "scipy": ("math_special",),
-    "scipy.special": (
-        "special",
-        "special_bessel",
-        "special_distributions",
-        "special_elliptic",
-        "special_polynomials",
-    ),
-    "scipy.linalg": (
-        "scipy_linalg",
-        "scipy_eigenvalues",
-        "matrix_equations",
-        "matrix_functions",
-        "structured_matrices",
-    ),
-    "scipy.sparse": ("scipy_sparse", "sparse_building"),
-    "scipy.sparse.linalg": ("scipy_sparse_linalg",),
-    "scipy.stats": (
-        "scipy_stats",
-        "stats_inference",
-        "stats_normal",
-        "stats_gamma",
-        "stats_elementary",
-        "stats_discrete",
-        "stats_multivariate",
-    ),
-    "scipy.fft": ("scipy_fft",),
-    "scipy.signal": (
-        "scipy_signal",
-        "scipy_filtering",
-        "scipy_designs",
-        "scipy_spectra",
-        "scipy_waves",
-        "scipy_systems",
-    ),
-    "scipy.ndimage": ("scipy_ndimage", "scipy_warps"),
-    "scipy.integrate": ("scipy_integrate", "scipy_quad", "scipy_ode"),
-    "scipy.optimize": ("scipy_roots", "scipy_minimize"),
-    "scipy.interpolate": ("scipy_ppoly", "scipy_bspline", "scipy_interp1d", "scipy_grids"),
-    "scipy.spatial": ("scipy_geometry",),
-    "scipy.spatial.transform": ("scipy_rotation",),
-    "scipy.spatial.distance": ("scipy_distance",),
-}
-_loaded: set[str] = set()
-
-
-def load(library: str) -> None:
-    """Import the rules for a library, and for those of its subpackages that are in use."""
-    for name, families in FAMILIES.items():
-        wanted = name == library or (name.startswith(f"{library}.") and name in sys.modules)
-        if wanted and name not in _loaded:
-            for family in families:
-                importlib.import_module(f"transpile.ops.{family}")
-            _loaded.add(name)
 
 
 def primitive(op: Op, *functions: Any) -> Op:

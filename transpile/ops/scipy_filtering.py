@@ -8,9 +8,10 @@ import numpy as np
 from scipy import ndimage, signal
 
 from transpile.ops.common import cast, inexact, only, with_size
+from transpile.ops.families import load
 from transpile.ops.filters import neighbourhoods, per_axis
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import as_written, defines, load, static
+from transpile.ops.registry import as_written, defines, static
 from transpile.ops.scans import backwards
 from transpile.ops.scipy_signal import FILTER
 from transpile.ops.shapes import along, axis_of

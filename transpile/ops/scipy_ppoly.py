@@ -7,8 +7,9 @@ import scipy.linalg
 from scipy import interpolate
 
 from transpile.ops.common import only, vector_on
+from transpile.ops.families import load
 from transpile.ops.filters import per_point
-from transpile.ops.registry import defines, load, static, unsupported
+from transpile.ops.registry import defines, static, unsupported
 from transpile.ops.shapes import axis_of
 from transpile.ops.stand_ins import stand_in, stands_for, steps
 

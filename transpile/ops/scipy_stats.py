@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special, stats
 
 from transpile.ops.common import inexact, only
+from transpile.ops.families import load
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import CONSTANTS, defines, load, static, unsupported
+from transpile.ops.registry import CONSTANTS, defines, static, unsupported
 
 load("scipy.special")
 # These see their arguments only through ranks.

@@ -7,8 +7,9 @@ import scipy.linalg
 from scipy import signal
 
 from transpile.ops.common import inexact, only
+from transpile.ops.families import load
 from transpile.ops.rearranging import at_least
-from transpile.ops.registry import defines, is_one, is_stand_in, load, static, unsupported
+from transpile.ops.registry import defines, is_one, is_stand_in, static, unsupported
 from transpile.ops.scipy_designs import trimmed
 from transpile.ops.scipy_filtering import coefficients
 from transpile.ops.stand_ins import stand_in, stands_for

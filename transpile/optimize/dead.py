@@ -88,6 +88,8 @@ class _Liveness:
 
     def prune(self, node: Node) -> Node:
         op = node.op
+        if not control.is_structural(node):
+            return node
 
         def kept(items: Sequence[Any], by: Sequence[Hashable]) -> tuple[Any, ...]:
             return tuple(item for item, key in zip(items, by, strict=True) if key in self.live)

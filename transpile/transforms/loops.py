@@ -19,7 +19,7 @@ def replace_nodes(block: Block, rewrite: Callable[[Builder, Node], bool]) -> Blo
         b.origin = node.origin
         if not rewrite(b, node):
             b.add(node)
-    return block.replace(nodes=tuple(b.nodes))
+    return block if tuple(b.nodes) == block.nodes else block.replace(nodes=tuple(b.nodes))
 
 
 def bind(

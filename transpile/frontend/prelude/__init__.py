@@ -3,7 +3,6 @@
 These are only ever read, like a user's functions. None of them is called.
 """
 
-from transpile.frontend.prelude import algorithms
 from transpile.frontend.prelude.builtins import (
     SPREAD,
     constant_order,

@@ -1,4 +1,4 @@
-"""`heapq`, `bisect`, `statistics` and `cmath`."""
+"""`heapq`, `bisect`, `statistics` and `cmath`. Imported when a program calls one of them."""
 
 from __future__ import annotations
 

@@ -7,7 +7,6 @@ with integer indices of its own.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +30,7 @@ from transpile.ops.indexing import (
 from transpile.ops.lanes import HELPERS
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import RESHAPE, TRANSPOSE
+from transpile.records import mutable_record
 from transpile.transforms.batch import elementwise
 from transpile.transforms.batch.evenness import NONZERO
 from transpile.transforms.batch.lanes import (
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
 
-@dataclass
+@mutable_record
 class Place:
     """`array[index].transpose(order)` has a row for each lane of `level`."""
 

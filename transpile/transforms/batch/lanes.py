@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM, SETITEM
 from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import BROADCAST_TO, DIM
-from transpile.records import record
+from transpile.records import mutable_record, record
 from transpile.transforms.batch.plan import Form, Plan
 
 INDICES = Array(np.dtype(np.intp), 1)
@@ -39,7 +39,7 @@ class Unbatchable(Exception):
         self.node = node
 
 
-@dataclass(eq=False)
+@mutable_record
 class Level:
     """A set of examples. `lanes` says which of the parent's each one is."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import DIM, RESHAPE
+from transpile.records import mutable_record
 from transpile.transforms.batch import sizes, sums
 from transpile.transforms.batch.lanes import (
     INDICES,
@@ -217,7 +218,7 @@ def loop(b: Batcher, node: Node) -> list[Value]:
     return [pace.trips(made[0], made[len(made) - len(own) :]), *finals]
 
 
-@dataclass
+@mutable_record
 class _Function:
     """A recursion. Where examples part ways in it, its first parameter is their lanes."""
 
