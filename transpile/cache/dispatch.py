@@ -110,23 +110,25 @@ def variants_of(g: Any) -> list[Variant]:
     return table
 
 
-def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+def _stamps(folder: str, found: list[str]) -> None:
     with os.scandir(folder) as listing:
         for item in listing:
             if item.name.endswith(".py"):
                 status = item.stat()
-                yield item.path, status.st_size, status.st_mtime_ns
+                found.append(f"{item.name} {status.st_size} {status.st_mtime_ns}")
             elif item.name != "__pycache__" and item.is_dir():
-                yield from _stamps(item.path)
+                _stamps(item.path, found)
 
 
 @functools.cache
 def _versions() -> str:
     """Changes whenever a file of this library does, or the version of Python or NumPy."""
     roots = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(transpile_runtime.__file__)
-    stamps = sorted(stamp for root in roots for stamp in _stamps(root))
-    facts = sys.version, sys.flags.optimize, np.__version__, stamps
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    stamps: list[str] = []
+    for root in roots:
+        _stamps(root, stamps)
+    facts = sys.version, str(sys.flags.optimize), np.__version__, *roots, *sorted(stamps)
+    return hashlib.sha256("\n".join(facts).encode(errors="replace")).hexdigest()
 
 
 def _key(g: Any, args: Any, kwargs: Any) -> str:

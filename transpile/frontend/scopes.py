@@ -127,8 +127,8 @@ class Definition:
         self.name: str = getattr(node, "name", "<lambda>")
         self._inner: dict[Any, Definition] = {}
         self._changed: dict[Any, Names] = {}
-        self.live_after: dict[Any, Names] = {}  # by compound statement
-        self.live_at_head: dict[Any, Names] = {}  # by loop
+        self._after: dict[Any, Names] = {}
+        self._at_head: dict[Any, Names] = {}
         result = (
             gast.copy_location(gast.Return(node.body), node.body)
             if self.name == "<lambda>"
@@ -170,8 +170,17 @@ class Definition:
             self.free |= {"__class__"}
         if "locals" in used:
             self.captured |= self.locals
-        if every(gast.If, gast.Match, gast.Try, gast.With, *LOOPS):
-            self._live(self.body, frozenset(), frozenset(), frozenset())
+
+    @cached_property
+    def live_after(self) -> dict[Any, Names]:
+        """By statement."""
+        self._live(self.body, frozenset(), frozenset(), frozenset())
+        return self._after
+
+    @property
+    def live_at_head(self) -> dict[Any, Names]:
+        """By loop. It is found along with `live_after`."""
+        return self._at_head if self.live_after else {}
 
     def inner(self, node: Any) -> Definition:
         if node not in self._inner:
@@ -195,7 +204,7 @@ class Definition:
     def _live(self, body: Sequence[Any], live: Names, on_break: Names, on_continue: Names) -> Names:
         """The names that may be read after the start of `body` before they are assigned."""
         for s in reversed(body):
-            self.live_after[s] = live
+            self._after[s] = live
             if isinstance(s, gast.If):
                 branches = (self._live(b, live, on_break, on_continue) for b in (s.body, s.orelse))
                 live = loaded(s.test).union(*branches)
@@ -233,13 +242,13 @@ class Definition:
 
     def _live_in_loop(self, loop: Any, after: Names, otherwise: Names) -> Names:
         is_for = isinstance(loop, gast.For)
-        head = self.live_at_head.get(loop, frozenset()) | otherwise
+        head = self._at_head.get(loop, frozenset()) | otherwise
         head |= frozenset() if is_for else loaded(loop.test)
         while True:
             entering = self._live(loop.body, head, after, head)
             if is_for:
                 entering = (entering - assigned(loop.target)) | loaded(loop.target)
             if entering <= head:
-                self.live_at_head[loop] = head
+                self._at_head[loop] = head
                 return head | loaded(loop.iter) if is_for else head
             head |= entering

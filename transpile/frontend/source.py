@@ -72,6 +72,7 @@ def _parse(text: str) -> list[ast.stmt]:
 
 
 _file = lru_cache(maxsize=128)(File)
+_own_files: dict[str, File] = {}
 _TWINS = {
     kind: twin
     for base in (ast.expr, ast.stmt, ast.expr_context, ast.operator, ast.cmpop, ast.unaryop)
@@ -123,12 +124,22 @@ def _texts(code: CodeType, namespace: dict[str, Any]) -> Iterator[str]:
                 yield ipython.get_ipython().transform_cell(cell.lstrip().partition("\n")[2])
 
 
+def _files(code: CodeType, namespace: dict[str, Any], trusted: bool) -> Iterator[File]:
+    name = code.co_filename
+    if trusted and name in _own_files:
+        yield _own_files[name]
+    for text in filter(None, _texts(code, namespace)):
+        file = _file(name, text.removeprefix("\ufeff"))
+        if trusted:
+            _own_files[name] = file
+        yield file
+
+
 def find(code: CodeType, namespace: dict[str, Any], trusted: bool) -> tuple[File, Any]:
     """The file and the gast node of a function. The user's is checked against its bytecode."""
     name, found_text = code.co_filename, False
-    for text in filter(None, _texts(code, namespace)):
+    for file in _files(code, namespace, trusted):
         found_text = not name.startswith("<")
-        file = _file(name, text.removeprefix("\ufeff"))
         tops = (
             file.row(code) or file.statements(code.co_firstlineno) if trusted else file.statements()
         )

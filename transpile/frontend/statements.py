@@ -152,6 +152,8 @@ def _if(m: Machine, s: Any, rest: Sequence[Any] = ()) -> None:
             block(m, body if scopes.always_exits(body) else [*body, *rest])
         finally:
             frame.depth -= type(truth) is Var and bool(rest)
+        if frame.definition.library and type(truth) is not Var:
+            return  # most rules never part ways, and so need no analysis of what is live
         if m.heap[frame.skip] is False and last in frame.definition.live_after:
             forget(m, [s, *rest], frame.definition.live_after[last])
         elif m.heap[frame.skip] is not True and last in frame.definition.live_after:

@@ -38,7 +38,6 @@ from transpile.optimize.dead import remove_dead
 from transpile.transforms import linear, tapes
 from transpile.transforms.activity import find_active, find_whole
 from transpile.transforms.linear import derivative_of, fit, zeros_like
-from transpile.transforms.linearity import require_linear
 from transpile.transforms.loops import map_as_loop, replace_nodes
 from transpile.transforms.saving import Saver, Sweep
 
@@ -389,6 +388,8 @@ class _Reverse(Builder):
         return [node]
 
     def custom_jvp(self, node: Node, cotangents: Cotangents) -> list[Node]:
+        from transpile.transforms.linearity import require_linear
+
         require_linear(node)
         b, count = Builder(node.origin), len(node.results)
         zeros = [
