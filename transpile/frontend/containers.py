@@ -100,7 +100,8 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     held = m.get(value) if type(value) is Cell else None
     if type(held) is Columns and type(held.site) is tuple and held.site[0] == "list":
         m.retry(held.site)
-    calls.call(m, prelude.check_count, [length(m, value), count])
+    if type(found := length(m, value)) is not int or found != count:
+        calls.call(m, prelude.check_count, [found, count])
     return [getitem(m, value, k) for k in range(count)]
 
 

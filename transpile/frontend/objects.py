@@ -164,6 +164,8 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
 
 def library_method(m: Machine, owner: Value, name: str) -> Value:
     """A method of a library's object that `transpile.ops` defines, or `None`."""
+    if type(owner) is types.ModuleType:
+        return None
     if isinstance(owner, type):
         libraries.load_rules(owner)
         if (owner, name) in registry.CLASS_METHODS:

@@ -18,8 +18,8 @@ from transpile.ops.registry import OPS, is_static
 def _power(x: Any, y: Any, out: Any) -> Any:
     """Right also for `x**0` at 0, and for `0**y`."""
     if is_static(y):
-        by_base = 0 if y == 0 else y * x ** (y - 1)
-    elif np.result_type(y).kind in "biu":
+        return 0 if y == 0 else y * x ** (y - 1), 0  # a constant's is never asked for
+    if np.result_type(y).kind in "biu":
         by_base = y * x ** (y - (y != 0))
     else:
         by_base = y * x ** np.where((y == 0) & (x == 0), y, y - 1)

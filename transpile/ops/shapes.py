@@ -355,13 +355,18 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 ATTRIBUTES.update(T=transpose, mT=lambda a: swapaxes(a, -1, -2), real=np.real, imag=np.imag)
 
 
+@compile_time
+def _with_new_axes(axis: Any, rank: int) -> tuple[Any, ...]:
+    new = axes_of(axis, rank + (len(axis) if isinstance(axis, tuple | list) else 1))
+    return tuple(None if k in new else slice(None) for k in range(max((-1, *new)) + 1))
+
+
 @defines(np.expand_dims, aliasing=True)
 def expand_dims(a: Any, axis: Any) -> Any:
     a, axis = np.asarray(a), static(axis)
     if not is_static(a.ndim):
         return EXPAND_DIMS(a, axis)
-    new = axes_of(axis, a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1))
-    return a[tuple(None if k in new else slice(None) for k in range(max((-1, *new)) + 1))]
+    return a[_with_new_axes(axis, a.ndim)]
 
 
 @defines(np.broadcast_to, aliasing=True)

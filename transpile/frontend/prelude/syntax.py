@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.prelude.tables import NOTHING
+from transpile.ops.elementwise import MAX
 from transpile.ops.registry import is_static
 
 # Checks that Python makes by itself
@@ -45,9 +46,8 @@ def negation(x: Any) -> bool:
 
 def range_length(start: int, stop: int, step: int) -> int:
     if step > 0:
-        return max(
-            stop - start if is_static(step) and step == 1 else (stop - start + step - 1) // step, 0
-        )
+        n = stop - start if is_static(step) and step == 1 else (stop - start + step - 1) // step
+        return MAX(n, 0) if type(n) is int else max(n, 0)  # the op is much quicker to read
     return max((start - stop - step - 1) // -step, 0)
 
 
