@@ -16,6 +16,7 @@ from transpile.backend.native import (
     loops,
     parallel,
     rewrites,
+    wavefront,
 )
 from transpile.backend.native.kernel_source import KernelWriter, free_buffers
 from transpile.backend.native.lowering import Program, lower
@@ -107,6 +108,7 @@ def optimize(body: list[loops.Statement]) -> None:
     cleanup.drop_repeated_checks(body)
     parallel.share(body)
     blocking.stage(body)
+    wavefront.skew(body)
     allocation.allocate(body)
 
 
@@ -129,6 +131,7 @@ class _Compiler:
         origin = next((n for n in region.nodes if n.blocks), region.nodes[-1]).origin
         try:
             program = lower(region, self.facts, self.examples)
+            counters = [s.counter for s in loops.walk(program.body) if isinstance(s, loops.Loop)]
             optimize(program.body)
             if _weight(program.body) > HEAVIEST:
                 raise Unsupported("so much code, which would take minutes to compile")
@@ -137,7 +140,7 @@ class _Compiler:
             return None
         self._report(program)
         stem = origin.function if origin.function.isidentifier() else "region"
-        op = Op(self._define(stem, region, program), effect=region.has_effect)
+        op = Op(self._define(stem, region, program, counters), effect=region.has_effect)
         self.kernels.add(op)
         return [Node(op, region.params, {}, region.results, origin=origin._replace(statement=""))]
 
@@ -153,7 +156,8 @@ class _Compiler:
                 for origin in dict.fromkeys(s.origin for s in statement.body):
                     self.module.note(origin, "fused", "is fused into a native loop")
 
-    def _define(self, stem: str, region: Block, program: Program) -> str:
+    def _define(self, stem: str, region: Block, program: Program, counters: list[Any]) -> str:
+        """The `counters` of the user's loops get the first choice of names."""
         module = self.module
         if not self.runtime:
             self.runtime = module.fresh("nt")
@@ -170,7 +174,6 @@ class _Compiler:
 
         speller = Speller(self.runtime, (name, kernel, plain))
         params = [b for b in free_buffers(program.body) if b.role != "local"]
-        counters = [s.counter for s in loops.walk(program.body) if isinstance(s, loops.Loop)]
         for buffer in (*params, *counters):
             speller.name(buffer)
         functions = KernelWriter(speller, module.fresh, define).kernel(kernel, params, program.body)
