@@ -21,7 +21,7 @@ import numpy as np
 from transpile_runtime import native_code
 from transpile_runtime.native_workspace import Workspace
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64)  # takes two pointers; declaring them doubles the time
 _PART = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _loading = threading.RLock()
 SHORT = 16  # iterations of a loop that is worth unrolling
@@ -57,7 +57,7 @@ class Kernel:
         self.parts: list[Any] = []
         self.idle: list[Workspace] = []
 
-    def __call__(self, *args: Any) -> list[Any] | None:
+    def __call__(self, *args: Any) -> tuple[Any, ...] | None:
         """Run it, and return the arrays that it exports, or `None` if it gave up.
 
         An array is passed as its `id`. It must be as `dense` leaves it, and outlive the call.
@@ -69,10 +69,12 @@ class Kernel:
         except struct.error:  # an integer beyond 64 bits
             return None
         space = self.borrow()
-        exports: list[Any] = []
-        space.exports = exports
-        failed = self.entry(space.address, words)
-        self.restore(space)
+        failed = self.entry(space.pointer, words)
+        exports, space.exports = space.exports, ()
+        if space.interruption is None and not space.oversized:
+            self.idle.append(space)
+        else:
+            self.restore(space)
         return None if failed else exports
 
     def borrow(self) -> Workspace:
@@ -82,7 +84,6 @@ class Kernel:
             return Workspace(self)
 
     def restore(self, space: Workspace) -> None:
-        space.exports = None
         if space.interruption is not None:
             raise space.interruption
         if not space.oversized:
@@ -106,7 +107,9 @@ class Kernel:
                     self.entry = lambda work, words: 1
                     return
                 self.parts = [_PART(part) for part in parts]
-                self.entry = _ENTRY(entry)
+                function = _ENTRY(entry)
+                function.argtypes = None  # type: ignore[assignment]
+                self.entry = function
 
 
 _FLOATS = ("float32", "float64")

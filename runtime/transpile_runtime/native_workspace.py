@@ -59,9 +59,10 @@ class Workspace:
         self.kernel = weakref.proxy(kernel)
         self.words = np.zeros(FIRST_SLOT + 2 * kernel.slots, np.int64)
         self.address: int = self.words.ctypes.data
+        self.pointer = ctypes.byref(ctypes.c_char.from_address(self.address))
         self.blocks: dict[int, Any] = {}
         self.oversized = False
-        self.exports: Any = None
+        self.exports: tuple[Any, ...] = ()
         self.held: dict[int, Any] = {}  # results that are measured and not yet fetched
         self.interruption: BaseException | None = None
         serve = weakref.WeakMethod(self._serve)
@@ -104,7 +105,7 @@ class Workspace:
         if request == MULTIPLY:
             np.matmul(*operands)
         elif request == EXPORT:
-            self.exports += [np.array(x) for x in operands]
+            self.exports += tuple(np.array(x) for x in operands)
         elif request == FETCH:
             _deliver(self.held.pop(number), operands[1:])
         else:

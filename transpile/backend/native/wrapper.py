@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from transpile.backend.native.kernel_source import parsed
-from transpile.backend.native.loops import INT, Buffer
+from transpile.backend.native.loops import FLOAT, INT, Buffer
 from transpile.backend.native.lowering import Program
 from transpile.backend.native.speculation import SMALL
 from transpile.backend.native.spelling import Speller, dtype_text, tuple_text
@@ -27,8 +27,10 @@ def wrapper(
     inside = []
     for kind, buffers in program.results:
         for b in buffers if kind == "buffers" else ():
-            shape = tuple_text(map(speller.text, b.shape))
-            inside.append(parsed(f"{speller.name(b)} = np.empty({shape}, {dtype_text(b.dtype)})"))
+            sizes = [speller.text(n) for n in b.shape]
+            shape = sizes[0] if len(sizes) == 1 else tuple_text(sizes)
+            dtype = "" if b.dtype == FLOAT else f", {dtype_text(b.dtype)}"
+            inside.append(parsed(f"{speller.name(b)} = np.empty({shape}{dtype})"))
     args = [f"id({speller.name(b)})" if b.shape else speller.name(b) for b in params]
     exported = speller.fresh("exported")
     inside.append(parsed(f"{exported} = {kernel}({', '.join(args)})"))
