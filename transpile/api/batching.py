@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from transpile.ops.shapes import DIM, SHAPE
 from transpile.ops.sizes import SIZED
 from transpile.optimize import simplify
 from transpile.optimize.dead import remove_dead
+from transpile.records import replace
 from transpile.transforms.batch import uneven_axes, vectorize
 from transpile.transforms.loops import replace_nodes, unwrap
 

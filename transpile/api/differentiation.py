@@ -34,7 +34,6 @@ from transpile.ops.shapes import LIKE
 from transpile.ops.sizes import SIZED
 from transpile.records import record
 from transpile.transforms import linear
-from transpile.transforms.forward import forward
 from transpile.transforms.loops import replace_nodes, unwrap
 from transpile.transforms.reverse import reverse
 
@@ -226,6 +225,8 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
         return outputs, (value, aux)
 
     trace.run((function, *primals, *kwargs.values()), call)
+    from transpile.transforms.forward import forward
+
     block = forward(trace.block, tangents, trace.outputs)
     value, aux = trace.leave(block.nodes, block.results)
     slopes = filled(m, value, block.results[len(trace.block.results) :])

@@ -218,9 +218,8 @@ class Names:
         best = min(group, key=lambda v: (rank(v), self.born[v]))
         if best in self.counters and not self.schedule.uses[best]:
             return "_"
-        return identifier(re.sub(r"^_$", "value", self.called(best)))[
-            : None if best.name else LONGEST
-        ]
+        name = self.called(best)
+        return identifier("value" if name == "_" else name)[: None if best.name else LONGEST]
 
     def called(self, v: Var, depth: int = 0) -> str:
         line = list(v.namesakes())

@@ -44,7 +44,7 @@ def insert_copies(block: Block) -> Block:
     """The block's results are new objects too: they share memory with nothing."""
     analysis = _Ownership(block)
     moved = _measure_early(block, analysis.wanted)
-    analysis = _Ownership(moved)
+    analysis = analysis if moved is block else _Ownership(moved)
     analysis.check(moved, set())
     return analysis.rewrite(moved)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import itertools
 import operator
@@ -54,6 +53,7 @@ from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
 from transpile.ops.elementwise import TO_PYTHON
 from transpile.ops.shapes import SHAPE
+from transpile.records import replace
 
 INTRINSICS |= trees.INTRINSICS
 METHODS = {
@@ -103,9 +103,7 @@ INTRINSICS |= {
     functools.lru_cache: lambda m, maxsize=0, typed=False: (
         Intrinsic(_cached) if is_constant(maxsize) else _cached(m, maxsize)
     ),
-    functools.wraps: lambda m, f: Intrinsic(
-        lambda m, wrapper: dataclasses.replace(wrapper, wrapped=f)
-    ),
+    functools.wraps: lambda m, f: Intrinsic(lambda m, wrapper: replace(wrapper, wrapped=f)),
     contextlib.nullcontext: lambda m, enter_result=None: Lazy("nullcontext", (enter_result,)),
     contextlib.contextmanager: lambda m, f: Partial(Intrinsic(contexts.from_generator), (f,)),
     contextlib.suppress: lambda m, *classes: Lazy("suppress", classes),

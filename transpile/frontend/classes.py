@@ -5,7 +5,6 @@ Each is made for real at compile time, with values of the frontend for members.
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import gast
@@ -13,6 +12,7 @@ import gast
 from transpile.frontend import assignments, expressions
 from transpile.frontend.machine import Machine
 from transpile.frontend.values import UNBOUND, Value, is_constant
+from transpile.records import replace
 
 
 def run_class(m: Machine, s: Any) -> None:
@@ -20,7 +20,7 @@ def run_class(m: Machine, s: Any) -> None:
     if s.decorator_list or s.keywords or not all(is_local(b) or b is object for b in bases):
         _refuse(m, s, "has a decorator, or a base from outside")
     outer, own = m.frame, m.variable(UNBOUND, "__class__")
-    m.frame = dataclasses.replace(outer, cells={"__class__": own}, parent=outer)
+    m.frame = replace(outer, cells={"__class__": own}, parent=outer)
     try:
         members = dict(pair for part in s.body for pair in _members(m, part))
     finally:

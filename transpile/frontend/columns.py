@@ -7,7 +7,6 @@ objects or closures, as long as they are all built alike.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,6 +31,7 @@ from transpile.ops import python
 from transpile.ops.elementwise import TO_PYTHON
 from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
 from transpile.ops.shapes import DIM
+from transpile.records import replace
 
 SHARED = "shared"  # marks a list of which two items may be one object, so none can change alone
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import types
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +48,7 @@ from transpile.frontend.values import (
 )
 from transpile.ir import Opaque
 from transpile.ops import python
+from transpile.records import replace
 
 BINARY = {
     gast.Add: "add",
@@ -384,7 +384,7 @@ def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
     def run(body: Any, stop: Cell | None) -> None:
         saved = m.frame, m.origin
         cells = {name: m.variable(DEAD, name) for name in names}
-        m.frame = dataclasses.replace(outer, cells=cells, parent=outer)
+        m.frame = replace(outer, cells=cells, parent=outer)
         m.origin = m.origin._replace(statement=statement)
         try:
             level(0, body, stop, m.frame)

@@ -7,7 +7,6 @@ With a guess they take one, so the time for a nest of loops is not exponential i
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +15,7 @@ from transpile.frontend.machine import Machine
 from transpile.frontend.merge import Side
 from transpile.frontend.values import Cell, Columns, Ref, Value, is_cell, is_number
 from transpile.ir import Var, type_of
+from transpile.records import replace
 
 # By loop and by name: the types of the parts before the loop, and their variables inside it.
 _seen: WeakKeyDictionary[Machine, dict[Any, dict[Any, Any]]] = WeakKeyDictionary()

@@ -75,8 +75,8 @@ _file = lru_cache(maxsize=128)(File)
 _own_files: dict[str, File] = {}
 _TWINS = {
     kind: twin
-    for base in (ast.expr, ast.stmt, ast.expr_context, ast.operator, ast.cmpop, ast.unaryop)
-    for kind in base.__subclasses__()
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
     if getattr(twin := getattr(gast, kind.__name__, None), "_fields", None) == kind._fields
     and (kind is ast.Constant or not hasattr(Ast3ToGAst, f"visit_{kind.__name__}"))
 }

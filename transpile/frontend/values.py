@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from transpile.ir import Array, Op, Var
-from transpile.records import record, value_record
+from transpile.records import record, value_record, values_of
 
 Value = Any
 Keywords = dict[str, Value]
@@ -257,8 +257,7 @@ def decompose(value: Value) -> tuple[Any, tuple[Value, ...]] | None:
     if type(value) is slice:
         return (slice,), (value.start, value.stop, value.step)
     if isinstance(value, Compound):
-        names: tuple[str, ...] = value.__match_args__
-        parts = tuple([getattr(value, name) for name in names])
+        parts = values_of(value)
         return (type(value), *parts[: value.STATIC]), parts[value.STATIC :]
     return None
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from transpile.errors import Origin
 from transpile.ir.types import Array, Type, type_of_constant
-from transpile.records import cached, record
+from transpile.records import cached, record, replace
 
 if TYPE_CHECKING:
     from transpile.ir.op import Op
@@ -100,7 +100,7 @@ class Node:
         return self.results[0]
 
     def replace(self, **changes: Any) -> Node:
-        return Node(*[changes.pop(n, getattr(self, n)) for n in self.__match_args__], **changes)
+        return replace(self, **changes)
 
     def map_blocks(self, change: Callable[[Block], Block]) -> Node:
         if not self.blocks or (blocks := tuple(map(change, self.blocks))) == self.blocks:
@@ -139,7 +139,7 @@ class Block:
         return any(node.has_effect for node in self.nodes)
 
     def replace(self, **changes: Any) -> Block:
-        return Block(*[changes.pop(n, getattr(self, n)) for n in self.__match_args__], **changes)
+        return replace(self, **changes)
 
     def walk(self) -> Iterator[Node]:
         """Every node, inner ones too, each before its blocks."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
 from transpile.ops.python import CONSTANT_CALL
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, RESHAPE
+from transpile.records import replace
 from transpile.transforms.batch import (
     branches,
     elementwise,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM, SETITEM
 from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import BROADCAST_TO, DIM
-from transpile.records import mutable_record, record
+from transpile.records import mutable_record, record, replace
 from transpile.transforms.batch.plan import Form, Plan
 
 INDICES = Array(np.dtype(np.intp), 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from transpile.ops.indexing import GETITEM
 from transpile.ops.lanes import HELPERS
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO, DIM, TRANSPOSE
+from transpile.records import replace
 from transpile.transforms.batch.lanes import (
     LISTS,
     RAGGED,

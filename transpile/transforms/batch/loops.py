@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import DIM, RESHAPE
-from transpile.records import mutable_record
+from transpile.records import mutable_record, replace
 from transpile.transforms.batch import sizes, sums
 from transpile.transforms.batch.lanes import (
     INDICES,
