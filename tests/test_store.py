@@ -257,7 +257,7 @@ def run_kernel(entry):
     from transpile_runtime import native_compiler
 
     with mock.patch.object(native_compiler, "translate", wraps=native_compiler.translate) as spy:
-        assert store.load(entry).f(2.0) == [3]
+        assert store.load(entry).f(2.0) == (3,)
     return not spy.called
 
 
