@@ -21,6 +21,7 @@ import numpy as np
 
 import transpile_runtime
 from transpile.cache import guards, paths, store
+from transpile.heap import keep_freed_pages
 
 MOST_FUNCTIONS = 1024
 MOST_VARIANTS = 64  # of one function, in memory
@@ -55,6 +56,7 @@ class Variant:
 
     @functools.cached_property
     def function(self) -> Callable[..., Any]:
+        keep_freed_pages()
         module = store.load(self.entry)
         weakref.finalize(self, store.unload, module).atexit = False
         return getattr(module, self.entry.meta["name"])
