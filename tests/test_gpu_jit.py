@@ -72,6 +72,15 @@ def test_a_stencil_that_writes_what_it_reads(cp, rng):
     np.testing.assert_allclose(np.sum(gradient * v), diffuse(u + 1e-30j * v, 3).imag * 1e30)
 
 
+def test_a_periodic_stencil_is_one_kernel(cp, launches, rng):
+    def curl(u, k):
+        return np.roll(u, 1, 1) * np.roll(u, -2, 0) - np.roll(u, k, 1)
+
+    u = rng.normal(size=(5, 6))
+    np.testing.assert_allclose(run(cp, tp.jit(curl), u, -8), curl(u, -8))
+    assert len(launches) == 1
+
+
 def halve(x, rate):
     while x.real > 1:
         x = x * rate if x.real > 4 else np.sqrt(x) - 0.1

@@ -68,6 +68,17 @@ def windows(x):
     return total
 
 
+def rolls(x):
+    grid = x[:, None] * x[:5]
+    for k in range(-13, 13):
+        x = x + np.sin(np.roll(x, k)) + np.roll(x, 1) / 8 - np.roll(x, -3) / 9
+        grid = np.roll(grid, (k, 2), (0, 1)) / 2 + np.roll(grid, -1, 0) * np.cos(
+            np.roll(grid, k, 1)
+        )
+        x, grid = np.tanh(x), np.tanh(grid)
+    return x, grid, np.roll(grid, 7) + np.roll(grid, 5, 1) + np.roll(grid, -5, 1)
+
+
 def growing(x):
     kept, y = [], x[:1]
     while len(y) < 9:
@@ -148,7 +159,7 @@ def special_values(x):
     "f",
     [
         *(overlapping, leapfrog, windows, growing, masks, branches, reductions),
-        *(rows_outlive_writes, narrow_types, special_values),
+        *(rows_outlive_writes, narrow_types, special_values, rolls),
         *(pytest.param(f, marks=pytest.mark.slow) for f in (small_systems, uncompiled_steps)),
     ],
 )
@@ -157,6 +168,30 @@ def test_a_kernel_gives_the_plain_result(f, rng, declined):
         agree(f, rng.normal(size=n))
     assert "nt.kernel" in str(tp.source(tp.jit(f), np.ones(8)))
     assert not declined
+
+
+def periodic_steps(x):
+    for _ in range(2):
+        x = np.roll(x, 2) - np.roll(x, -3, axis=1) + np.roll(x, -2, axis=0)
+    return x, np.diff(x) * 2 + 1, np.sum(np.diff(x, axis=0) ** 2)
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (1, 1), (2, 3), (0, 4), (4, 0)])
+def test_rolls_and_differences_of_arrays_shorter_than_the_shift(shape, rng):
+    agree(periodic_steps, rng.normal(size=shape))
+
+
+def test_a_contraction_of_gathered_rows_is_one_loop(rng, declined):
+    def scores(u, v, i, j):
+        return np.tanh(np.einsum("nk,nk->n", u[i], v[j]))
+
+    args = *rng.normal(size=(2, 9, 5)), *rng.integers(-9, 9, size=(2, 3000))
+    agree(scores, *args)
+    assert "nt.call" not in tp.source(tp.jit(scores), *args)
+    assert not declined
+    args[2][-1] = 9
+    with pytest.raises(IndexError):
+        tp.jit(scores)(*args)
 
 
 def weighted(a, b):
@@ -322,3 +357,27 @@ def test_a_wide_recurrence_sums_its_outer_products_after_the_loop(steps, rng):
         expected = np.imag(loss(weights + 1e-20j * direction, xs)) * 1e20
         assert np.sum(g(weights, xs) * direction) == pytest.approx(expected, rel=1e-10)
     assert "nt.matmul" in tp.source(g)
+
+
+def fed(weights, xs, ys):
+    left, right, inner = weights
+    h, loss = np.zeros(len(inner)), 0.0
+    for x, y in zip(xs, ys):
+        h = np.tanh(left @ x + x @ right + inner @ h)
+        loss += np.sum((h - y) ** 2)
+    return loss
+
+
+@pytest.mark.parametrize("compile", [tp.jit, lambda g: g], ids=["jit", "numpy"])
+def test_products_with_the_inputs_of_a_recurrence_come_before_it(compile, rng):
+    weights = [rng.normal(size=shape) / 4 for shape in ((16, 17), (17, 16), (16, 16))]
+    directions = [rng.normal(size=w.shape) for w in weights]
+    moved = [w + 1e-20j * d for w, d in zip(weights, directions)]
+    g = compile(tp.grad(fed))
+    for shape, count in [((5, 17), 5), ((6, 17), 2), ((2, 17), 6), ((0, 3), 4), ((4, 3), 0)]:
+        xs, ys = rng.normal(size=shape), rng.normal(size=(count, 16))
+        got = sum(np.sum(a * d) for a, d in zip(g(weights, xs, ys), directions))
+        assert got == pytest.approx(np.imag(fed(moved, xs, ys)) * 1e20, rel=1e-10)
+    assert "left @ x" not in tp.source(g).partition("# Backward")[0]
+    with pytest.raises(ValueError, match="matmul"):
+        g(weights, np.ones((2, 3)), np.ones((2, 16)))

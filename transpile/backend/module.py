@@ -13,6 +13,7 @@ from transpile.backend.idioms import use_idioms
 from transpile.backend.names import identifier
 from transpile.backend.ownership import insert_copies
 from transpile.backend.printer import to_source
+from transpile.backend.recurrences import move_products
 from transpile.backend.spelling import attribute, name
 from transpile.errors import Origin
 from transpile.ir import Block, Var, array_type, control
@@ -90,7 +91,7 @@ class Module:
 
             block = simplify(replace_nodes(lower_maps(block, self.note), map_as_loop))
         block = prepare.without_markers(prepare.name_shapes(prepare.count_explicitly(block)))
-        block = use_idioms(tapes.defer_outer_products(prepare.fill_placeholders(block)))
+        block = use_idioms(move_products(prepare.fill_placeholders(block)))
         self._explain(block, False)
         block = insert_copies(tapes.merge_tapes(block))
         block = checked(prepare.without_needless_copies(block))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import gast
 import numpy as np
 
+from transpile.backend.recurrences import EACH_ROW
 from transpile.backend.schedule import Schedule
 from transpile.ir import Array, ListOf, Node, Op, Operand, Var, array_type, control
 from transpile.ir.types import as_fraction
@@ -275,6 +276,11 @@ FORMS |= {
     SHAPE: lambda s, node, x: attribute(s(x), "shape") if _is_array(x) else None,
     python.LITERAL: lambda s, node, x: s(x),
 }
+
+
+@form(EACH_ROW)
+def _each_row(s: Speller, node: Node, rows: Var, matrix: Var, none: Var) -> Expression:
+    return gast.IfExp(call("len", s(rows)), operation("matmul", [s(rows), s(matrix)]), s(none))
 
 
 @form(DIM)

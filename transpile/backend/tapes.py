@@ -5,19 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from transpile.backend.prepare import count_uses
-from transpile.ir import Block, Builder, ListOf, Node, Op, Var, array_type, control, variables
-from transpile.ir.control import Loop
+from transpile.ir import Block, ListOf, Node, Op, Var, control, variables
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT
-from transpile.ops.elementwise import MULTIPLY
-from transpile.ops.indexing import ADD_AT, GETITEM
-from transpile.ops.lists import APPEND, NEW_LIST, POP, STACK_LIST
-from transpile.ops.products import MATMUL
-from transpile.ops.shapes import TRANSPOSE
+from transpile.ops.lists import APPEND, NEW_LIST, POP
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.activity import reach
-from transpile.transforms.loops import replace_nodes
 
 WIDEST = 7  # values in a row of a tape, so that it fits on a line
 # append_row(tape, (a, b)), and pop_row(tape) -> (the rest, a, b)
@@ -101,62 +94,3 @@ def _groups(block: Block) -> list[list[_Tape]]:
             groups[key].append(_Tape(versions, push[0], pop[0], places))
     ordered = (sorted(group, key=lambda tape: tape.order) for group in groups.values())
     return [group[k : k + WIDEST] for group in ordered for k in range(0, len(group), WIDEST)]
-
-
-def defer_outer_products(block: Block) -> Block:
-    """A sum of outer products over the steps of a backward loop becomes one product after it."""
-    uses = count_uses(block)
-    definers = {v: node for node in block.walk() for v in node.results}
-
-    def factors(node: Node) -> tuple[Var, Var] | None:
-        product = definers.get(node.args[2]) if type(node.args[2]) is Var else None
-        if product is None or product.op is not MULTIPLY or len(product.operands) != 2:
-            return None
-        column, row = definers.get(product.args[0]), product.args[1]
-        if column is None or column.op is not GETITEM or column.args[1][1:] != (None,):
-            return None
-        vectors = array_type(column.args[0]).rank == array_type(row).rank == 1
-        return (column.args[0], row) if vectors and array_type(column.result).rank == 2 else None
-
-    def accumulator(loop: Loop, node: Node) -> int | None:
-        """Which carried array the node adds to, if nothing else in the loop touches that."""
-        if node.op is not ADD_AT or node.args[1] != (...,):
-            return None
-        for k, (v, new) in enumerate(zip(loop.carried, loop.updated, strict=True)):
-            if v is node.args[0] and new is node.result and uses[v] == uses[new] == 1:
-                return k
-        return None
-
-    def rewrite(b: Builder, node: Node) -> bool:
-        if node.op is not control.LOOP or not any(n.op is POP for n in node.blocks[0].nodes):
-            return False
-        loop, inner, after = Loop.of(node), Builder(), []
-        params, initial, updated, final = [], [], [], list(loop.final)
-        same: dict[Var, Var] = {}
-        for step in loop.body.nodes:
-            inner.origin = step.origin
-            k = accumulator(loop, step)
-            if k is None or not step.origin.backward or not (pair := factors(step)):
-                inner.add(step)
-                continue
-            lists = [Var(ListOf(v.type), source=("{}_rows", v)) for v in pair]
-            params += lists
-            initial += [
-                b.node(NEW_LIST, ([], v.type), [xs.twin()])[0] for v, xs in zip(pair, lists)
-            ]
-            updated += [inner.node(APPEND, (xs, v), [xs.twin()])[0] for v, xs in zip(pair, lists)]
-            same[step.result], final[k] = loop.carried[k], loop.final[k].twin()
-            after.append((k, [xs.twin() for xs in lists], step.origin))
-        if not after:
-            return False
-        results = (*(same.get(x, x) if type(x) is Var else x for x in loop.body.results), *updated)
-        body = Block((*loop.body.params, *params), tuple(inner.nodes), results)
-        outputs = (loop.trips, *final, *(xs for _, lists, _ in after for xs in lists))
-        b.add(node.replace(args=(*node.args, *initial), blocks=(body,), results=outputs))
-        for k, lists, b.origin in after:
-            left, right = (b.emit(STACK_LIST, xs) for xs in lists)
-            product = b.emit(MATMUL, b.emit(TRANSPOSE, left, (1, 0)), right)
-            b.node(ADD_AT, (final[k], (...,), product), [loop.final[k]])
-        return True
-
-    return remove_dead(replace_nodes(block, rewrite))

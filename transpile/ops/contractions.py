@@ -97,6 +97,12 @@ def _einsum_batch(mapped, spec, *arrays, shape=None):
     return EINSUM(_spec(terms, label + output), *arrays, shape=shape)
 
 
+def is_one_pass(spec: str) -> bool:
+    """Whether the expansion goes once, in order, through one array: BLAS cannot beat that."""
+    terms, output = _terms(spec)
+    return output + _summed(spec) in (*terms, output)
+
+
 def _sum_of_products(spec, *arrays, shape=None):
     terms, output = _terms(spec)
     labels = output + _summed(spec)

@@ -28,6 +28,7 @@ from transpile.ir.facts import Facts
 from transpile.ir.nodes import substitute
 from transpile.ops import creation, indexing, reductions, shapes
 from transpile.ops.contractions import EINSUM
+from transpile.ops.rearranging import ROLL
 from transpile.optimize.dead import remove_dead
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 SIZES = {shapes.DIM, shapes.BROADCAST_SIZE, shapes.SLICE_LENGTH}
 ARRAYS = {shapes.BROADCAST_TO, shapes.RESHAPE, shapes.TRANSPOSE, shapes.UNBROADCAST, shapes.COPY}
-ARRAYS |= {shapes.STACK, shapes.CONCATENATE, creation.ARANGE, reductions.SUM}
+ARRAYS |= {shapes.STACK, shapes.CONCATENATE, creation.ARANGE, reductions.SUM, ROLL}
 # These are shared among threads by the leading axis, so it must not be the one that is reduced.
 BY_ROW = {reductions.AMAX, reductions.AMIN, reductions.ARGMAX, reductions.ARGMIN}
 BY_ROW |= {reductions.ANY, reductions.ALL}
@@ -151,7 +152,7 @@ class _Compiler:
             else "region"
         )
         try:
-            program = lower(region, self.facts, self.module.examples)
+            program = lower(region, self.facts, self.module.examples, simd=False)
             for step in PASSES:
                 step(program.body)
             name = self._define(stem.strip("_") or "region", region, program)

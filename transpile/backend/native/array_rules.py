@@ -14,9 +14,10 @@ from transpile.backend.native.loops import BOOL, FLOAT, INT, Apply, Index
 from transpile.backend.native.scalars import Number, cast
 from transpile.backend.native.speculation import LARGEST, is_global, quotient
 from transpile.backend.native.views import Unsupported, View, constant, filled, over, test
+from transpile.backend.recurrences import EACH_ROW
 from transpile.ir import Array, Node, Op, array_type, sizes
 from transpile.ir.sizes import Size
-from transpile.ops import creation, products, reductions, shapes
+from transpile.ops import creation, products, rearranging, reductions, shapes
 from transpile.ops import indexing as index_ops
 from transpile.ops.elementwise import POWER
 
@@ -204,6 +205,11 @@ def transpose(w: Lowering, node: Node, x: View, _: Any) -> View:
     return x.reindexed([x.shape[k] for k in axes], lambda at: [at[k] for k in back])
 
 
+def _part(x: View, axis: int, start: Size, count: Size) -> View:
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    return x.reindexed(shape, lambda at: (*at[:axis], at[axis] + start, *at[axis + 1 :]))
+
+
 @rule(shapes.STACK, shapes.CONCATENATE)
 def join(w: Lowering, node: Node, arrays: Any) -> View:
     if not all(isinstance(a, View) for a in arrays):
@@ -218,12 +224,28 @@ def join(w: Lowering, node: Node, arrays: Any) -> View:
         shape = [m + n if k == axis else w.equate(m, n) for k, (m, n) in pairs]
     result, start = w.empty(kind.dtype, tuple(shape)), 0
     for a in arrays:
-        piece = result.reindexed(
-            [*shape[:axis], a.shape[axis], *shape[axis + 1 :]],
-            lambda at, start=start: (*at[:axis], at[axis] + start, *at[axis + 1 :]),  # type: ignore[misc]
-        )
-        w.copy_into(piece, converted(w, a, kind.dtype))
+        w.copy_into(_part(result, axis, start, a.shape[axis]), converted(w, a, kind.dtype))
         start += a.shape[axis]
+    return result
+
+
+@rule(rearranging.ROLL)
+def roll(w: Lowering, node: Node, a: View, shift: View) -> View:
+    axis, k = node.kwargs.get("axis", 0), as_size(w, shift)
+    n = a.shape[axis]
+    if type(k) is int and w.likely(n - abs(k)):
+        k = n + k if k < 0 else k
+    else:
+        k = w.natural(Apply("remainder", (k, sizes.clamp(n - 1) + 1), INT), "shift")
+
+    def source(at: Index) -> Any:
+        return a.at((*at[:axis], indexing.checked(w, at[axis] - k, n), *at[axis + 1 :]))
+
+    if axis < len(a.shape) - 1 or not w.simd:
+        return w.build(a.dtype, a.shape, source)
+    result = w.empty(a.dtype, a.shape)  # two plain copies vectorise, where a wrapped index does not
+    for count, old, new in ((n - k, 0, k), (k, n - k, 0)):
+        w.copy_into(_part(result, axis, new, count), _part(a, axis, old, count))
     return result
 
 
@@ -320,8 +342,8 @@ def _by_columns(x: View) -> bool:
     return strides[-2] == 1 and strides[-1] != 1
 
 
-@rule(products.MATMUL)
-def matmul(w: Lowering, node: Node, a: View, b: View) -> View:
+@rule(products.MATMUL, EACH_ROW)
+def matmul(w: Lowering, node: Node, a: View, b: View, *_: View) -> View:
     dtype = array_type(node.result).dtype
     if dtype not in (FLOAT, INT, np.float32):
         raise Unsupported("a product of this dtype")

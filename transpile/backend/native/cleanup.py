@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from transpile.backend.native import loops
+from transpile.backend.native.dependence import Footprint
 from transpile.backend.native.loops import (
     UNNAMED,
     Allocate,
@@ -57,6 +58,29 @@ def _sweep(body: list[Statement], needed: set[Any]) -> bool:
             kept.append(statement)
     body[:] = kept
     return again
+
+
+def hoist_indices(body: list[Statement]) -> None:
+    """Check an index before a loop in which it stays the same. The loop can then vectorise."""
+    result: list[Statement] = []
+    for statement in body:
+        for inner in statement.bodies:
+            hoist_indices(inner)
+        if isinstance(statement, For) and any(map(_is_lookup, statement.body)):
+            changing = Footprint([statement]).changing
+            for step in filter(_is_lookup, list(statement.body)):
+                read = {a.buffer for a in loops.own_accesses(step) if a.mode == "read"}
+                if changing.isdisjoint(read):
+                    statement.body.remove(step)
+                    result.append(step)
+        result.append(statement)
+    body[:] = result
+
+
+def _is_lookup(statement: Statement) -> bool:
+    """Such a statement is the only one that writes its number."""
+    value = statement.value if isinstance(statement, Store) else None
+    return type(value) is loops.Apply and value.name == "index"
 
 
 def start_numbers(body: list[Statement]) -> None:

@@ -25,7 +25,7 @@ from transpile.backend.native.spelling import Speller
 from transpile.backend.native.views import Unsupported
 from transpile.backend.native.wrapper import wrapper
 from transpile.backend.printer import to_source
-from transpile.backend.tapes import defer_outer_products
+from transpile.backend.recurrences import move_products
 from transpile.ir import Array, Block, ListOf, Node, Op, Var, control
 from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
@@ -33,14 +33,14 @@ from transpile.ops.python import PART
 from transpile.ops.shapes import COPY, DIM
 
 HEAVIEST = 8000
-WIDE = 16  # rows of a matrix, from which one product after a loop beats an update in each step
+WIDE = 16  # rows of a matrix, from which one product outside a loop beats one in each step
 
 
 def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None = None) -> Block:
     """`examples` are the inputs of the first call. They only choose which case kernels cover."""
     examples = examples or {}
     if any(getattr(x, "ndim", 0) > 1 and min(x.shape) >= WIDE for x in examples.values()):
-        block = defer_outer_products(block)
+        block = move_products(block)
     compiler = _Compiler(module, Facts(block), examples)
     block = replace_regions(block, Target(_is_native, _may_pass, compiler.region, compiler.leaves))
     warns = any(_may_warn(node) and node.op not in compiler.kernels for node in block.walk())
@@ -98,6 +98,7 @@ def _weight(body: list[loops.Statement], depth: int = 0) -> float:
 
 def optimize(body: list[loops.Statement]) -> None:
     cleanup.remove_dead(body)
+    cleanup.hoist_indices(body)
     fusion.fuse(body)
     fusion.contract(body)
     fusion.split(body)

@@ -27,7 +27,7 @@ from transpile.ir import Array, Block, Builder, ListOf, Node, Var, control, type
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Size
 from transpile.ops import lists, shapes
-from transpile.ops.contractions import EINSUM
+from transpile.ops.contractions import EINSUM, is_one_pass
 from transpile.ops.elementwise import CAST
 
 ATTEMPTS = 40
@@ -67,8 +67,11 @@ class _Frame:
     position: int = 0
 
 
-def lower(block: Block, known: Facts, examples: Mapping[Var, Any]) -> Program:
-    """`known` has what is sure of the parameters' sizes, and `examples` their first values."""
+def lower(block: Block, known: Facts, examples: Mapping[Var, Any], simd: bool = True) -> Program:
+    """`known` has what is sure of the parameters' sizes, and `examples` their first values.
+
+    With `simd`, loops that vectorise are worth a copy.
+    """
     block = rewrites.maps_as_loops(block, rewrites.makes_lists)
     while True:
         speculation = Speculation()
@@ -81,7 +84,7 @@ def lower(block: Block, known: Facts, examples: Mapping[Var, Any]) -> Program:
                     speculation.example[given.buffers[0]] = int(examples[v])
         for _ in range(ATTEMPTS):
             speculation.begin()
-            program = Lowering(speculation, families).region(block, inputs)
+            program = Lowering(speculation, families, simd).region(block, inputs)
             if speculation.settled():
                 return program
             if any(type(key) is Var for key in speculation.varying):
@@ -130,9 +133,9 @@ def name_of(v: Var) -> str:
 class Lowering(Writer):
     """One attempt. It knows which buffers are still needed, and updates the others in place."""
 
-    def __init__(self, speculation: Speculation, families: list_rules.Families) -> None:
+    def __init__(self, speculation: Speculation, families: list_rules.Families, simd: bool) -> None:
         super().__init__(speculation)
-        self.families = families
+        self.families, self.simd = families, simd
         self.values: dict[Var, Any] = {}
         self.holders: dict[Any, list[Var]] = defaultdict(list)
         self.frames: list[_Frame] = []
@@ -271,7 +274,7 @@ class Lowering(Writer):
     def _expanded(self, node: Node) -> list[Any]:
         expansion = rewrites.expansion(node)
         assert expansion is not None
-        if node.op is not EINSUM or len(node.operands) < 2:
+        if node.op is not EINSUM or len(node.operands) < 2 or is_one_pass(node.args[0]):
             return self.block(expansion)
         volume = math.prod(self.values[v].size for v in node.operands)
         small = test("less", volume, SMALL_CONTRACTION)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from transpile.backend.native.loops import BOOL, FLOAT, INT, Apply, Expr
-from transpile.backend.native.speculation import quotient
+from transpile.backend.native.speculation import is_global, quotient
 from transpile.backend.native.views import Unsupported, Writer, constant, test
 from transpile.ir import Array, Op, sizes
 from transpile.ir.sizes import Poly
 from transpile.ir.types import promote
 from transpile.ops import elementwise as ops
 
+SHORT = 4
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 # By NumPy's name, the name in C.
 FLOAT_FUNCTIONS = {
@@ -265,6 +266,12 @@ def _integer(writer: Writer, name: str, args: list[Number], python: bool) -> Exp
     return FORMULAS[name](*args).expr
 
 
+def _usually_larger(writer: Writer, a: Any, b: Any) -> bool:
+    """As in `max(len(x) - 1, 0)`, where only a very short array makes it otherwise."""
+    margin = a - b
+    return is_global(margin) and sizes.never_negative(margin + SHORT) and writer.likely(margin)
+
+
 def _polynomial(writer: Writer, name: str, a: Any, b: Any) -> Any:
     """An operation on sizes that gives a size, or `None`."""
     match name:
@@ -276,6 +283,8 @@ def _polynomial(writer: Writer, name: str, a: Any, b: Any) -> Any:
             return a * b
         case "negative":
             return -a
+        case "max" | "maximum" if _usually_larger(writer, a, b):
+            return a
         case "max" | "maximum" if writer.speculation.fits(a - b):
             return sizes.clamp(a - b) + b if b == 0 else sizes.clamp(b - a) + a
         case "min" | "minimum" if writer.speculation.fits(a - b):

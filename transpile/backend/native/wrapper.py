@@ -88,11 +88,12 @@ def _inputs(program: Program, params: list[Buffer], speller: Speller) -> tuple[l
             equalities.append(f"{name(symbol)} == {speller.text(guesses.bound[symbol])}")
         elif guesses.needs_small:
             ranges.append(f"abs({name(symbol)}) < 2**{SMALL.bit_length() - 1}")
-    return (
-        given,
-        lines,
-        [*ranges, *(_not_negative(c, speller) for c in guesses.conditions), *equalities],
-    )
+    strongest = [
+        c
+        for c in guesses.conditions
+        if not any(isinstance(c - other, int) and c - other > 0 for other in guesses.conditions)  # type: ignore[operator]
+    ]
+    return given, lines, [*ranges, *(_not_negative(c, speller) for c in strongest), *equalities]
 
 
 def _not_negative(size: Size, speller: Speller) -> str:
