@@ -59,24 +59,28 @@ def copy(x: Any) -> Any:
 
 def times(a: Any, b: Any) -> Any:
     """`a * b`, where a zero wins over an infinity or a NaN."""
-    if isinstance(a, float) and isinstance(b, float):
-        return a * b if a and b else np.float64(0)
-    if isinstance(b, float) and b and math.isfinite(b):
-        return a * b
+    if isinstance(b, float):
+        if isinstance(a, float):
+            return a * b if a and b else np.float64(0)
+        if b and math.isfinite(b):
+            return a * b
     with np.errstate(invalid="ignore"):
         product = np.multiply(a, b)
-    if np.isnan(product).any():
+    if np.count_nonzero(np.isnan(product)):
         return np.where((a == 0) | (b == 0), 0, product)[()]
     return product
 
 
 def over(a: Any, b: Any) -> Any:
     """`a / b`, and zero wherever `a` is zero."""
-    if isinstance(a, float) and isinstance(b, float):
-        return np.float64(a) / b if a else np.float64(0)
+    if isinstance(b, float):
+        if isinstance(a, float):
+            return (a if type(a) is np.float64 else np.float64(a)) / b if a else np.float64(0)
+        if b and math.isfinite(b):
+            return np.divide(a, b)
     with np.errstate(invalid="ignore"):
         quotient = np.divide(a, b)
-    if np.isnan(quotient).any():
+    if np.count_nonzero(np.isnan(quotient)):
         return np.where(a == 0, 0, quotient)[()]
     return quotient
 
@@ -84,7 +88,7 @@ def over(a: Any, b: Any) -> Any:
 def where_larger(g: Any, x: Any, y: Any) -> Any:
     """`g` where `x > y`, half of it on a tie, and zero elsewhere."""
     kept, ties = times(g, x > y), x == y
-    return np.where(ties, g / 2, kept)[()] if np.any(ties) else kept
+    return np.where(ties, g / 2, kept)[()] if np.count_nonzero(ties) else kept
 
 
 def last_writes(shape: tuple[int, ...], index: Any) -> Any:

@@ -28,6 +28,7 @@ from transpile.ops.elementwise import (
 )
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM, is_integer, may_repeat
 from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST, POP, STACK_LIST
+from transpile.ops.products import MATMUL
 from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import (
@@ -242,6 +243,27 @@ def _multiply(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     return None
 
 
+@rule(MULTIPLY, TIMES)
+def _scale_the_smaller(s: Simplifier, node: Node, g: Operand, slope: Operand) -> Operand:
+    """`2 * g * x` for `g * (2 * x)`, where `g` is stretched over `x`."""
+    inner = s.definer(slope, MULTIPLY)
+    if not (
+        inner and inner.origin.backward and type(g) is Var and inner.operands == inner.args[1:]
+    ):
+        return None
+    factor, x = inner.args
+    small, large = s.facts.shape(g), s.facts.shape(x)
+    if (
+        None in (small, large)
+        or type_of(x) != node.result.type
+        or array_type(g).dtype != x.type.dtype
+    ):
+        return None
+    stretched = sum(n != 1 for n in small) < sum(n != 1 for n in large)
+    plain = array_type(g).kind == "f" and 1 < abs(factor) < 10  # so that it hardly overflows
+    return s.emit(node.op, s.emit(MULTIPLY, factor, g), x) if stretched and plain else None
+
+
 @rule(MULTIPLY, DIVIDE, TIMES, OVER)
 def _sign_outwards(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     """So that a sum can absorb the sign."""
@@ -337,6 +359,20 @@ def _sum(s: Simplifier, node: Node, x: Operand) -> Operand:
     if inner and array_type(inner.args[0]).rank == 0 and type(inner.args[1]) is tuple:
         return reduce(lambda total, n: s.emit(MULTIPLY, total, n), inner.args[1], inner.args[0])
     return x if array_type(x).rank == 0 or node.kwargs.get("axis") == () else None
+
+
+@rule(SUM)
+def _sum_before_product(s: Simplifier, node: Node, x: Operand) -> Operand:
+    """The sum of the rows of `a @ b` is the sum of the rows of `a`, times `b`."""
+    inner = s.definer(x, MATMUL)
+    if not (inner and inner.origin.backward and node.kwargs.get("keepdims")):
+        return None
+    (a, b), rank = inner.args, array_type(x).rank
+    if type_of(a) != x.type or (array_type(b).rank or 0) < 2 or array_type(x).kind not in "fc":
+        return None
+    if rank is None or rank < 2 or node.kwargs.get("axis") != rank - 2:
+        return None
+    return s.emit(MATMUL, s.emit(SUM, a, **node.kwargs), b)
 
 
 @rule(TRANSPOSE)
