@@ -36,6 +36,8 @@ def set_up(extra):
     pip = "-m", "pip", "--disable-pip-version-check"
     if run_python(*pip, "install", "--quiet", "--editable", f".[{extra}]"):
         sys.exit("The installation failed, for the reason that pip gives above.")
+    # pip leaves an editable install without bytecode, which each first call would then wait for.
+    run_python("-m", "compileall", "-q", "transpile", "runtime")
     stamp.write_text(wanted)
 
 
