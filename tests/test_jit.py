@@ -194,6 +194,16 @@ def test_a_contraction_of_gathered_rows_is_one_loop(rng, declined):
         tp.jit(scores)(*args)
 
 
+@pytest.mark.parametrize("flag, slope", [(1.0, 12.0), (-1.0, 0.0)])
+def test_a_step_left_to_numpy_whose_sizes_the_kernel_does_not_know(flag, slope):
+    def f(x, flag):
+        y = 2 * x
+        y[flag > 0] += 1
+        return np.sum(y[flag > 0] ** 2) + np.sum(np.sin(x))
+
+    assert_same(tp.jit(tp.grad(f))(np.ones(3), flag), np.full(3, slope + math.cos(1)))
+
+
 def weighted(a, b):
     return np.sum(np.exp(a) * b, axis=0) + 1
 

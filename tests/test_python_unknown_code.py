@@ -493,6 +493,16 @@ def test_a_number_from_unknown_code_is_added_to_but_an_array_is_not():
     assert np.all(rain[days[0]] == 1)
 
 
+def test_strings_from_unknown_code_are_compared_one_by_one():
+    def f(x, names):
+        kinds = np.char.lower(names)
+        return np.sum(x[kinds == "a"] ** 2) + np.sum((kinds + "z" != "az") * x)
+
+    x, names = np.array([1.0, 2.0, 3.0]), np.array(["A", "b", "a"])
+    np.testing.assert_array_equal(tp.grad(f)(x, names), [2, 1, 6])
+    np.testing.assert_array_equal(tp.vmap(f, (0, None))(np.stack([x, 2 * x]), names), [12, 44])
+
+
 @escaping.each()
 def test_no_derivative_is_lost_in_silence(program):
     right_or_refused(program)

@@ -68,9 +68,10 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
     if is_constant(a) and is_constant(b):
         return calls.fold(m, getattr(operator, name), [a, b])
     if is_unknown(a) or is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
-        texts = any(type(v) is str or getattr(v, "type", None) == Opaque(str) for v in (a, b))
+        texts = _is_text(a) or _is_text(b)
         if texts or not (varies(m, a) or varies(m, b)):
-            many = any(getattr(v, "type", None) == Opaque(np.ndarray) for v in (a, b))
+            formats = name == "mod" and _is_text(a)
+            many = not formats and any(map(_may_hold_texts, (a, b)))
             kind = OBJECT if many or not texts else BOOL if name in REFLECTED else Opaque(str)
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
         if name == "matmul":
@@ -91,6 +92,18 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         kinds = f"{opaque.describe(m, a)} and {opaque.describe(m, b)}"
         m.throw(TypeError(f"unsupported operand type(s) for {name.rstrip('_')}: {kinds}"))
     return _numeric(m, name, arrays.as_operand(m, a), arrays.as_operand(m, b))
+
+
+def _is_text(value: Value) -> bool:
+    return type(value) is str or getattr(value, "type", None) == Opaque(str)
+
+
+def _may_hold_texts(value: Value) -> bool:
+    """Whether an operator may work on it element by element, as on an array of strings."""
+    if not is_unknown(value):
+        return False
+    cls = type(value.real) if type(value) is External else value.type.cls
+    return cls is None or (hasattr(cls, "__array__") and not issubclass(cls, np.generic))
 
 
 def _is_numpy(value: Value) -> bool:

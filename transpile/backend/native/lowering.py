@@ -418,10 +418,12 @@ class _SizeRules(Facts):
                 self.values[v] = view.value
 
     def meet(self, m: Size, n: Size) -> Size:
-        return self.lowering.meet(m, n)
+        known = loops.is_computable(m) and loops.is_computable(n)
+        return self.lowering.meet(m, n) if known else super().meet(m, n)
 
     def equate(self, m: Size, n: Size) -> Size:
-        return self.lowering.equate(m, n)
+        known = loops.is_computable(m) and loops.is_computable(n)
+        return self.lowering.equate(m, n) if known else super().equate(m, n)
 
     def shapes_of(self) -> list[Any] | None:
         if control.is_structural(self.call):
