@@ -113,6 +113,7 @@ class Writer(Expressions):
         length, name = self.rng.choice([2, 3, 4]), self.one(scope.vectors)
         target = self.view(scope, length)
         target += "[:]" * (target in scope.vectors)
+        filled = target + "[:]" * (target.partition("[")[0] in (*scope.stacks, *scope.dicts))
         first, second = self.rng.sample([f"{name}[1:]", f"{name}[:-1]"], 2)
 
         def block_of_matrix() -> str:
@@ -128,7 +129,7 @@ class Writer(Expressions):
 
         return self.pick(
             (5, lambda: self.store(target, self.vector(scope, length, self.rng.randint(0, 2)))),
-            (1, lambda: self.store(target, self.scalar(scope, 1))),
+            (1, lambda: self.store(filled, self.scalar(scope, 1))),
             (2, lambda: self.store(first, second)),
             (1, lambda: self.store(first, self.arithmetic(second, first))),
             (0.5, lambda: self.store(f"{name}[:]", f"{name}[::-1]")),
