@@ -506,3 +506,61 @@ def test_strings_from_unknown_code_are_compared_one_by_one():
 @escaping.each()
 def test_no_derivative_is_lost_in_silence(program):
     right_or_refused(program)
+
+
+def _counts():
+    return np.asarray(json.loads("[1, 2, 3, 4]")).reshape(4)
+
+
+def _either(x):
+    return (np.ones(4) if x[0] > 0 else _counts()).astype(float)
+
+
+def _replaced(x):
+    y = np.ones(4)
+    for _ in x:
+        y = _counts()
+    return y.astype(float)
+
+
+def _listed(x):
+    return [np.ones(4), _counts()][int(x[0] < 0)].astype(float)
+
+
+def _summed(x):
+    y = _counts() * 2
+    return y + _counts() / 8
+
+
+def _overwritten(x):
+    y = _counts().copy()
+    y[1:] = y[1:] + np.full(3, 0.5)
+    return y / 2
+
+
+def _overwritten_by_unknown(x):
+    y = _counts().copy()
+    y[1:] = y[1:] - _counts()[1:] / 8
+    return y / 2
+
+
+@every_mode
+@pytest.mark.parametrize(
+    "floats",
+    [
+        *(_either, _replaced, _listed, _summed, _overwritten, _overwritten_by_unknown),
+        lambda x: _counts() * 1.0,
+        lambda x: _counts() + 0.0,
+        lambda x: _counts() - np.zeros(4),
+        lambda x: _counts() / 1,
+        lambda x: _counts() ** 1.0,
+        lambda x: np.where(True, _counts(), 0.5),
+    ],
+)
+def test_a_dtype_that_is_unknown_is_not_taken_for_another(floats, check):
+    def f(x):
+        y = floats(x)
+        y[0] = x[1] / 4
+        return np.sum(y * x)
+
+    check(f, POINTS)

@@ -149,7 +149,7 @@ def _converted(m: Machine, x: Operand, kind: Array, name: str) -> Operand:
             python.CALL,
             rt.expect,
             [x, kind.dtype, kind.rank],
-            Array(kind.dtype, kind.rank, kind.rank == 0 and kind.dtype == np.float64),
+            Array(kind.dtype, kind.rank, kind.rank == 0 and kind.has(np.float64)),
         )
     elif None not in (have.rank, kind.rank) and have.rank != kind.rank:
         raise ValueError(

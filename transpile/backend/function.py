@@ -295,7 +295,7 @@ class FunctionWriter:
             inner
             and symbol
             and inner.op.name.startswith("np.")
-            and array_type(value).dtype == array_type(a).dtype is not None
+            and array_type(value).has(array_type(a).dtype)
         ):
             old = spell.folded(inner.args[0], GETITEM)
             if (index == (...,) and inner.args[0] is a) or (

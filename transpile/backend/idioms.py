@@ -62,7 +62,7 @@ class _Idioms:
         if (
             not pair
             or frozen(pair) != frozen(tie)
-            or array_type(g).dtype != array_type(share).dtype
+            or not array_type(g).has(array_type(share).dtype)
         ):
             return False
         b.node(WHERE_LARGER, (g, *pair), node.results)

@@ -247,7 +247,7 @@ def cast(m: Machine, x: Operand, dtype: Any) -> Operand:
             return np.asarray(x.real if kind_of(dtype) in "fi" else x).astype(dtype)[()]
         except ERRORS as error:
             m.throw(error)
-    if kind.dtype is not None and kind.dtype == dtype and not kind.weak:
+    if kind.has(dtype) and not kind.weak:
         return x
     if kind.kind == "c" and kind_of(dtype) in "fi":
         return cast(m, m.emit(REAL, x), dtype)
@@ -258,7 +258,7 @@ def asarray(m: Machine, value: Value, dtype: Any = None) -> Value:
     """`np.asarray`. A number stays a number, though no longer a weak one."""
     value = m.resolve(value)
     if type(value) is Ref:
-        if dtype is None or (value.type.dtype is not None and value.type.dtype == dtype):
+        if dtype is None or value.type.has(dtype):
             return value
         if type(dtype) is Var or value.type.dtype is None:  # it may or may not be a copy
             copy = fresh(m, cast(m, read(m, value), dtype))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from transpile.records import record, value_record
 
-@dataclass(frozen=True)
+
+@record
 class Array:
     """A number or an array. `None` stands for a dtype or rank that is known only at run time."""
 
@@ -22,6 +23,20 @@ class Array:
         """One of "b", "i", "f" and "c", or "?"."""
         return kind_of(self.dtype)
 
+    def has(self, dtype: Any) -> bool:
+        """Whether it surely has this dtype. With `==`, NumPy takes `None` for float64."""
+        return self.dtype is not None and dtype is not None and self.dtype == dtype
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            type(other) is Array
+            and (self.rank, self.weak) == (other.rank, other.weak)
+            and (self.dtype is other.dtype or self.has(other.dtype))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.dtype, self.rank, self.weak))
+
     def __str__(self) -> str:
         if self.weak:
             return {"b": "bool", "i": "int", "f": "float", "c": "complex"}.get(self.kind, "number")
@@ -29,7 +44,7 @@ class Array:
         return f"{self.dtype or '?'}[{rank}]"
 
 
-@dataclass(frozen=True)
+@value_record
 class ListOf:
     """A list of any length, whose items have one type and may differ in size."""
 
@@ -39,7 +54,7 @@ class ListOf:
         return f"list[{self.item}]"
 
 
-@dataclass(frozen=True)
+@value_record
 class Opaque:
     """Any other Python object. Only Python calls can do anything with it."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from transpile.ir import Array, Op, Opaque, array_type, type_of
 from transpile.ir.types import INT
 from transpile.ops.common import constant, same_type
 from transpile.ops.registry import is_static, on_operands, unsupported
+from transpile.records import replace
 
 INDICES = Array(np.dtype(np.intp), 1)
 # The classes, in types, of matrices that nothing writes to.

@@ -60,6 +60,8 @@ def rule(*ops: Op) -> Callable[[Any], Any]:
 
 
 def rewrite(s: Simplifier, node: Node) -> Operand:
+    if node.op.elementwise and not node.origin.backward and _has_unknown_dtype(node):
+        return None  # `x * 1.0` may be what makes floats of integers
     general = [_on_integers] * (node.op.value is not None and node.result.type == INT)
     general += [_on_constants, _through_broadcast] * (
         node.op.elementwise and len(node.results) == 1
@@ -71,6 +73,10 @@ def rewrite(s: Simplifier, node: Node) -> Operand:
         ):
             return found
     return None
+
+
+def _has_unknown_dtype(node: Node) -> bool:
+    return any(isinstance(v.type, Array) and v.type.dtype is None for v in node.results)
 
 
 def _retyped(s: Simplifier, x: Operand, node: Node) -> Operand:
@@ -256,7 +262,7 @@ def _scale_the_smaller(s: Simplifier, node: Node, g: Operand, slope: Operand) ->
     if (
         None in (small, large)
         or type_of(x) != node.result.type
-        or array_type(g).dtype != x.type.dtype
+        or not array_type(g).has(x.type.dtype)
     ):
         return None
     stretched = sum(n != 1 for n in small) < sum(n != 1 for n in large)
@@ -306,12 +312,7 @@ def _cast(s: Simplifier, node: Node, x: Operand, kind: Any) -> Operand:
     if type_of(x) == node.result.type and array_type(x).dtype is not None:
         return x
     inner = s.definer(x, CAST, TO_PYTHON)
-    lossless = (
-        inner
-        and array_type(x).dtype is not None
-        and array_type(inner.args[0]).dtype is not None
-        and array_type(inner.args[0]).dtype == array_type(x).dtype
-    )
+    lossless = inner and array_type(x).has(array_type(inner.args[0]).dtype)
     return s.emit(node.op, inner.args[0], kind) if lossless else None
 
 
@@ -427,7 +428,7 @@ def _whole_shape(s: Simplifier, a: Var) -> Operand:
 def _setitem(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> Operand:
     everything, dtype = is_everything(index), array_type(a).dtype
     inner = s.definer(value, ADD, SUBTRACT)
-    if inner and dtype is not None and array_type(value).dtype == dtype and not may_repeat(index):
+    if inner and array_type(value).has(dtype) and not may_repeat(index):
         old = s.definer(inner.args[0], GETITEM)
         if (everything and inner.args[0] is a) or (
             old and old.args[0] is a and frozen(old.args[1]) == frozen(index)

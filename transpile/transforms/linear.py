@@ -68,8 +68,7 @@ def fit(b: Builder, x: Operand, like: Operand, rank: bool = True) -> Operand:
         return want.dtype.type(x if want.kind == "c" else np.real(x))
     if have.kind == "c" and want.kind != "c":
         return fit(b, b.emit(REAL, x), like, False)
-    same = have.dtype is not None and have.dtype == want.dtype and not have.weak
-    return x if same else b.emit(CAST, x, want.dtype)
+    return x if have.has(want.dtype) and not have.weak else b.emit(CAST, x, want.dtype)
 
 
 def apply_rule(b: Builder, rules: Any, position: int, given: Operand, node: Node) -> Any:

@@ -260,7 +260,7 @@ class Lanes:
 
     def cast(self, v: Operand, dtype: Any) -> Any:
         kind: Any = type_of(v)
-        return v if kind.dtype == dtype and not kind.weak else self.emit(CAST, v, dtype)
+        return v if kind.has(dtype) and not kind.weak else self.emit(CAST, v, dtype)
 
     # Changing form
 
