@@ -1,8 +1,8 @@
 """Classes with fields, like dataclasses, but quicker to define and to copy.
 
-The compiler is imported during a user's first call, and its thirty dataclasses would take a
-twentieth of that. A record gets its `__init__` only when it is first called. Nothing but mypy keeps
-the fields of a frozen one unchanged.
+Defining a dataclass takes over half a millisecond, which a user waits for in the import or in the
+first call. A record gets its `__init__` only when it is first called. Nothing but mypy keeps the
+fields of a frozen one unchanged.
 """
 
 from __future__ import annotations
@@ -51,7 +51,8 @@ def mutable_record(cls: type[T]) -> type[T]:
     own = [name for name, hint in cls.__annotations__.items() if "ClassVar" not in str(hint)]
     setattr(cls, "__match_args__", (*getattr(cls, "__match_args__", ()), *own))  # noqa: B010
     kind.__init__ = _first_init
-    kind.__repr__ = lambda self: f"{cls.__name__}{values_of(self)!r}"
+    if "__repr__" not in vars(cls):
+        kind.__repr__ = lambda self: f"{type(self).__name__}{values_of(self)!r}"
     return cls
 
 

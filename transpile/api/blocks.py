@@ -22,6 +22,7 @@ from transpile.api.vmap import Axes, Vmap
 from transpile.cache import dispatch
 from transpile.errors import ShapeError, TranspileError
 from transpile.frontend import libraries
+from transpile.records import replace
 from transpile_runtime import Ragged
 
 Leaf = tuple[str, Any, int | None]  # its path, its value and its axis
@@ -146,7 +147,7 @@ class _Given:
 
 def _with_options(g: Transformed, **options: Any) -> Transformed:
     if isinstance(g._transform, Vmap):
-        return Transformed(dataclasses.replace(g._transform, **options), g.__wrapped__)
+        return Transformed(replace(g._transform, **options), g.__wrapped__)
     return Transformed(g._transform, _with_options(g.__wrapped__, **options))
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.transformed import Transform, Transformed, decorator, transformed
+from transpile.records import value_record
 
 Argnums = int | str | tuple[int | str, ...]
 
@@ -38,7 +38,7 @@ def named(argnums: Argnums, parameters: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-@dataclass(frozen=True)
+@value_record
 class Derivative(Transform):
     """The compiler is imported only when there is something to compile."""
 
@@ -50,7 +50,7 @@ class Derivative(Transform):
         return getattr(differentiation, self.suffix)(m, self, function, args, kwargs)
 
 
-@dataclass(frozen=True)
+@value_record
 class Grad(Derivative):
     suffix = "grad"
     argnums: Argnums
@@ -60,7 +60,7 @@ class Grad(Derivative):
         return f"gradient of {subject} with respect to {named(self.argnums, parameters)}"
 
 
-@dataclass(frozen=True)
+@value_record
 class ValueAndGrad(Grad):
     suffix = "value_and_grad"
 
@@ -68,7 +68,7 @@ class ValueAndGrad(Grad):
         return f"value and {super().describe(subject, parameters)}"
 
 
-@dataclass(frozen=True)
+@value_record
 class Vjp(Derivative):
     suffix = "vjp"
     has_aux: bool
@@ -77,7 +77,7 @@ class Vjp(Derivative):
         return f"value and pullback of {subject}"
 
 
-@dataclass(frozen=True)
+@value_record
 class Jvp(Derivative):
     suffix = "jvp"
     has_aux: bool
@@ -92,7 +92,7 @@ class Jvp(Derivative):
         )
 
 
-@dataclass(frozen=True)
+@value_record
 class Hvp(Derivative):
     suffix = "hvp"
     argnums: Argnums

@@ -6,7 +6,6 @@ import ast
 import inspect
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +14,13 @@ from transpile.api.transformed import Transform, Transformed
 from transpile.cache import dispatch
 from transpile.errors import TranspileError, problems_of
 from transpile.library.masking import Masked
+from transpile.records import value_record
 
 if TYPE_CHECKING:
     from transpile.api.listing import Report, Source
 
 
-@dataclass(frozen=True)
+@value_record
 class Inlined(Transform):
     """The function as it is, in one piece. A masked function has no generated code otherwise."""
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.derivatives import Argnums, Grad, checked_argnums, named
 from transpile.api.transformed import decorator, transformed
+from transpile.records import value_record
 
 
-@dataclass(frozen=True)
+@value_record
 class Jacrev(Grad):
     suffix = "jacrev"
 
@@ -24,12 +24,12 @@ class Jacrev(Grad):
         return f"{kind} of {subject} with respect to {named(self.argnums, parameters)}"
 
 
-@dataclass(frozen=True)
+@value_record
 class Jacfwd(Jacrev):
     suffix = "jacfwd"
 
 
-@dataclass(frozen=True)
+@value_record
 class Hessian(Jacrev):
     suffix = "hessian"
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.transformed import Transform, decorator, transformed
+from transpile.records import value_record
 
 
-@dataclass(frozen=True)
+@value_record
 class Jit(Transform):
     suffix = "jit"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -19,6 +18,7 @@ from transpile.ir import Array, Block, Node, Operand, Var, sizes
 from transpile.ir.control import COND, MAP, RAISE, Map
 from transpile.ir.sizes import Poly, Size, is_undefined, variables_of
 from transpile.library.specs import parse_spec
+from transpile.records import record
 from transpile.structure import Structure, unflatten
 from transpile.transforms.batch.evenness import Evenness, Meetings
 from transpile.transforms.batch.plan import always_raises
@@ -40,7 +40,7 @@ class _Read(BaseException):
         self.program = program
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@record
 class _Reading(Transform):
     suffix = "shapecheck"
     inputs: Specs

@@ -12,10 +12,10 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from transpile.cache import dispatch
+from transpile.records import value_record
 
 if TYPE_CHECKING:
     from transpile.frontend.machine import Machine
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 DECORATORS: set[Any] = set()
 
 
-@dataclass(frozen=True)
+@value_record
 class Transform:
     """What to do with a function, and the options. Its `repr` is part of the cache key."""
 

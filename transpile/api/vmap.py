@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from transpile import structure
 from transpile.api.transformed import Transform, decorator, transformed
+from transpile.records import value_record
 
 
-@dataclass(frozen=True)
+@value_record
 class Axes:
     """One level of a tree of axes. Each item is an integer, `None`, or another of these."""
 
@@ -20,7 +20,7 @@ class Axes:
     items: tuple[Any, ...]
 
 
-@dataclass(frozen=True)
+@value_record
 class Vmap(Transform):
     suffix = "vmap"
     in_axes: Any

@@ -14,7 +14,6 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ import numpy as np
 import transpile_runtime
 from transpile.cache import guards, paths, store
 from transpile.heap import keep_freed_pages
+from transpile.records import mutable_record
 
 MOST_FUNCTIONS = 1024
 MOST_VARIANTS = 64  # of one function, in memory
@@ -29,7 +29,7 @@ _tables: OrderedDict[Any, list[Variant]] = OrderedDict()
 _lock = threading.RLock()
 
 
-@dataclass
+@mutable_record
 class Program:
     """A generated module, and all that it depends on."""
 

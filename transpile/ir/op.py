@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from transpile.records import mutable_record, value_record
 
 Rule = Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@value_record
 class ForEach:
     """One rule for all of an op's arguments, which takes the argument's position first."""
 
     rule: Rule
 
 
-@dataclass(eq=False, repr=False)
+@mutable_record
 class Op:
     """An operation and its rules.
 

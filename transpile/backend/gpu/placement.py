@@ -6,7 +6,6 @@ the host or a 0-d array on the device. Those differ: the array is no index, and 
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Collection
 from typing import Any
@@ -32,6 +31,7 @@ from transpile.ops import lists, python, shapes
 from transpile.ops.elementwise import CAST, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, may_repeat
 from transpile.ops.python import Named
+from transpile.records import replace
 from transpile_runtime import device_numpy as xp
 
 # Put before the module of a `Named`: NumPy's or SciPy's own function, and the one in `xp`.
@@ -44,7 +44,7 @@ INTEGERS: dict[Op, slice] = {
     **dict.fromkeys([shapes.BROADCAST_TO, shapes.RESHAPE, shapes.UNBROADCAST], slice(1, 2)),
     **dict.fromkeys([shapes.SLICE_LENGTH, shapes.BROADCAST_SIZE, POSITION], slice(None)),
 }
-RT_CAST = dataclasses.replace(CAST)  # without the form that would call a NumPy scalar type
+RT_CAST = replace(CAST)  # without the form that would call a NumPy scalar type
 RT_WRITE = Op("rt.write", updates=True)
 RT_ADD_AT = Op("rt.add_at", updates=True)
 
@@ -226,7 +226,7 @@ class _Placer:
             self.fresh.update(node.results)
         if op.ufunc is not None and len(args) == 2 and array_type(node.result).rank == 0:
             if not self.on_host(node.results):  # `x += y` would change a 0-d array in place
-                node = node.replace(op=dataclasses.replace(node.op, elementwise=False))
+                node = node.replace(op=replace(node.op, elementwise=False))
         return [*before, node]
 
     def uploaded(self, node: Node) -> list[Node]:
