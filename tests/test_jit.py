@@ -333,6 +333,23 @@ def test_products_on_both_sides_of_the_switch_to_blas(n, rng, declined):
     assert not declined
 
 
+def test_tapes_keep_their_contents_while_they_grow(rng, declined):
+    def f(x):
+        a, b = 0.5, 0.25
+        for k in range(len(x)):
+            a, b = np.sin(a + b * x[k]), np.cos(a) * 0.01 + b
+        return a + b
+
+    def by_complex_step(x):
+        return f(x[:, None] + 1e-30j * np.eye(len(x))).imag / 1e-30
+
+    gradient = tp.jit(tp.grad(f))
+    for n in (20, 700, 21, 1500):
+        x = rng.normal(size=n) * 0.1
+        np.testing.assert_allclose(gradient(x), by_complex_step(x), rtol=1e-9, atol=1e-13)
+    assert not declined
+
+
 def test_a_long_float32_sum_is_accurate():
     x = np.full(1 << 22, 0.1, np.float32)
     assert tp.jit(lambda x: np.sum(x * x))(x) == pytest.approx(0.01 * len(x), rel=1e-6)

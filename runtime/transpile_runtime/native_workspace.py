@@ -91,14 +91,22 @@ class Workspace:
         return 0
 
     def _enlarge(self, slot: int, size: int, keep: int) -> None:
-        old = self.blocks.get(slot, ())
-        size = max(size, 2 * len(old) if keep else len(old) * 5 // 4)
-        block = np.empty(size + LINE, np.uint8)
-        start = -block.ctypes.data % LINE
-        block = self.blocks[slot] = block[start : start + size]
-        if keep:
-            block[: len(old)] = old
-        self.words[FIRST_SLOT + 2 * slot :][:2] = block.ctypes.data, size
+        """A tape grows in place and in small steps, so its peak stays close to what it holds."""
+        place = self.words[FIRST_SLOT + 2 * slot :][:2]
+        address, capacity = place.tolist()
+        size = max(size, capacity * 9 // 8 + LINE)
+        if keep and slot in self.blocks:
+            block = self.blocks[slot]
+            before = address - block.ctypes.data
+            block.resize(size + LINE, refcheck=False)
+        else:
+            block = self.blocks[slot] = np.empty(size + LINE, np.uint8)
+            before = capacity = 0
+        base = block.ctypes.data
+        start = -base % LINE
+        if start != before:  # the allocator has moved the block to another alignment
+            ctypes.memmove(base + start, base + before, capacity)
+        place[:] = base + start, size
         self.oversized = sum(map(len, self.blocks.values())) > KEPT_BYTES
 
     def _compute(self, request: int, number: int, operands: list[Any]) -> None:
