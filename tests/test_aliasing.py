@@ -133,3 +133,44 @@ def test_a_list_of_rows_keeps_its_values_while_a_loop_writes_to_their_array():
 
     x = np.arange(1.0, 9).reshape(4, 2) / 5
     assert_allclose(tp.grad(f)(x), gradient(f, x), rtol=1e-6)
+
+
+def renamed_in_a_branch(x, s):
+    a = np.array([x[1], x[0], s, s]) if s > 0 else x
+    if s < -1:
+        b = x + 1.1
+    else:
+        np.add.at(x, [0, 1, 1], s)
+        b = a
+    return np.sum(np.sin(a)) + np.sum(np.cos(b))
+
+
+def renamed_before_a_loop(x, s):
+    a = np.array([x[1], x[0], s, s]) if s > 0 else x
+    x[0] += s
+    b = a
+    for k in range(2):
+        if s < k - 2:
+            b = x[k:] * np.sum(b)
+        x[1] *= 0.5
+    return np.sum(np.sin(a)) + np.sum(np.cos(b))
+
+
+def pick(v, x, s, depth):
+    if depth == 0:
+        return v
+    if s < -1:
+        return pick(x[1:] * 2, x, s, depth - 1)
+    return pick(v, x, s, depth - 1)
+
+
+def renamed_by_recursion(x, s):
+    a = np.array([x[1], x[0], s, s]) if s > 0 else x
+    x[0] += s
+    return np.sum(np.sin(a)) + np.sum(np.cos(pick(a, x, s, x.size)))
+
+
+@pytest.mark.parametrize("f", [renamed_in_a_branch, renamed_before_a_loop, renamed_by_recursion])
+def test_a_possible_alias_that_meets_an_array_of_another_size(f):
+    for s in (1.0, -0.5, -1.5, -3.0):
+        assert_allclose(tp.grad(f)(X, s), gradient(f, X, s), rtol=1e-6, atol=1e-8)

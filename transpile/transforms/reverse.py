@@ -26,6 +26,7 @@ from transpile.ir import (
 from transpile.ir.control import Label, Loop, Map
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone, type_of
+from transpile.ir.sizes import symbol
 from transpile.ir.types import INT, can_vary
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import ADD, DTYPE, MULTIPLY
@@ -114,7 +115,7 @@ class _Reverse(Builder):
         super().__init__()
         self.active, self.whole, self.facts = active, whole, facts
         self.saver = Saver(self, block, facts)
-        self.functions: dict[object, tuple[Label, list[bool], list[bool], list[Var]]] = {}
+        self.functions: dict[object, tuple[Label, Sequence[Var], list[bool], list[Var]]] = {}
         self.accumulators: set[Var] = set()  # cotangents that a loop or a map keeps adding to
 
     def add(self, node: Node) -> None:
@@ -149,6 +150,19 @@ class _Reverse(Builder):
                 g = self.emit(ADD, total, g)
         linear.name_after(g, x)
         cotangents[x] = g
+
+    def hand_back(self, cotangents: Cotangents, x: Operand, v: Var, g: Operand) -> None:
+        """Give `x` the cotangent of `v`, which control flow made of it.
+
+        A placeholder is empty, but counts as having the sizes of the array that it stands in for.
+        If `v` has to be measured, its cotangent is then empty, and cannot be added to that of `x`.
+        """
+        if self.is_active(x) and x in self.saver.blanks and isinstance(x.type, Array):
+            sizes = self.facts.shape(x) or ()
+            measured = all(size == symbol("dim", x, k) for k, size in enumerate(sizes))
+            if not measured and sizes != self.facts.shape(v):
+                g = inline(self, _unless_empty, fit(self, g, x), zeros_like(self, x))
+        self.accumulate(cotangents, x, g)
 
     def run(self, block: Block, cotangents: Cotangents) -> list[Node]:
         handlers: dict[Any, Any] = {
@@ -249,12 +263,12 @@ class _Reverse(Builder):
         return self.splice(backward, *(g for _, g in pairs))
 
     def inner(
-        self, block: Block, cotangents: Cotangents, pairs: Any, wanted: Sequence[Var]
+        self, block: Block, cotangents: Cotangents, leaving: Any, wanted: Sequence[Var]
     ) -> Sweep:
-        """Go back through an inner block, from some (result, cotangent) pairs."""
+        """Go back through an inner block, from some (result, what it becomes, cotangent)."""
         with self.into([]) as backward, self.saver.nested():
-            for x, g in pairs:
-                self.accumulate(cotangents, x, g)
+            for x, v, g in leaving:
+                self.hand_back(cotangents, x, v, g)
             origin = self.origin
             forward = self.run(block, cotangents)
             self.origin = backward[-1].origin if backward else origin
@@ -264,11 +278,10 @@ class _Reverse(Builder):
         targets = self.captured(node)
         sweeps = []
         for block in node.blocks:
-            pairs = [
-                (x, cotangents[v]) for x, v in zip(block.results, node.results) if v in cotangents
-            ]
+            pairs = zip(block.results, node.results)
+            leaving = [(x, v, cotangents[v]) for x, v in pairs if v in cotangents]
             local = {v: cotangents[v] for v in targets if v in cotangents}
-            sweeps.append(self.inner(block, local, pairs, targets))
+            sweeps.append(self.inner(block, local, leaving, targets))
         node, blocks = self.saver.close_branches(node, sweeps)
         found = self.node(control.COND, node.args, [*map(derivative_of, targets)], blocks=blocks)
         cotangents.update(zip(targets, found, strict=True))
@@ -282,9 +295,9 @@ class _Reverse(Builder):
         params = [derivative_of(v) for v in wanted]
         self.accumulators.update(params[len(moving) :])
         local: Cotangents = dict(zip(targets, params[len(moving) :], strict=True))
-        pairs = [(loop.updated[k], g) for k, g in zip(moving, params, strict=False)]
+        leaving = [(loop.updated[k], loop.carried[k], g) for k, g in zip(moving, params)]
         counter = loop.counter.twin()
-        sweep = self.inner(loop.body, local, pairs, wanted)
+        sweep = self.inner(loop.body, local, leaving, wanted)
         body, backward = self.saver.close(sweep, {loop.counter: counter})
         bounds = loop.start, loop.stop, loop.step
         if not loop.counted:
@@ -295,7 +308,7 @@ class _Reverse(Builder):
         final = self.node(control.LOOP, (True, *bounds, *initial), results, options, [block])[1:]
         cotangents.update(zip(targets, final[len(moving) :], strict=True))
         for k, g in zip(moving, final, strict=False):
-            self.accumulate(cotangents, loop.initial[k], g)
+            self.hand_back(cotangents, loop.initial[k], loop.carried[k], g)
         return [node.replace(blocks=(body,))]
 
     def recursive(self, node: Node, cotangents: Cotangents) -> list[Node]:
@@ -307,28 +320,29 @@ class _Reverse(Builder):
                 not self.active.isdisjoint(vs)
                 for vs in zip(*(n.results for n in calls), strict=True)
             ]
-            ins = [v in self.active for v in body.params]
-            self.functions[label] = Label(f"{label.name}_backward"), ins, outs, self.captured(node)
+            name = Label(f"{label.name}_backward")
+            self.functions[label] = name, body.params, outs, self.captured(node)
         name, ins, outs, targets = self.functions[label]
         outputs = [v for v, flag in zip(node.results, outs, strict=True) if flag]
         args = [self.full(cotangents, v) for v in (*outputs, *targets)]
         if node.blocks:
             params = [derivative_of(v) for v in (*outputs, *targets)]
             local: Cotangents = dict(zip(targets, params[len(outputs) :], strict=True))
-            pairs = zip((x for x, flag in zip(body.results, outs) if flag), params, strict=False)
+            leaving = zip((x for x, flag in zip(body.results, outs) if flag), outputs, params)
             wanted = [*(v for v in body.params if v in self.active), *targets]
-            body, backward = self.saver.close(self.inner(body, local, pairs, wanted), {})
+            body, backward = self.saver.close(self.inner(body, local, leaving, wanted), {})
             node, blocks = node.replace(blocks=(body,)), [backward.replace(params=tuple(params))]
             del self.functions[label]
-        inputs = [x for x, flag in zip(node.args, ins, strict=True) if flag]
+        inputs = [x for x, v in zip(node.args, ins, strict=True) if v in self.active]
+        entering = [v for v in ins if v in self.active]
         kinds = [
             *(linear.derivative_type(type_of(x)) for x in inputs),
             *map(derivative_of, targets),
         ]
         found = self.node(node.op, args, kinds, {"label": name}, blocks)
         cotangents.update(zip(targets, found[len(inputs) :], strict=True))
-        for x, g in zip(inputs, found, strict=False):
-            self.accumulate(cotangents, x, g)
+        for x, v, g in zip(inputs, entering, found, strict=False):
+            self.hand_back(cotangents, x, v, g)
         return [node]
 
     def map_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
@@ -427,6 +441,10 @@ def _row_type(kind: Any) -> Any:
     if isinstance(kind, ListOf):
         return kind.item
     return Array(kind.dtype, None if kind.rank is None else kind.rank - 1)
+
+
+def _unless_empty(g: Any, zeros: Any) -> Any:
+    return g if g.size > 0 else zeros
 
 
 def _visited(start: int, stop: int, step: int, trips: int, backwards: bool) -> tuple[int, int, int]:

@@ -40,6 +40,7 @@ class Saver:
         self.forward = {*block.params, *block.free}
         self.changing: set[Any] = set()  # arrays and lists that a loop updates in place
         self.placeholders: set[Any] = set()  # what may be undefined, and so of any size
+        self.blanks: set[Any] = set()  # those of them that no operation has yet looked at
         self.queries: dict[Var, dict[Any, Node]] = defaultdict(dict)
         self.depth = 0  # of the blocks around the current one
         self.learn(block.nodes)
@@ -49,6 +50,7 @@ class Saver:
     def learn(self, nodes: Sequence[Node]) -> None:
         onward: dict[Var, list[Var]] = defaultdict(list)
         versions: dict[Var, list[Var]] = defaultdict(list)  # of one array or list, both ways
+        passed: dict[Var, list[Var]] = defaultdict(list)
         functions: dict[object, Block] = {}
         updated, undefined = [], []
         for node in Block((), tuple(nodes), ()).walk():
@@ -63,12 +65,15 @@ class Saver:
                 undefined += [node.result] if node.op is control.UNDEFINED else []
             for x, v in edges:
                 onward[x].append(v)
+                if control.is_structural(node) or node.op in (COPY, CAST):
+                    passed[x].append(v)
             for x, v in same:
                 if array_type(x).rank != 0 and array_type(v).rank != 0:
                     versions[x].append(v)
                     versions[v].append(x)
         self.changing |= reach(versions, updated)
         self.placeholders |= reach(onward, undefined)
+        self.blanks |= reach(passed, undefined)
 
     @contextmanager
     def nested(self) -> Iterator[None]:
