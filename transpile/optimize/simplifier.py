@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from transpile.ir import (
+    Array,
     Block,
     Builder,
     Node,
@@ -268,6 +269,8 @@ def _can_leave(node: Node) -> bool:
             part is None or part is ... or (type(part) is slice and not variables(part.step))
             for part in node.args[1]
         )
+    if op is DIM and isinstance(kind := type_of(node.args[0]), Array) and kind.rank is None:
+        return False  # it may lack the axis
     arrays = {v for v in node.operands if array_type(v).rank != 0}
     if op in (ADD, SUBTRACT, MULTIPLY, CAST):
         return len(arrays) <= 1 and "raise" not in dict(node.origin.errstate).values()

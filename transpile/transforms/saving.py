@@ -86,6 +86,8 @@ class Saver:
         subject = node.args[0]
         if type(subject) is not Var or subject not in self.forward:
             return node
+        if node.op is DIM and array_type(subject).rank is None:
+            return node  # the axis may exist only in the branch that asks
         asked, key = self.queries[subject], (node.op, *node.args[1:])
         if key not in asked:
             asked[key] = node.replace(
