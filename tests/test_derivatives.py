@@ -375,3 +375,26 @@ def test_a_fault_of_the_compiler_names_the_function_and_leaves_jit_working(monke
         tp.grad(lambda x: 5 * x)(1.0)
     pytest.importorskip("numba")
     assert tp.jit(lambda x: 7 * x)(1.0) == 7.0
+
+
+def test_like_names_in_two_nested_arguments_stay_apart():
+    def f(a, b):
+        return a["w"][0]["k"] * b["w"][0]["k"] + a["w"][1]["k"] * np.sin(b["w"][1]["k"])
+
+    def tree(first, second):
+        return {"w": [{"k": first}, {"k": second}]}
+
+    value, slopes = tp.value_and_grad(f, (0, 1))(tree(1.0, 2.0), tree(3.0, 4.0))
+    assert value == pytest.approx(3 + 2 * np.sin(4))
+    found = [item["k"] for slope in slopes for item in slope["w"]]
+    assert found == pytest.approx([3, np.sin(4), 1, 2 * np.cos(4)])
+    b = tree(3.0, 4.0)
+    out = tp.jvp(lambda a: f(a, b), (tree(1.0, 2.0),), (tree(5.0, 7.0),))
+    assert out == pytest.approx((3 + 2 * np.sin(4), 15 + 7 * np.sin(4)))
+
+
+def test_an_unused_item_of_a_tuple_overwrites_no_argument():
+    def f(__, items):
+        return __ * items[0] * items[2]
+
+    assert tp.value_and_grad(f)(2.0, (3.0, 4.0, 5.0)) == (30, 15)

@@ -11,7 +11,7 @@ import gast
 from transpile.backend.names import Names
 from transpile.backend.prepare import holds_arrays, maybe_arrays
 from transpile.backend.printer import Blank, Comment, expression_source
-from transpile.backend.schedule import Schedule
+from transpile.backend.schedule import Schedule, tuple_of
 from transpile.backend.spelling import (
     BINARY,
     Expression,
@@ -132,29 +132,21 @@ class FunctionWriter:
     def unpacking(self, nodes: list[Node]) -> list[Statement]:
         """The nodes' statements. Several items of one tuple are taken out at once."""
         found: list[Statement] = []
-        tuples: dict[Var, dict[int, Var]] = {}
-        for node in nodes:
-            if node.op is python.PART and node.args[1] == "item" and node.kwargs["of"]:
-                tuples.setdefault(node.args[0], {})[node.args[2]] = node.result
-        for node in nodes:
-            items = tuples.get(node.args[0], {}) if node.op is python.PART else {}
-            if len(items) > 1 and 2 * len(items) >= node.kwargs["of"]:
-                if node.result is next(reversed(items.values())):
-                    first = next(k for k, s in enumerate(found) if s is items)
-                    targets = [
-                        name(self.names[items[k]] if k in items else "__")
-                        for k in range(node.kwargs["of"])
-                    ]
-                    found[first] = assign(targets, self.spell(node.args[0]))
-                elif node.result is next(iter(items.values())):
-                    found.append(items)
+        for _, group in groupby(nodes, tuple_of):
+            run = list(group)
+            first = run[0]
+            if len(run) > 1 and 2 * len(run) >= first.kwargs["of"]:
+                items = {node.args[2]: self.names[node.result] for node in run}
+                targets = [name(items.get(k, self.names.spare)) for k in range(first.kwargs["of"])]
+                found.append(assign(targets, self.spell(first.args[0])))
                 continue
-            found += self.heading(node.origin)
-            for statement in self.statement(node):
-                statement.origin = getattr(statement, "origin", None) or (
-                    node.origin if node.origin.file else None
-                )
-                found.append(statement)
+            for node in run:
+                found += self.heading(node.origin)
+                for statement in self.statement(node):
+                    statement.origin = getattr(statement, "origin", None) or (
+                        node.origin if node.origin.file else None
+                    )
+                    found.append(statement)
         return found
 
     def body(

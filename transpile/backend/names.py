@@ -111,6 +111,9 @@ class Names:
             for span in spans:
                 insort(taken[name], span)
             self.names.update(dict.fromkeys(group, name))
+        self.spare = "__"  # for the items of a tuple that nothing uses
+        while self.spare in reserved or taken.get(self.spare):
+            self.spare += "_"
 
     def __getitem__(self, v: Var) -> str:
         return self.names[v]

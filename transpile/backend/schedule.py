@@ -15,6 +15,12 @@ from transpile.ops.shapes import COPY, DIM, SHAPE, TRANSPOSE
 WIDEST = 92  # roughly, in characters
 
 
+def tuple_of(node: Node) -> Var | Node:
+    """The sequence of known length that the node takes an item of, or else the node itself."""
+    is_item = node.op is python.PART and node.args[1] == "item" and node.kwargs["of"]
+    return node.args[0] if is_item else node
+
+
 class Schedule:
     def __init__(self, block: Block) -> None:
         self.uses = count_uses(block)
@@ -49,7 +55,12 @@ class Schedule:
         return self.uses[v] == sizes + 1
 
     def statements(self, block: Block) -> list[Node]:
-        return [node for node in block.nodes if not node.results or node.result not in self.folded]
+        """The items of one tuple stand together, since one assignment may unpack them all."""
+        groups: dict[Var | Node, list[Node]] = {}
+        for node in block.nodes:
+            if not node.results or node.result not in self.folded:
+                groups.setdefault(tuple_of(node), []).append(node)
+        return [node for group in groups.values() for node in group]
 
     def leaves(self, operands: Iterable[Var]) -> list[Var]:
         """The named variables that these operands' expressions read."""
