@@ -137,7 +137,8 @@ class Writer:
         finally:
             self.depth -= 1
             del self.speculation.ranges[counter]
-        self.add(loops.For(counter, size, body, sums))
+        if size != 0:
+            self.add(loops.For(counter, size, body, sums))
 
     def nest(self, shape: Index, visit: Callable[[Index], Any], at: Index = ()) -> None:
         """Write `visit(index)` for each index of the shape, in C order."""
