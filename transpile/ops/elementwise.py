@@ -49,8 +49,11 @@ def broadcast_rank(*args: Any) -> int | None:
 
 @cache
 def _scalar_result(function: Callable[..., Any], *given: Any) -> tuple[Array, ...]:
+    options = {}
+    if isinstance(function, np.ufunc):  # computes nothing: some of SciPy's may never return
+        options = {"where": False, "out": (None,) * function.nout}
     with np.errstate(all="ignore"):
-        out = function(*(stand_in(x) if isinstance(x, Array) else x for x in given))
+        out = function(*(stand_in(x) if isinstance(x, Array) else x for x in given), **options)
     found = map(type_of_constant, out if isinstance(out, tuple) else (out,))
     return tuple(kind if isinstance(kind, Array) else Array(None, 0) for kind in found)
 
