@@ -408,3 +408,23 @@ def test_products_with_the_inputs_of_a_recurrence_come_before_it(compile, rng):
     assert "left @ x" not in tp.source(g).partition("# Backward")[0]
     with pytest.raises(ValueError, match="matmul"):
         g(weights, np.ones((2, 3)), np.ones((2, 16)))
+
+
+def swapped_and_then_written(x, steps):
+    new = np.sin(x)
+    for _ in range(steps):
+        new, x = x, new
+    new[2] += 1.2
+    return new.sum()
+
+
+def chosen_and_then_written(x, steps):
+    target = x if steps > 1 else np.sin(x)
+    target *= 2
+    return steps
+
+
+@pytest.mark.parametrize("f", [swapped_and_then_written, chosen_and_then_written])
+def test_a_write_under_another_name_reaches_the_argument(f):
+    for steps in range(4):
+        agree(f, np.arange(4.0), steps)

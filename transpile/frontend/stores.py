@@ -16,6 +16,7 @@ from transpile.frontend.values import (
     Cell,
     Choice,
     Escaped,
+    Poison,
     Ref,
     Unread,
     Value,
@@ -30,7 +31,10 @@ from transpile.ops import python
 def write_back(m: Machine, final: bool) -> None:
     """Store what the program has done to the caller's arrays, attributes, items and variables."""
     inputs, stores = m.inputs, []
-    for cell in list(inputs.dirty):
+    # A write under another name may have reached these. Reading one settles that, or refuses.
+    doubtful = [c for c in inputs.cells if final and type(m.heap[c]) is Poison]
+    protected = trees.arrays_in(m, tuple(m.protected)) if doubtful else ()
+    for cell in [*inputs.dirty, *(c for c in doubtful if c not in protected)]:
         before, content = inputs.fill(cell), m.get(cell)
         if type(content) is Escaped or (content is before and cell.kind != "variable"):
             continue
