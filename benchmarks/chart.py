@@ -10,11 +10,10 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from workloads import ADDED, CORE
+from workloads import SETS
 
 PANELS = {
     "jit/best": "With jit, over the\nfastest peer",
-    "transpile/eager": "Without jit, over the faster\nof PyTorch and Autograd",
     "jit/jax first": "First call with jit, cold,\nover JAX's first call",
 }
 FASTER, SLOWER, INK = "#2166ac", "#d6600a", "#222222"
@@ -22,8 +21,8 @@ FASTER, SLOWER, INK = "#2166ac", "#d6600a", "#222222"
 
 def rows_of(results):
     """(label, is a mean, {key: ratio, or a word on why there is none})."""
-    for title, members in (("core", CORE), ("added", ADDED)):
-        for name in filter(results["times"].__contains__, members):
+    for title, members in SETS.items():
+        for name in filter(results["times"].__contains__, () if title == "all" else members):
             cells = {}
             for key in PANELS:
                 ours = results["times"][name].get(key.partition("/")[0], {})

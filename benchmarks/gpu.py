@@ -1,7 +1,7 @@
-"""Five workloads on a GPU, beside JAX and PyTorch: python benchmarks/gpu.py [workload ...]
+"""Workloads on a GPU, beside JAX and PyTorch: python benchmarks/gpu.py [workload ...]
 
-Each figure is the least time of a call and the wait for the device, in float64, once compiled.
-Every result is first compared with that of transpile's NumPy code.
+Each figure is the least time of a call and the wait for the device, once compiled. All but the
+transformer are in float64. Every result is first compared with that of transpile's NumPy code.
 """
 
 import argparse
@@ -16,7 +16,9 @@ from contenders import convert
 from measuring import best_times, empty_cache
 
 SIZES = {"elementwise": 2**25, "heat": 2048, "mlp": 16384, "per_example": 16384, "kepler": 2**22}
+SIZES |= {"rk4": 2000, "long_rows": 10**7, "transformer": 512}
 COLUMNS = ("transpile", "jit", "jax", "torch")
+TOLERANCES = {"float64": 1e-7, "float32": 1e-2}  # JAX multiplies float32 with 10 bits by default
 TARGET = 1.0  # for jit over JAX, as a geometric mean
 
 
@@ -59,6 +61,8 @@ def jax_calls(workload, args):
 def torch_calls(workload, args):
     import torch
 
+    if not hasattr(workload, "with_torch"):
+        raise ImportError("this workload is not written for it")
     if not torch.cuda.is_available():
         raise ImportError("PyTorch has no GPU backend here")
 
@@ -81,6 +85,8 @@ CALLS = {
 
 
 def on_host(tree):
+    if isinstance(tree, dict):
+        return on_host([tree[key] for key in sorted(tree)])
     if isinstance(tree, tuple | list):
         return [leaf for part in tree for leaf in on_host(part)]
     tree = tree.detach().cpu() if hasattr(tree, "detach") else tree
@@ -104,8 +110,9 @@ def measure(name, size):
             continue
         for call in calls:
             for found, wanted in zip(on_host(call()), expected, strict=True):
-                tolerance = 1e-7 * np.max(abs(wanted))
-                np.testing.assert_allclose(found, wanted, 1e-7, tolerance, err_msg=contender)
+                tolerance = TOLERANCES[wanted.dtype.name]
+                least = tolerance * np.max(abs(wanted))
+                np.testing.assert_allclose(found, wanted, tolerance, least, err_msg=contender)
         seconds[contender] = min(best_times(*calls))
     return seconds
 

@@ -22,7 +22,7 @@ def best_times(*calls, seconds=2.0):
 
 
 def peak_bytes(call):
-    """The most that one call has allocated at once, through Python, NumPy or Numba."""
+    """The most that one call has allocated at once, through Python or NumPy."""
     tracemalloc.start()
     try:
         call()

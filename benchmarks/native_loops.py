@@ -86,9 +86,9 @@ def main():
     parser.add_argument("-k", metavar="NAME", default="", help="only programs that contain NAME")
     pattern = parser.parse_args().k
     sys.path.append(str(TESTS))
-    corpus, verdicts = importlib.import_module("corpus"), []
+    corpus, verdicts = importlib.import_module("programs.corpus"), []
     for module in pkgutil.iter_modules(corpus.__path__):
-        importlib.import_module(f"corpus.{module.name}")
+        importlib.import_module(f"programs.corpus.{module.name}")
     with empty_cache() as folder:
         import transpile as tp
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from transpile.frontend import builtins, dtypes, prelude
+from transpile.frontend import prelude
+from transpile.frontend.model import builtins, dtypes
 from transpile.ops import families, registry
 
 NAMESPACES = (
@@ -21,16 +22,16 @@ NAMESPACES = (
         for name in "polynomial chebyshev legendre laguerre hermite hermite_e".split()
     ),
     *(
-        name
-        for name in families.BY_LIBRARY
-        if name.startswith("scipy.") and name != "scipy.spatial.transform"
+        f"scipy.{name}"
+        for name in "special linalg sparse sparse.linalg stats fft signal ndimage integrate "
+        "optimize interpolate spatial spatial.distance".split()
     ),
 )
 
 INTRODUCTION = """\
 # Supported functions
 
-`python docs/make_functions.py` writes this page from the registry in `transpile/ops`.
+`python docs/make_functions.py` writes this page from the registry of functions.
 
 Every function listed as *supported* works in both modes, to any order, and under `vmap`. A
 method of an array is the function of its name, and the methods of ufuncs (`reduce`, `accumulate`,
@@ -40,46 +41,56 @@ Any other function, and any keyword that is not supported, runs as written. It i
 where a differentiated value flows through it to the result; `vmap` calls it once per example.
 [Adding an operation](adding-an-op.md) shows how to teach the compiler a new one.
 
+## Whose value it is
+
+Where a function has no rule of its own, its derivatives come from a definition in simpler ones.
+NumPy code still calls the library for the value, unless the definition does the same arithmetic.
+`vmap` and `jit` compute the definition, so that they can batch and fuse it, and so do the methods
+of interpolators and rotations. Tests hold each function's definition to the library on NaN,
+infinities, tiny and huge numbers, narrow dtypes and every keyword. The two may differ in this:
+
+- Where SciPy overflows or underflows on the way, as in the logarithm of a far tail, the definition
+  may give the true, finite number.
+- Where SciPy promises nothing: how far a NaN spreads in a convolution, or what a median filter
+  makes of one.
+
+A call of SciPy on nothing but small integers or booleans runs as written.
+
 ## Details
 
 | function | detail |
 | --- | --- |
-| `eigh`, `eig`, `svd` | The vectors have no derivative where two values are equal; expect `inf` or NaN there. Complex vectors follow the phase that LAPACK gives them. |
-| `svd`, `qr` with full matrices | The columns that only complete the basis have the derivative NaN, unless there is just one and it is real. First derivatives of the other columns are right, and second ones may be NaN: pass `full_matrices=False`. |
+| `eigh`, `eig`, `svd` | Where values are equal, see [singular points](api.md#singular-points). Complex vectors follow the phase that LAPACK gives them. |
+| `svd`, `qr` with full matrices | Two or more columns that only complete the basis, or a complex one, count as vectors of equal values. |
 | `eig`, `eigvals`, `roots` | For a real matrix the dtype of the result depends on the values, so `vmap` calls them once per example. |
 | `pinv`, `lstsq` | The derivative holds the rank fixed. |
 | `std`, `norm` | The slope is 0 where the result is 0. |
-| `squeeze` without `axis`, `cov` | The rank of the result depends on which sizes are 1, and the code is specialised on that. |
-| `multivariate_normal` and the other multivariate densities | A matrix that holds one point gives a vector of one density, where SciPy gives a number. |
-| `cross` | Vectors of 3 elements only. |
+| `squeeze` without `axis`, `cov`, multivariate densities | The rank of the result depends on which sizes are 1, and the code is specialised on that. |
+| `cross` | Vectors of 2 elements are supported where the shapes of the inputs tell that they have 2. |
 | `sort`, `median`, `quantile` | Among equal elements, the derivative goes to the one that `argsort` puts in that place. |
-| `scipy.linalg` | `overwrite_a` and `overwrite_b` are accepted and overwrite nothing. `check_finite` is accepted and has no effect. |
-| `scipy.linalg.eig` with `b` | `b` must not be singular. Complex eigenvectors have the derivative NaN. |
+| `overwrite_a` and the like | They allow the library to destroy an argument, which transformed code never does. |
+| `scipy.linalg.eig` with `b` | `b` must not be singular. A result that depends on the phase of a complex eigenvector has no derivative, and raises. |
 | `sqrtm`, `logm`, `fractional_matrix_power` | A singular matrix has no derivative. The dtype depends on the values, so `vmap` calls them once per example. |
 | `solve_continuous_are`, `solve_discrete_are` | `q` and `r` count as symmetric, and so do their gradients. `e` is refused. |
-| `solve_toeplitz`, `eigh_tridiagonal` | They take memory for the whole matrix. |
-| `solveh_banded` | It does not check that the matrix is positive definite. |
+| `eigh_tridiagonal` | It takes memory for all the eigenvectors. |
 | `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. Comparisons, `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
 | `scipy.sparse` from a dense array | Every element of a differentiated array counts as an entry, since a zero may have a derivative. |
 | `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
 | `cg`, `gmres`, `bicgstab` | The derivative is that of the exact solution, by sparse LU factors, and raises if the iteration has not converged. A `LinearOperator` is refused as `A`. |
-| `spsolve` | A singular matrix raises, where SciPy warns and returns NaN. |
-| `bfloat16` | Where NumPy itself turns it into a wider dtype, as `norm` and `gradient` do, the result may stay `bfloat16`. The `nan` functions skip NaN in it, which NumPy's do not. |
 | interpolators | `interp1d`, `CubicSpline`, `PchipInterpolator`, `Akima1DInterpolator`, `CubicHermiteSpline`, `PPoly`, `BSpline`, the `UnivariateSpline` classes, `RegularGridInterpolator`, `RectBivariateSpline` and `RBFInterpolator` have a derivative in the points. One made inside the function also has it in its data, apart from smoothing (`s > 0`) and spline methods on a regular grid. |
 | `Rotation`, `Slerp` | The `from_` and `as_` methods (but Davenport angles), `apply`, `inv`, `magnitude`, `*`, `**` and indexing. `from_matrix` has the derivative of the nearest rotation. |
 | `KDTree`, `ConvexHull`, `Delaunay`, `find_peaks` | Indices are constant. The distances of `query`, the `volume` and `area` of a hull made inside the function, and the properties of peaks have derivatives. |
 | `np.poly1d`, `Polynomial` and its kin | Calls, `deriv`, `integ`, `fit` and arithmetic. |
-| `polymul`, sums in `np.polynomial`, `.coef` | Where NumPy drops a highest coefficient that is zero and has a derivative, that derivative comes out as NaN. Calling a `Polynomial` or a `poly1d` is exact there. |
-| an empty batch | Where a result's size or dtype depends on the values, as for `find_peaks`, `eig` or a trimmed polynomial, `vmap` over no examples may give 0 for its other sizes too. |
+| `polymul`, sums in `np.polynomial`, `.coef` | Where NumPy drops a highest coefficient that is zero, the derivative raises `RuntimeError`. Calling a `Polynomial` or a `poly1d` is exact there. |
+| an empty batch | A size that depends on the values, as for `find_peaks` or a trimmed polynomial, is 0, and such a dtype is float64. |
 | filter designs | There is a derivative in the cut-off and in `fs`, for `output="ba"` and `"sos"`, but none in the ripple or the window. |
 | `step`, `impulse`, `bode`, `freqresp` | The times or the frequencies must be given. A system is `(num, den)`, `(A, B, C, D)`, or an `lti` of these. |
 | `map_coordinates`, `shift`, `zoom`, `rotate`, `affine_transform` | For real float images, in every mode but `"wrap"`. `rotate` takes one plane. |
 | `scipy.special` | Degrees, counts, hypergeometric parameters and the orders of Bessel functions have no derivative, apart from the order of `kv` and `kve`. |
 | `gammainc`, `betainc`, `stdtr`, `kv`, elliptic integrals | A derivative in a shape parameter, the order or the modulus is a quadrature over some hundred nodes for each element, good to about 10 digits. |
-| `ive`, `jve`, `yve`, `airye`, `elliprd`, `elliprj` | Real arguments only. The derivative of `elliprj` is NaN where `p < 0`. |
-| `zeta`, `zetac` | The derivative in the exponent is NaN below -2. |
+| `ive`, `jve`, `yve`, `airye`, `elliprd`, `elliprj` | Real arguments only. |
 | `scipy.optimize`, `scipy.integrate` | [SciPy's solvers](solvers.md) says what is differentiated, how accurately, and what is refused. |
-| `scipy.stats` | `nan_policy="omit"` only in `zscore` and `zmap`. `boxcox` and `yeojohnson` need `lmbda`. A logarithm of a density or a tail may be finite where SciPy's underflows. |
+| `scipy.stats` | `nan_policy="omit"` only in `zscore` and `zmap`. `boxcox` and `yeojohnson` need `lmbda`. |
 | `multinomial` | The last probability counts as one minus the others. |
 """  # noqa: E501
 

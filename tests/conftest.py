@@ -1,5 +1,7 @@
 import importlib
+import math
 import os
+import random
 import subprocess
 import sys
 import textwrap
@@ -16,20 +18,25 @@ _numbers = count()
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--sample", type=int, metavar="N", help="run at most N evenly spread cases of each test"
-    )
+    add = parser.addoption
+    add("--sample", type=int, default=0, metavar="N", help="run only N cases of each test")
+    add("--share", type=float, default=0, help="run only this share of each test's cases, or N")
+    add("--seed", default="", help="any text; it decides which cases those are")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if most := config.getoption("sample"):
-        cases = defaultdict(list)
-        for item in items:
-            cases[item.nodeid.partition("[")[0]].append(item)
-        kept = {group[k * len(group) // most] for group in cases.values() for k in range(most)}
-        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-        items[:] = [item for item in items if item in kept]
+    count, share, seed = map(config.getoption, ("sample", "share", "seed"))
+    if not count and not share:
+        return
+    cases, kept = defaultdict(list), set()
+    for item in items:
+        cases[item.nodeid.partition("[")[0]].append(item)
+    for name, group in cases.items():
+        size = min(max(count, math.ceil(share * len(group))), len(group))
+        kept.update(random.Random(f"{seed} {name}").sample(group, size))
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,20 +2,23 @@
 
 from transpile import nn, tree
 from transpile.api.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
+from transpile.api.define import define
 from transpile.api.derivatives import grad, hvp, jvp, value_and_grad, vjp
-from transpile.api.inspection import explain, export, source
 from transpile.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from transpile.api.jit import jit
 from transpile.api.ragged import Ragged, ragged
 from transpile.api.shapecheck import shapecheck
+from transpile.api.specs import parse_spec
 from transpile.api.vmap import vmap
+from transpile.bridges import to_jax, to_torch
 from transpile.cache.store import cache_info, clear_cache
 from transpile.errors import ShapeError, TranspileError
-from transpile.library.checking import check_grads
+from transpile.inspection.generated import explain, export, source
+from transpile.library.gradient_check import check_grads
+from transpile.library.implicit import implicit
 from transpile.library.masking import mask
-from transpile.library.odeint import odeint
+from transpile.library.ode.odeint import odeint
 from transpile.library.scanning import scan
-from transpile.library.specs import parse_spec
 
 __all__ = [
     "Ragged",
@@ -27,11 +30,13 @@ __all__ = [
     "clear_cache",
     "custom_jvp",
     "custom_vjp",
+    "define",
     "explain",
     "export",
     "grad",
     "hessian",
     "hvp",
+    "implicit",
     "jacfwd",
     "jacobian",
     "jacrev",
@@ -46,6 +51,8 @@ __all__ = [
     "shapecheck",
     "source",
     "stop_gradient",
+    "to_jax",
+    "to_torch",
     "tree",
     "value_and_grad",
     "vjp",

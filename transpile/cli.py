@@ -8,7 +8,6 @@ import contextlib
 import functools
 import importlib.machinery
 import importlib.util
-import inspect
 import os
 import re
 import sys
@@ -19,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import transpile as tp
-from transpile.api.derivatives import jvp_of
+from transpile.wrapping import signature_of
 
 EXAMPLES = """examples:
   transpile grad model.py:loss
@@ -29,8 +28,12 @@ EXAMPLES = """examples:
 SUMMARIES = {
     "grad": "print the gradient of a function",
     "jvp": "print a function with its directional derivative",
+    "vjp": "print a function with its pullback",
+    "jacobian": "print the Jacobian of a function",
+    "hessian": "print the Hessian of a function",
     "vmap": "print a function for a batch of examples",
 }
+BY_ARGNUMS = {"grad": tp.grad, "jacobian": tp.jacobian, "hessian": tp.hessian}
 SHORT_DTYPES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 
 
@@ -82,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         if name == "vmap":
             add("--in-axes", type=_example, default=0, metavar="AXES", help="such as 0,None")
-        else:
+        elif name != "vjp":
             add("--argnums", type=_argnums, help="indices or names, such as 0,1 or w,b")
         add("--jit", action="store_true", help="compile to native loops")
         instead = command.add_mutually_exclusive_group().add_argument
@@ -137,7 +140,7 @@ def _function(target: str) -> Any:
 
 def _forward(function: Any, examples: list[Any], argnums: Any) -> tuple[Any, list[Any]]:
     """`jvp` as a function of primals and tangents, with examples of both."""
-    names = list(inspect.signature(function).parameters)
+    names = list(signature_of(function).parameters)
     chosen = argnums if isinstance(argnums, tuple) else (argnums,)
     if unknown := {*chosen} - {None, *names, *range(len(names))}:
         raise Failure(f"--argnums names {unknown.pop()!r}, which is not a parameter")
@@ -149,7 +152,7 @@ def _forward(function: Any, examples: list[Any], argnums: Any) -> tuple[Any, lis
         tp.tree.map(tangent, x) if argnums is None or {k, *names[k : k + 1]} & {*chosen} else None
         for k, x in enumerate(examples)
     ]
-    return jvp_of(function), [tuple(examples), tuple(tangents)] if examples else []
+    return tp.jvp(function), [tuple(examples), tuple(tangents)] if examples else []
 
 
 def _show(code: str) -> None:
@@ -164,8 +167,10 @@ def _show(code: str) -> None:
 
 def _transform(options: argparse.Namespace) -> None:
     function, examples = _function(options.target), options.examples
-    if options.command == "grad":
-        g = tp.grad(function, 0 if options.argnums is None else options.argnums)
+    if derivative := BY_ARGNUMS.get(options.command):
+        g = derivative(function, 0 if options.argnums is None else options.argnums)
+    elif options.command == "vjp":
+        g = tp.vjp(function)
     elif options.command == "vmap":
         g = tp.vmap(function, options.in_axes)
     else:

@@ -5,6 +5,7 @@ inputs(rng)     its arguments
 with_transpile  (tp, *inputs) -> (function, arguments); timed as it is and under `tp.jit`
 with_jax, with_torch, with_autograd
                 (*inputs) -> any number of (label, function, arguments); the fastest counts
+AGREEMENT       optional: replaces the tolerance that goes with the dtype
 
 The harness applies `jax.jit` and moves arguments to the peer's array type before timing.
 """
@@ -24,17 +25,32 @@ CORE = (
     "kepler",
     "ragged_rnn",
 )
-# Other kinds of work, averaged apart so that tuning to the core set shows. JAX is their only peer.
+# Other kinds of work, averaged apart so that tuning to one set shows. JAX is their only peer.
 ADDED = ("nbody", "kalman", "gauss_seidel", "wave3d", "bundle", "convolution")
-NAMES = CORE + ADDED
+WIDE = (
+    *("transformer", "vorticity", "gaussian_process", "hierarchical", "lee_carter", "power_flow"),
+    *("hyperelastic", "hmm", "barrier_greeks", "repressilator", "lennard_jones", "ssim"),
+)
+FIELDS = (
+    *("garch", "quantum_circuit", "rendering", "sinkhorn"),
+    *("robot_arm", "graph_network", "survival", "neurons"),
+)
+LATER = (
+    *("runoff", "mixed_logit", "phylogeny", "synthesiser"),
+    *("tomography", "cloth", "lattice_boltzmann", "spectroscopy"),
+)
+NAMES = CORE + ADDED  # those whose first size can be scaled, and that the GPU's checks use
+SETS = {"core": CORE, "added": ADDED, "wide": WIDE, "fields": FIELDS, "later": LATER}
+SETS["all"] = CORE + ADDED + WIDE + FIELDS + LATER
 
 
-def using(xp, function):
-    """`function`, and the others in its module, with the name `np` bound to `xp`."""
-    scope = {**function.__globals__, "np": xp}
+def using(xp, function, **names):
+    """`function`, and the others in its module, with `np` bound to `xp` and `names` rebound."""
+    scope = dict(function.__globals__)
     for name, value in function.__globals__.items():
         if isinstance(value, types.FunctionType) and value.__globals__ is function.__globals__:
-            scope[name] = types.FunctionType(value.__code__, scope, name)
+            scope[name] = types.FunctionType(value.__code__, scope, name, value.__defaults__)
+    scope.update(np=xp, **names)
     return scope[function.__name__]
 
 

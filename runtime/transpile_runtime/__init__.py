@@ -6,6 +6,7 @@ from transpile_runtime.arrays import (
     cast,
     copy,
     copy_items,
+    diff_transposed,
     last_writes,
     like,
     matmul_left,
@@ -13,25 +14,18 @@ from transpile_runtime.arrays import (
     or_zero,
     over,
     position,
+    refuse_nan,
     require_scalar,
+    shared,
     slice_length,
     times,
     unbroadcast,
     where_larger,
     zeros_like_list,
 )
-from transpile_runtime.integrals import (
-    beta_tail,
-    carlson,
-    complex_voigt,
-    elliptic_moment,
-    gamma_tail,
-    kve_by_order,
-    student_tail,
-    zeta_by_exponent,
-)
-from transpile_runtime.lanes import (
+from transpile_runtime.batch.lanes import (
     each,
+    exact,
     first_size,
     put,
     put_each,
@@ -42,7 +36,7 @@ from transpile_runtime.lanes import (
     take,
     unzip,
 )
-from transpile_runtime.lanes_lists import (
+from transpile_runtime.batch.lists import (
     Lists,
     add_item,
     as_lists,
@@ -55,39 +49,7 @@ from transpile_runtime.lanes_lists import (
     summed_lists,
     zeroed_lists,
 )
-from transpile_runtime.objects import (
-    as_array,
-    call_reading,
-    caught,
-    claim_slot,
-    closure,
-    expect,
-    find_key,
-    find_slot,
-    free_slot,
-    instance,
-    new_slots,
-    require_copy,
-    require_immutable,
-    sorted_order,
-    table,
-    transposed,
-    unpack,
-)
-from transpile_runtime.products import (
-    cofactors,
-    convolve,
-    einsum,
-    finite_max,
-    maximum_at,
-    minimum_at,
-    nearly_singular,
-    product_of_others,
-    quiet_log,
-    recurrence,
-)
-from transpile_runtime.ragged import Ragged
-from transpile_runtime.ragged_rows import (
+from transpile_runtime.batch.ragged_rows import (
     add_rows,
     all_rows,
     along_rows,
@@ -119,18 +81,109 @@ from transpile_runtime.ragged_rows import (
     sum_rows,
     unstretch,
 )
-from transpile_runtime.solvers import (
+from transpile_runtime.journal import (
+    Journal,
+    draw,
+    fork,
+    note,
+    note_array,
+    recall,
+    recall_array,
+    redraw,
+)
+from transpile_runtime.labels import (
+    aligned,
+    as_operand,
+    has_shape,
+    joint_labels,
+    labels_of,
+    new_labels,
+    numbers_of,
+    position_array,
+    positions,
+    product_aligned,
+    product_labels,
+    reduced_labels,
+    relabelled,
+)
+from transpile_runtime.limits import is_invariant, meeting, vanishing
+from transpile_runtime.memory import (
+    Needs,
+    block_size,
+    bytes_of,
+    least_memory,
+    next_checkpoint,
+    plan_loops,
+    too_little,
+)
+from transpile_runtime.objects import (
+    Refused,
+    as_array,
+    as_result,
+    call_reading,
+    call_spread,
+    claim_slot,
+    closure,
+    container_instance,
+    expect,
+    find_key,
+    find_slot,
+    free_slot,
+    glance,
+    holding,
+    instance,
+    needed,
+    new_slots,
+    python_numbers,
+    require_copy,
+    require_immutable,
+    require_same,
+    require_unchanged,
+    restore,
+    sorted_order,
+    table,
+    transposed,
+    unpack,
+)
+from transpile_runtime.products import (
+    cofactors,
+    convolve,
+    einsum,
+    finite_max,
+    fsum,
+    least_squares,
+    maximum_at,
+    minimum_at,
+    nearly_singular,
+    product_of_others,
+    recurrence,
+)
+from transpile_runtime.ragged import Ragged
+from transpile_runtime.scipy.integrals import (
+    beta_tail,
+    carlson,
+    complex_voigt,
+    elliptic_moment,
+    gamma_tail,
+    kve_by_order,
+    student_tail,
+    zeta_by_exponent,
+)
+from transpile_runtime.scipy.linalg import definite_bands, solve_toeplitz
+from transpile_runtime.scipy.sensitivities import Trajectory
+from transpile_runtime.scipy.solvers import (
     amended,
+    apply_linear,
     bound,
+    by_dtype,
     depending,
     found,
     integrals,
     linearise,
     solved,
-    trajectory,
     unpacking,
 )
-from transpile_runtime.sparse import (
+from transpile_runtime.scipy.sparse import (
     as_matrix,
     as_solution,
     block_slots,
@@ -146,5 +199,23 @@ from transpile_runtime.sparse import (
     sparse_operation,
     sparse_product,
     within,
+)
+from transpile_runtime.slopes import logistic, normal_hazard, quiet_log1p, sech
+from transpile_runtime.sparsity.compression import (
+    check_pattern,
+    coloured,
+    csr,
+    found_and_coloured,
+    probe,
+)
+from transpile_runtime.sparsity.graph import (
+    Graph,
+    constant_labels,
+    input_labels,
+    joined,
+    joined_along,
+    joined_at,
+    joined_to,
+    pattern_of,
 )
 from transpile_runtime.spectra import complex_eig, multiplicities, resized

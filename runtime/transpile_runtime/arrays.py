@@ -18,6 +18,8 @@ def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:
     if extra < 0:
         return unbroadcast(g, shape[-extra:]) * np.ones(shape, np.result_type(g))
     axes = (*range(extra), *(extra + k for k, n in enumerate(shape) if n != have[extra + k]))
+    if g.dtype.itemsize == 2:  # a running sum in half precision stalls at 2048
+        return g.sum(axis=axes, dtype=np.float32).astype(g.dtype).reshape(shape)[()]
     return g.sum(axis=axes).reshape(shape)[()]
 
 
@@ -85,10 +87,33 @@ def over(a: Any, b: Any) -> Any:
     return quotient
 
 
+def refuse_nan(*values: Any) -> None:
+    """Check what was computed with `*` and `/` in place of `times` and `over`."""
+    for x in values:
+        if isinstance(x, list | tuple | dict):
+            refuse_nan(*(x.values() if isinstance(x, dict) else x))
+        elif x != x if isinstance(x, float) else np.count_nonzero(x != x):
+            raise FloatingPointError("a derivative is NaN, perhaps only for want of a guard")
+
+
 def where_larger(g: Any, x: Any, y: Any) -> Any:
     """`g` where `x > y`, half of it on a tie, and zero elsewhere."""
     kept, ties = times(g, x > y), x == y
     return np.where(ties, g / 2, kept)[()] if np.count_nonzero(ties) else kept
+
+
+def shared(g: Any, ties: Any, axis: Any = None) -> Any:
+    """`g` in equal parts among the ties along an axis, and zero elsewhere."""
+    count = ties.sum(axis=axis, keepdims=axis is not None)
+    return np.where(ties, g / count.astype(np.result_type(g)), 0)
+
+
+def diff_transposed(g: Any, shape: tuple[int, ...], axis: int = 0) -> Any:
+    """The cotangent of `x` in `np.diff(x, axis=axis)`, where `x` has this shape."""
+    total, before = np.zeros_like(g, shape=shape), (slice(None),) * axis
+    total[(*before, slice(1, None))] = g
+    total[(*before, slice(None, -1))] -= g
+    return total
 
 
 def last_writes(shape: tuple[int, ...], index: Any) -> Any:

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import types
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
+
+
+class Refused(Exception):
+    """What only the run can tell is not supported. The arguments are the reason and the remedy."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
 def instance(cls: Any, /, **fields: Any) -> Any:
@@ -15,6 +23,23 @@ def instance(cls: Any, /, **fields: Any) -> Any:
     for name, value in fields.items():
         object.__setattr__(made, name, value)
     return made
+
+
+def container_instance(cls: Any, base: Any, items: Any, fields: dict[str, Any]) -> Any:
+    """`instance`, for a class that derives from the dict or list `base`."""
+    made = base.__new__(cls)
+    if base is list:
+        list.extend(made, items)
+    else:
+        for key, value in items.items():
+            base.__setitem__(made, key, value)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made
+
+
+def call_spread(function: Any, mapping: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs, **mapping)
 
 
 def unpack(items: Any, count: int) -> Any:
@@ -39,14 +64,24 @@ def as_array(x: Any) -> Any:
     """A value from unknown code, as arithmetic uses it. Later changes to `x` do not reach it."""
     if isinstance(x, bool | int | float | complex | np.generic):
         return x
-    if type(x) not in (np.ndarray, list, tuple, range, np.memmap):
+    if type(x) not in (np.ndarray, list, tuple, range, deque, np.memmap):
         if not hasattr(x, "__array__") or isinstance(x, np.ndarray):
             is_sparse = type(x).__module__.startswith("scipy.sparse")
-            raise TypeError(
-                f"a {type(x).__name__} cannot be used in differentiated or batched arithmetic; "
-                f"convert it with {'scipy.sparse.csr_array' if is_sparse else 'np.asarray'} first"
+            raise Refused(
+                f"a {type(x).__name__} cannot be used in differentiated or batched arithmetic.",
+                f"Convert it with {'scipy.sparse.csr_array' if is_sparse else 'np.asarray'} first.",
             )
     return np.array(x)
+
+
+def as_result(x: Any) -> Any:
+    """`as_array`, for what a function under `vmap` returns, where a tuple is no array."""
+    if isinstance(x, tuple | dict):
+        raise Refused(
+            f"code that is not transformed returns a {type(x).__name__}, whose form is not known.",
+            "Unpack it into variables, and return those.",
+        )
+    return as_array(x)
 
 
 def expect(x: Any, dtype: Any, rank: int) -> Any:
@@ -75,28 +110,79 @@ def closure(code: Any, namespace: Any, defaults: Any, keywords: Any, /, **cells:
 
 def _state(x: Any, inside: tuple[int, ...] = ()) -> Any:
     if isinstance(x, np.ndarray):
-        return x.tobytes()
-    parts = x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple) else ()
+        return x.shape, x.tobytes()
+    parts = x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple | deque) else ()
     if isinstance(x, types.FunctionType):
         parts = [cell.cell_contents for cell in x.__closure__ or () if cell != types.CellType()]
+    elif isinstance(x, types.BuiltinMethodType) and isinstance(x.__self__, np.ndarray):
+        parts = [x.__self__]
+    elif isinstance(x, functools.partial):
+        parts = [a for a in (*x.args, *x.keywords.values()) if isinstance(a, np.ndarray)]
+    elif isinstance(x, types.MethodType):
+        parts = [x.__self__]
     elif not parts and not callable(x) and not isinstance(x, types.ModuleType):
-        parts = getattr(x, "__dict__", {}).values()
+        parts = _fields(x)
     if id(x) in inside:
         return None
     return id(x), [_state(part, (*inside, id(x))) for part in parts]
 
 
+def _fields(x: Any) -> list[Any]:
+    members = (member for cls in type(x).__mro__ for member in vars(cls).get("__slots__", ()))
+    return [*getattr(x, "__dict__", {}).values(), *(getattr(x, name, None) for name in members)]
+
+
 def call_reading(watched: Any) -> Any:
-    """Call unknown code that has been given copies, which is right only if it leaves them alone."""
-    function, args, kwargs = watched
-    before = _state(watched)
+    """Call unknown code that has been given copies, which is right only if it leaves them alone.
+
+    After the function and its arguments come the objects that were made for them.
+    """
+    function, args, kwargs, *objects = watched
+
+    def state() -> list[Any]:
+        return [_state(part) for part in (watched, *(f for x in objects for f in _fields(x)))]
+
+    before = state()
     result = function(*args, **kwargs)
-    if _state(watched) != before:
+    if state() != before:
         raise TypeError(
             f"{getattr(function, '__name__', function)} changed an argument that is differentiated "
             "or batched, and transpile cannot follow that. Pass it a copy, and use what it returns."
         )
     return result
+
+
+def _held(x: Any) -> list[Any]:
+    if isinstance(x, np.ndarray):
+        return [x.tobytes()]
+    if isinstance(x, dict):
+        return [*dict.keys(x), *dict.values(x)]
+    return list.copy(x) if isinstance(x, list) else []
+
+
+def glance(watched: Any) -> list[list[Any]]:
+    """What some objects hold now. Each comes with the names that matter, or with none for all."""
+    found = []
+    for holder, names in watched:
+        if not names:
+            found.append(_held(holder) + _held(getattr(holder, "__dict__", None)))
+        elif isinstance(holder, dict):
+            found.append([holder.get(name) for name in names])
+        else:
+            found.append([getattr(holder, name, None) for name in names])
+    return found
+
+
+def require_same(watched: Any, before: list[list[Any]]) -> None:
+    for (holder, names), old, new in zip(watched, before, glance(watched), strict=True):
+        same = [a is b or (type(a) is type(b) is bytes and a == b) for a, b in zip(old, new)]
+        if len(old) != len(new) or not all(same):
+            what = f"`{names[same.index(False)]}`" if names else f"a {type(holder).__name__}"
+            raise RuntimeError(
+                f"code that is not transformed has changed {what}, which the transformed code "
+                "takes as a setting. If that only happens once, as when a table is loaded, call "
+                "the plain function first. Otherwise make the change outside."
+            )
 
 
 def require_copy(shape: tuple[int, ...]) -> None:
@@ -108,6 +194,10 @@ def require_copy(shape: tuple[int, ...]) -> None:
         )
 
 
+def python_numbers(items: list[Any]) -> list[Any]:
+    return [x.item() if isinstance(x, np.generic) else x for x in items]
+
+
 def sorted_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.intp)
 
@@ -116,9 +206,27 @@ def transposed(rows: Any) -> Any:
     return zip(*rows)
 
 
-def caught(error: BaseException, *sources: Any) -> BaseException:
-    """An exception, which may hold any of the sources."""
-    return error
+def holding(x: Any, *sources: Any) -> Any:
+    """An object that may hold any of the sources, so that no derivative passes it unnoticed."""
+    return x
+
+
+def needed(*values: Any) -> None:
+    """These are computed only for the error that doing so may raise."""
+
+
+def restore(array: Any, contents: Any) -> None:
+    """Undo what code that is not transformed has written to an argument of a derivative."""
+    if array.tobytes() != contents.tobytes():
+        array[...] = contents
+
+
+def require_unchanged(real: Any, contents: Any) -> None:
+    if real.tobytes() != contents.tobytes():
+        raise Refused(
+            "this changed a differentiated or batched array that was stored earlier.",
+            "Store a copy, or write to the array under its own name.",
+        )
 
 
 # A dict whose keys are known only at run time is two lists, and the position of each key in them.

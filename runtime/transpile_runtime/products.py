@@ -29,11 +29,6 @@ def einsum(spec: str, *arrays: Any, shape: tuple[int, ...] | None = None) -> Any
     return np.broadcast_to(out.sum(axis=summed, keepdims=True), shape).copy()
 
 
-def quiet_log(x: Any) -> Any:
-    with np.errstate(divide="ignore"):
-        return np.log(x)
-
-
 def maximum_at(a: Any, places: Any, values: Any) -> Any:
     np.maximum.at(out := a.copy(), places, values)
     return out
@@ -94,13 +89,31 @@ def recurrence(factor: Any, term: Any, axis: int) -> Any:
 
 def convolve(a: Any, v: Any, mode: str) -> Any:
     """`np.convolve` along the last axis, for stacks of signals that broadcast."""
+    if (dtype := np.result_type(a, v)).kind == "V":  # `einsum` has no bfloat16
+        return convolve(a.astype(np.float32), v.astype(np.float32), mode).astype(dtype)
     if v.shape[-1] > a.shape[-1]:
         a, v = v, a
     n = v.shape[-1]
+    if mode == "full" and not np.isfinite(v).all():  # such a tap must not meet any padding
+        shape = (*np.broadcast_shapes(a.shape[:-1], v.shape[:-1]), a.shape[-1] + n - 1)
+        out = np.zeros(shape, np.result_type(a, v))
+        for k in range(n):
+            out[..., k : k + a.shape[-1]] += a * v[..., k, None]
+        return out
     if mode == "full":
         a = np.pad(a, [(0, 0)] * (a.ndim - 1) + [(n - 1, n - 1)])
     windows = np.lib.stride_tricks.sliding_window_view(a, n, axis=-1)
     return np.einsum("...ij,...j->...i", windows, v[..., ::-1].copy())
+
+
+def fsum(a: Any) -> Any:
+    """`math.fsum` along the last axis."""
+    rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+    return np.array([math.fsum(row) for row in rows.tolist()]).reshape(a.shape[:-1])[()]
+
+
+def least_squares(a: Any, b: Any, rcond: Any) -> Any:
+    return np.linalg.lstsq(a, b, rcond)[0]
 
 
 def nearly_singular(a: Any) -> Any:

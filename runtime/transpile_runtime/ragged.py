@@ -87,14 +87,16 @@ class Ragged:
 
     def __repr__(self) -> str:
         shown = [np.array2string(row, separator=", ") for row, _ in zip(self, range(6))]
-        return f"Ragged([{', '.join(shown + ['...'] * (len(self) > 6))}], dtype={self.dtype})"
+        if len(self) > 6:
+            shown.append("...")
+        return f"Ragged([{', '.join(shown)}], dtype={self.dtype})"
 
     def copy(self) -> Ragged:
         return Ragged.packed(self.data.copy(), self.lengths)
 
     def padded(self, fill_value: Any = 0) -> Any:
         """One array, in which each row is filled up to the length of the longest."""
-        filled = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
+        filled = np.arange(np.max(self.lengths, initial=0)) < self.lengths[:, None]
         out = np.full(filled.shape + self.data.shape[1:], fill_value, self.dtype)
         out[filled] = self.data
         return out

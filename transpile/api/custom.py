@@ -1,44 +1,25 @@
 """`custom_jvp`, `custom_vjp`, `checkpoint` and `stop_gradient`.
 
-The compiler reads this file as it reads a user's, except for the functions marked `@built_in`.
+The compiler reads this file as it reads a user's, except for the functions that
+`staging/custom.py` registers as intrinsics. Their bodies say what they mean in plain Python.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-import sys
-import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+
+from transpile.wrapping import Wrapping
 
 Function = Callable[..., Any]
 T = TypeVar("T")
 
 
-class built_in:
-    """A function that transformed code replaces by its namesake in `custom_staging`."""
-
-    __built_in__ = True
-
-    def __init__(self, plain: Function) -> None:
-        self.plain = plain
-
-    def __call__(self, *args: Any) -> Any:
-        return self.plain(*args)
-
-    def call(self, m: Any, args: Any, kwargs: Any) -> Any:
-        from transpile.api import custom_staging
-
-        return getattr(custom_staging, self.plain.__name__)(m, *args)
-
-
-class Wrapper:
+class Wrapper(Wrapping):
     """A function that computes what `__wrapped__` does, and is differentiated in another way."""
 
-    __wrapped__: Function
-    __qualname__: str
     _kind: str
     _nondiff: tuple[int, ...]
     _rules: tuple[Function, ...]
@@ -46,23 +27,13 @@ class Wrapper:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call_wrapper(self, args, kwargs)
 
-    def __get__(self, owner: Any, cls: type | None = None) -> Any:
-        return self if owner is None else types.MethodType(self, owner)
-
     def __repr__(self) -> str:
         return f"{self._kind}({getattr(self.__wrapped__, '__name__', self.__wrapped__)})"
 
     def __reduce__(self) -> Any:
-        with contextlib.suppress(AttributeError, KeyError):  # used as a decorator, it took the name
-            found: Any = sys.modules[self.__module__]
-            if functools.reduce(getattr, self.__qualname__.split("."), found) is self:
-                return self.__qualname__
+        if self._has_taken_the_name():
+            return self.__qualname__
         return object.__new__, (type(self),), vars(self)
-
-    def __stage__(self, inputs: Any, step: int) -> Any:
-        from transpile.api import custom_staging
-
-        return custom_staging.load(inputs, step)
 
 
 class Checkpoint(Wrapper):
@@ -104,7 +75,6 @@ def checked_positions(positions: Any) -> tuple[int, ...]:
     return tuple(found)
 
 
-@built_in
 def wrap(cls: type[Wrapper], f: Function, nondiff: Sequence[int]) -> Wrapper:
     if not callable(f):
         raise TypeError(f"{cls._kind} takes a function, not {type(f).__name__}")
@@ -114,33 +84,12 @@ def wrap(cls: type[Wrapper], f: Function, nondiff: Sequence[int]) -> Wrapper:
     return made
 
 
-@built_in
 def call_wrapper(wrapper: Wrapper, args: Any, kwargs: Any) -> Any:
     return wrapper.__wrapped__(*args, **kwargs)
 
 
-@built_in
 def held_constant(x: Any) -> Any:
     return x
-
-
-@built_in
-def open_closure(f: Function, args: tuple[Any, ...]) -> Any:
-    """`(g, captured)`, where `g(captured, *args)` is `f(*args)`.
-
-    `g` closes over nothing that varies, and takes only arguments of the same types as `args`.
-    """
-    return (lambda captured, *given: f(*given)), ()
-
-
-@built_in
-def tentative(f: Callable[[], tuple[Any, ...]]) -> Any:
-    """`(arrays, keep)`, where both `arrays` and `keep()` are what one call of `f` returns.
-
-    The derivative goes through `keep()`. Where that is not called, no backward pass runs for `f`.
-    """
-    arrays = f()
-    return arrays, lambda: arrays
 
 
 def custom_jvp(f: Function | None = None, /, nondiff_argnums: Sequence[int] = ()) -> Any:
@@ -166,7 +115,7 @@ def custom_vjp(f: Function | None = None, /, nondiff_argnums: Sequence[int] = ()
 def checkpoint(f: Function | None = None, /) -> Any:
     """Return `f`, whose intermediate values the backward pass recomputes instead of storing.
 
-    A function with side effects runs only once, so its values are stored after all.
+    Its side effects happen once: the second run leaves them out, and repeats its random draws.
     """
     if f is None:
         return checkpoint

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from transpile.api.transformed import Transform, Transformed, decorator, transformed
-from transpile.records import value_record
+from transpile.api.memory import Bytes, Memory, checked_memory
+from transpile.api.transformed import Transform, decorator, transformed
 
 Argnums = int | str | tuple[int | str, ...]
 
@@ -38,29 +39,23 @@ def named(argnums: Argnums, parameters: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-@value_record
+@dataclass(frozen=True)
 class Derivative(Transform):
-    """The compiler is imported only when there is something to compile."""
-
     differentiates = True
 
-    def stage(self, m: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        from transpile.api import differentiation
 
-        return getattr(differentiation, self.suffix)(m, self, function, args, kwargs)
-
-
-@value_record
+@dataclass(frozen=True)
 class Grad(Derivative):
     suffix = "grad"
     argnums: Argnums
     has_aux: bool
+    memory: Memory | None = None
 
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         return f"gradient of {subject} with respect to {named(self.argnums, parameters)}"
 
 
-@value_record
+@dataclass(frozen=True)
 class ValueAndGrad(Grad):
     suffix = "value_and_grad"
 
@@ -68,16 +63,17 @@ class ValueAndGrad(Grad):
         return f"value and {super().describe(subject, parameters)}"
 
 
-@value_record
+@dataclass(frozen=True)
 class Vjp(Derivative):
     suffix = "vjp"
     has_aux: bool
+    memory: Memory | None = None
 
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         return f"value and pullback of {subject}"
 
 
-@value_record
+@dataclass(frozen=True)
 class Jvp(Derivative):
     suffix = "jvp"
     has_aux: bool
@@ -92,10 +88,11 @@ class Jvp(Derivative):
         )
 
 
-@value_record
+@dataclass(frozen=True)
 class Hvp(Derivative):
     suffix = "hvp"
     argnums: Argnums
+    memory: Memory | None = None
 
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         return f"Hessian of {subject} with respect to {named(self.argnums, parameters)}, times v"
@@ -126,61 +123,103 @@ class Hvp(Derivative):
 
 @decorator
 def grad(
-    f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False
+    f: Callable[..., Any] | None = None,
+    /,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    memory: Bytes = None,
 ) -> Any:
     """Return a function that gives the gradient of `f`, whose result must be a real scalar.
 
     `argnums` is an index, a parameter name, or a tuple of either. With `has_aux`, `f` returns
     `(value, aux)`, and the gradient function `(gradient, aux)`.
+
+    `memory`, in bytes or as text such as "500MB", bounds what a call holds beyond its arguments and
+    results. Loops are then recomputed from checkpoints, as little as the bound allows.
     """
-    return transformed(Grad(checked_argnums(argnums), bool(has_aux)), f)
+    return transformed(Grad(checked_argnums(argnums), bool(has_aux), checked_memory(memory)), f)
 
 
 @decorator
 def value_and_grad(
-    f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, has_aux: bool = False
+    f: Callable[..., Any] | None = None,
+    /,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    memory: Bytes = None,
 ) -> Any:
     """Like `grad`, but the function returns `(value, gradient)` or `((value, aux), gradient)`."""
-    return transformed(ValueAndGrad(checked_argnums(argnums), bool(has_aux)), f)
+    return transformed(
+        ValueAndGrad(checked_argnums(argnums), bool(has_aux), checked_memory(memory)), f
+    )
 
 
 @decorator
-def hvp(f: Callable[..., Any] | None = None, /, argnums: Argnums = 0) -> Any:
+def hvp(
+    f: Callable[..., Any] | None = None, /, argnums: Argnums = 0, *, memory: Bytes = None
+) -> Any:
     """Return a function that gives the Hessian of `f` times a vector `v`.
 
     It takes `f`'s arguments, with `v` after the last differentiated one: `(x, v, *args)`.
     """
-    return transformed(Hvp(checked_argnums(argnums)), f)
+    return transformed(Hvp(checked_argnums(argnums), checked_memory(memory)), f)
 
 
 @decorator
-def jvp_of(f: Callable[..., Any], /, has_aux: bool = False) -> Transformed:
-    return Transformed(Jvp(bool(has_aux)), f)
+def jvp_of(f: Callable[..., Any] | None = None, /, has_aux: bool = False) -> Any:
+    return transformed(Jvp(bool(has_aux)), f)
 
 
 @decorator
-def vjp_of(f: Callable[..., Any], /, has_aux: bool = False) -> Transformed:
-    return Transformed(Vjp(bool(has_aux)), f)
+def vjp_of(
+    f: Callable[..., Any] | None = None, /, has_aux: bool = False, memory: Bytes = None
+) -> Any:
+    return transformed(Vjp(bool(has_aux), checked_memory(memory)), f)
 
 
-def jvp(f: Callable[..., Any], /, primals: Any, tangents: Any, *, has_aux: bool = False) -> Any:
+def jvp(
+    f: Callable[..., Any] | None = None,
+    /,
+    primals: Any = None,
+    tangents: Any = None,
+    *,
+    has_aux: bool = False,
+) -> Any:
     """Return `f(*primals)` and its derivative along `tangents`, and then `aux` if `has_aux`.
 
-    A tangent of `None` holds that argument constant.
+    A tangent of `None` holds that argument constant. With `f` alone, return the transformed
+    function of `(primals, tangents)`.
     """
+    function = jvp_of(f, has_aux)
+    if primals is None and tangents is None:
+        return function
+    return function(*paired(primals, tangents))
+
+
+def paired(primals: Any, tangents: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError(
             "jvp takes a tuple of primals and a tuple of tangents, as in jvp(f, (x,), (v,))"
         )
     if len(primals) != len(tangents):
         raise TypeError(f"jvp got {len(primals)} primals but {len(tangents)} tangents")
-    return jvp_of(f, has_aux)(tuple(primals), tuple(tangents))
+    return tuple(primals), tuple(tangents)
 
 
-def vjp(f: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> Any:
+def vjp(
+    f: Callable[..., Any] | None = None,
+    /,
+    *primals: Any,
+    has_aux: bool = False,
+    memory: Bytes = None,
+) -> Any:
     """Return `f(*primals)` and its pullback, and then `aux` if `has_aux`.
 
     `pullback(cotangent)` gives a tuple with a cotangent for each primal. It can be called many
-    times, and later writes to the primals or to the result do not affect it.
+    times, and later writes to the primals or to the result do not affect it. With `f` alone,
+    return the transformed function of `*primals`.
     """
-    return vjp_of(f, has_aux)(*primals)
+    function = vjp_of(f, has_aux, memory)
+    return function(*primals) if len(primals) else function

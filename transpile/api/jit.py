@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from transpile.api.transformed import Transform, decorator, transformed
-from transpile.records import value_record
 
 
-@value_record
+@dataclass(frozen=True)
 class Jit(Transform):
     suffix = "jit"
-
-    def stage(self, m: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        from transpile.frontend import calls
-
-        m.native = True
-        return calls.call(m, function, args, kwargs)
 
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         return f"{subject}, in native loops"
@@ -30,8 +24,8 @@ def jit(f: Callable[..., Any] | None = None, /) -> Any:
 
     The results are the same to rounding. What cannot be compiled runs as it is.
     """
-    if importlib.util.find_spec("numba") is None:
+    if importlib.util.find_spec("llvmlite") is None:
         raise ImportError(
-            "tp.jit needs Numba. Install the extra `jit`, or run: pip install numba scipy"
+            "tp.jit needs llvmlite. Install the extra `jit`, or run: pip install llvmlite"
         )
     return transformed(Jit(), f)

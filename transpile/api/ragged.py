@@ -16,33 +16,10 @@ from transpile_runtime import Ragged
 
 def ragged(arrays: Iterable[Any], /) -> Ragged:
     """Copy arrays whose leading lengths differ into a `Ragged`, which `vmap` maps over."""
-    return _build(arrays)
+    return packed(arrays)
 
 
-class _Builder:
-    """In transformed code a `Ragged` is a list, which is packed where it is mapped over."""
-
-    __built_in__ = True
-
-    def __call__(self, arrays: Any) -> Ragged:
-        return _packed(arrays)
-
-    def call(self, m: Any, args: Any, kwargs: Any) -> Any:
-        from transpile.frontend import calls, columns
-
-        held = m.get(calls.call(m, _copies, args))
-        content = columns.from_items(m, held, None) if type(held) is tuple else held
-        return m.cell("list", content, Ragged)
-
-
-_build = _Builder()
-
-
-def _copies(arrays: Any) -> Any:
-    return [np.array(a) for a in arrays]
-
-
-def _packed(arrays: Any) -> Ragged:
+def packed(arrays: Any) -> Ragged:
     if not isinstance(arrays, Iterable) or isinstance(arrays, str | bytes | dict):
         raise TypeError(f"ragged takes a sequence of arrays, not a {type(arrays).__name__}")
     arrays, rows = list(arrays), []

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from transpile.library.specs import spec_leaves
+from transpile.api.specs import spec_leaves
+from transpile.api.transformed import compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,11 +20,9 @@ def shapecheck(in_shapes: Any, out_shape: Any) -> Callable[[F], F]:
     inputs, outputs = spec_leaves(in_shapes, arguments=True), spec_leaves(out_shape)
 
     def check(f: F) -> F:
-        from transpile.api.proofs import prove
-
         if not callable(f):
             raise TypeError(f"shapecheck decorates a function, not {type(f).__name__}")
-        prove(f, inputs, outputs)
+        compiler().prove(f, inputs, outputs)
         return f
 
     return check

@@ -7,36 +7,34 @@ import copy
 import functools
 import importlib
 import inspect
-import operator
 import pickle
 import sys
 import types
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+import numpy as np
+
+from transpile import structure
 from transpile.cache import dispatch
-from transpile.records import value_record
-
-if TYPE_CHECKING:
-    from transpile.frontend.machine import Machine
-    from transpile.frontend.values import Value
+from transpile.errors import Problem, TranspileError
+from transpile.wrapping import Wrapping, signature_of, unwrapped
+from transpile_runtime import Ragged, Refused
 
 # The public functions that the frontend carries out when transformed code calls them.
 DECORATORS: set[Any] = set()
 
 
-@value_record
+@dataclass(frozen=True)
 class Transform:
-    """What to do with a function, and the options. Its `repr` is part of the cache key."""
+    """What to do with a function, and the options. Its `repr` is part of the cache key.
+
+    `staging/table.py` has the function that carries out each subclass.
+    """
 
     suffix: ClassVar[str]  # of the generated function's name
     differentiates: ClassVar[bool] = False
-
-    def stage(
-        self, m: Machine, function: Value, args: Sequence[Value], kwargs: dict[str, Value]
-    ) -> Value:
-        """Write the transformed call into the program, and return its value."""
-        raise NotImplementedError
 
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         """What the generated function computes, for its docstring. It begins in lower case."""
@@ -46,12 +44,30 @@ class Transform:
         return inner
 
 
-class Transformed:
+@dataclass(frozen=True)
+class Inlined(Transform):
+    """The function as it is, in one piece. A masked function has no generated code otherwise."""
+
+    suffix = "inlined"
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"{subject}, with its helpers written in"
+
+
+@dataclass(frozen=True)
+class Repair(Inlined):
+    """After code that puts off its writes has raised: the same again, with those and no output."""
+
+    suffix = "repair"
+
+    def describe(self, subject: str, parameters: Sequence[str]) -> str:
+        return f"the writes of {subject}, up to its exception"
+
+
+class Transformed(Wrapping):
     """A function under a transform. The code for each kind of argument is generated at need."""
 
     __wrapped__: Any
-    __name__: str
-    __qualname__: str
 
     def __init__(self, transform: Transform, function: Callable[..., Any]) -> None:
         if not callable(function):
@@ -65,21 +81,23 @@ class Transformed:
         variant = self._latest
         if variant is None or (inputs := variant.match(self, args, kwargs)) is None:
             if "dask.array" in sys.modules and _is_lazy(self, args, kwargs):
-                return importlib.import_module("transpile.api.blocks").run(self, args, kwargs)
-            variant, inputs = dispatch.find(self, args, kwargs)
+                return compiler().blocks().run(self, args, kwargs)
+            variant, inputs = variant_for(self, args, kwargs)
             self._latest = variant
         try:
             return variant.function(*inputs)
         except Exception as error:
-            variant.blame(error)
+            if variant.entry.meta["replays"]:
+                with contextlib.suppress(Exception), np.errstate(all="ignore"):
+                    Transformed(Repair(), self.__wrapped__)(*args, **kwargs)
+            origin = variant.blame(error)
+            if isinstance(error, Refused):
+                raise TranspileError(Problem(origin, *error.args)) from None
             raise
-
-    def __get__(self, owner: Any, cls: type | None = None) -> Any:
-        return self if owner is None else types.MethodType(self, owner)
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return self._transform.signature(inspect.signature(self.__wrapped__))
+        return self._transform.signature(signature_of(self.__wrapped__))
 
     def __repr__(self) -> str:
         inner = self.__wrapped__
@@ -90,13 +108,18 @@ class Transformed:
         )
         return f"{self._transform.suffix}({name})"
 
+    def _repr_html_(self) -> str | None:
+        """In a notebook: the code of the latest call, if there has been one."""
+        from transpile.api.listing import Source
+
+        return Source.of(self._latest.entry)._repr_html_() if self._latest else None
+
     def __reduce__(self) -> Any:
-        inner = self.__wrapped__
-        while isinstance(inner, Transformed):
-            inner = inner.__wrapped__
         # A worker may have neither the function's file nor its source.
-        travels = isinstance(inner, types.FunctionType) and "cloudpickle" in sys.modules
-        if travels:
+        *layers, inner = unwrapped(self)
+        is_bound = any(isinstance(layer, types.MethodType) for layer in layers)
+        travels = isinstance(inner, types.FunctionType) and not is_bound
+        if travels and "cloudpickle" in sys.modules:
             with contextlib.suppress(TypeError, pickle.PicklingError):
                 return importlib.import_module("transpile.api.shipping").by_value(self)
         if self._has_taken_the_name():
@@ -107,25 +130,51 @@ class Transformed:
         inner = copy.deepcopy(self.__wrapped__, memo)
         return self if inner is self.__wrapped__ else type(self)(self._transform, inner)
 
-    def _has_taken_the_name(self) -> bool:
-        """Whether it is found where the plain function was defined, as after a decorator."""
-        try:
-            return operator.attrgetter(self.__qualname__)(sys.modules[self.__module__]) is self
-        except (AttributeError, KeyError):
-            return False
+    def _cache_key(self) -> str:
+        return repr(self._transform)
 
-    def __stage__(self, inputs: Any, step: int) -> Value:
-        from transpile.api.staging import Staged
 
-        inputs.observe(inputs.step(step, "attribute", "_transform"), "value")
-        return Staged(self._transform, inputs.child(step, "attribute", "__wrapped__"))
+def compiler() -> types.ModuleType:
+    """`transpile.driver`. This is the one import against the order of the layers.
+
+    It waits until code has to be generated, so that a cache hit never loads the compiler.
+    """
+    from transpile import driver
+
+    return driver
+
+
+def variant_for(g: Transformed, args: Any, kwargs: Any) -> tuple[dispatch.Variant, Any]:
+    """The code for a call, and the arguments for its function."""
+    return dispatch.find(g, args, kwargs, lambda: _generate(g, args, kwargs))
+
+
+def _generate(g: Transformed, args: Any, kwargs: Any) -> dispatch.Program:
+    import logging
+
+    from transpile.guards import wording
+    from transpile_runtime import progress
+
+    if g._variants and progress.log.isEnabledFor(logging.INFO):
+        miss = wording.first_miss(g._variants[0].entry.meta, g, args, kwargs)
+        progress.log.info("%r needs other code than last time: %s", g, miss)
+    with progress.step(f"generating code for {g!r}"):
+        return compiler().generate(g, args, kwargs)
 
 
 def _is_lazy(g: Transformed, args: Any, kwargs: Any) -> bool:
     """Whether the call has Dask arrays, for which there is never a variant."""
     if any(variant.match(g, args, kwargs) is not None for variant in tuple(g._variants)):
         return False
-    return bool(importlib.import_module("transpile.api.blocks").applies(g, args, kwargs))
+    return _has_dask((args, kwargs), set()) and compiler().blocks().applies(g)
+
+
+def _has_dask(tree: object, seen: set[int]) -> bool:
+    level = None if id(tree) in seen or isinstance(tree, Ragged) else structure.children(tree)
+    if level is None:
+        return isinstance(tree, sys.modules["dask.array"].Array)
+    seen.add(id(tree))
+    return any(_has_dask(child, seen) for child in level[0])
 
 
 def decorator(public: Any) -> Any:

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import ast
 import functools
-import gc
 import hashlib
+import linecache
 import os
 import sys
 import threading
 import types
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import transpile_runtime
-from transpile.cache import guards, paths, store
-from transpile.heap import keep_freed_pages
-from transpile.records import mutable_record
+from transpile.allocator import keep_freed_pages
+from transpile.cache import store, twins
+from transpile.errors import Origin
+from transpile.guards import matching, paths
+from transpile.packages import version_of
+from transpile.wrapping import Wrapping, unwrapped
 
 MOST_FUNCTIONS = 1024
 MOST_VARIANTS = 64  # of one function, in memory
@@ -29,7 +32,7 @@ _tables: OrderedDict[Any, list[Variant]] = OrderedDict()
 _lock = threading.RLock()
 
 
-@mutable_record
+@dataclass(eq=False)
 class Program:
     """A generated module, and all that it depends on."""
 
@@ -38,9 +41,13 @@ class Program:
     steps: Sequence[paths.Step]
     guards: dict[paths.Guard, Any]  # with what each observed
     parameters: Sequence[int]  # the steps that give the function's arguments
-    origins: Sequence[Any]  # (file, line, function) or None, for each line
+    origins: Sequence[Any]  # for each line: (file, line, function, its callers), or None
     functions: Sequence[Any]  # (file, first line, source) of each function of the user's
     notes: Sequence[Any]  # for `explain`
+    versions: dict[str, str]  # of the packages that shaped the code
+    shared: Sequence[int]  # the steps to objects that the code changes, or hands to unknown code
+    replays: bool  # if the code raises it has changed nothing, though the plain function would have
+    twin: dict[str, Any] | None = None  # the same with every guard, and when it runs: see `twins`
 
 
 class Variant:
@@ -52,54 +59,93 @@ class Variant:
 
     @functools.cached_property
     def match(self) -> Callable[[Any, Any, Any], Any]:
-        return guards.matcher(self.entry.meta, self.observed, self.count, self.keywords)
+        return matching.matcher(self.entry.meta, self.observed, self.count, self.keywords)
 
     @functools.cached_property
     def function(self) -> Callable[..., Any]:
         keep_freed_pages()
         module = store.load(self.entry)
         weakref.finalize(self, store.unload, module).atexit = False
-        return getattr(module, self.entry.meta["name"])
+        function = getattr(module, self.entry.meta["name"])
+        if self.entry.meta["twin"]:
+            function = twins.with_twin(function, weakref.proxy(self))
+        return _undoing_draws(function) if self.entry.meta["replays"] else function
 
-    def blame(self, error: BaseException) -> None:
-        """Put the user's line into the traceback, under the generated line that stands for it."""
-        step, last = error.__traceback__, None
+    @functools.cached_property
+    def careful(self) -> Variant:
+        """The twin that has every guard, and assumes nothing of sizes."""
+        return Variant(twins.careful_entry(self.entry), self.observed, range(self.count), ())
+
+    @functools.cached_property
+    def sizes_fit(self) -> Callable[..., bool] | None:
+        return twins.size_test(self.entry)
+
+    def entry_for(self, inputs: Any) -> store.Entry:
+        """The code that a call starts with."""
+        fits = self.sizes_fit is None or self.sizes_fit(*inputs)
+        return self.entry if fits else self.careful.entry
+
+    def take_care(self) -> None:
+        """From now on, run only the twin."""
+        with _lock:
+            self.entry, self.function = self.careful.entry, self.careful.function
+
+    def blame(self, error: BaseException) -> Origin:
+        """Put the user's lines into the traceback, each under the generated line for it.
+
+        Returns the last of them.
+        """
+        origins, step = self.entry.meta["origins"], error.__traceback__
+        has_twin = "careful" in vars(self) and self.careful.entry is not self.entry
+        last = self.careful.blame(error) if has_twin else Origin()
         while step is not None:
-            last = step if step.tb_frame.f_code.co_filename == self.entry.path else last
-            step = step.tb_next
-        origins = self.entry.meta["origins"]
-        if last is not None and 0 < last.tb_lineno <= len(origins) and origins[last.tb_lineno - 1]:
-            frame = _frame_at(*origins[last.tb_lineno - 1])
-            last.tb_next = types.TracebackType(
-                last.tb_next, frame.tb_frame, frame.tb_lasti, frame.tb_lineno
-            )
+            following = step.tb_next
+            is_generated = step.tb_frame.f_code.co_filename == self.entry.path
+            if is_generated and 0 < step.tb_lineno <= len(origins) and origins[step.tb_lineno - 1]:
+                file, line, function, callers = origins[step.tb_lineno - 1]
+                last = Origin(file, line, function, linecache.getline(file, line).rstrip())
+                for place in [(file, line, function), *callers]:
+                    frame = _frame_at(*place)
+                    step.tb_next = types.TracebackType(
+                        step.tb_next, frame.tb_frame, frame.tb_lasti, frame.tb_lineno
+                    )
+            step = following
+        return last
+
+
+def _undoing_draws(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, which sets the generators among its arguments back if it raises."""
+
+    def run(*inputs: Any) -> Any:
+        generators = [x.bit_generator for x in inputs if type(x) is np.random.Generator]
+        states = [generator.state for generator in generators]
+        try:
+            return function(*inputs)
+        except Exception:
+            for generator, state in zip(generators, states, strict=True):
+                generator.state = state
+            raise
+
+    return run
 
 
 def _frame_at(file: str, line: int, function: str) -> Any:
-    tree = ast.parse("raise stand_in")
+    tree = ast.parse("raise anything")
     for node in ast.walk(tree):
         node.lineno = node.end_lineno = line  # type: ignore[attr-defined]
         node.col_offset = node.end_col_offset = -1  # type: ignore[attr-defined]
     try:
-        exec(compile(tree, file, "exec").replace(co_name=function), {"stand_in": LookupError})
+        exec(compile(tree, file, "exec").replace(co_name=function), {"anything": LookupError})
     except LookupError as error:
         return error.__traceback__.tb_next  # type: ignore[union-attr]
 
 
 def _identity(g: Any) -> tuple[Any, ...]:
     """What two transformed functions must share to share code. It keeps no closure alive."""
-    parts = []
-    while True:
-        if hasattr(type(g), "__stage__") and hasattr(g, "__wrapped__"):
-            parts.append(repr(getattr(g, "_transform", type(g))))
-            g = g.__wrapped__
-        elif isinstance(g, functools.partial | types.MethodType):
-            g = g.func if isinstance(g, functools.partial) else g.__func__
-        else:
-            return (
-                *parts,
-                getattr(g, "__code__", None) or (g if isinstance(g, np.ufunc) else type(g)),
-            )
+    *layers, inner = unwrapped(g)
+    parts = [layer._cache_key() for layer in layers if isinstance(layer, Wrapping)]
+    code = getattr(inner, "__code__", None)
+    return *parts, code or (inner if isinstance(inner, np.ufunc) else type(inner))
 
 
 def variants_of(g: Any) -> list[Variant]:
@@ -143,35 +189,26 @@ def save(program: Program, key: str) -> store.Entry:
         "name": program.name,
         "steps": repr(list(program.steps)),
         "guards": repr(list(program.guards)),
-        "walk": guards.walk(program.steps, list(program.guards), program.parameters),
+        "walk": matching.walk(program.steps, list(program.guards), program.parameters),
         "observed": [paths.describe(value) for value in program.guards.values()],
         "parameters": list(program.parameters),
         "origins": list(program.origins),
+        "twin": program.twin,
         "functions": list(program.functions),
         "notes": list(program.notes),
+        "versions": program.versions,
+        "shared": list(program.shared),
+        "replays": program.replays,
     }
     store.record_miss()
     return store.save(key, program.name, program.text, meta)
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Importing and running the compiler make many objects, most of which stay."""
-    collecting, importing = gc.isenabled(), "transpile.api.pipeline" not in sys.modules
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            # This makes every object old without a visit to each, but would undo the program's own
-            # `freeze`. Python 3.12 starts with a few hundred objects frozen.
-            if importing and gc.get_freeze_count() < 1000:
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+def _is_current(entry: store.Entry) -> bool:
+    return all(version_of(name) == then for name, then in entry.meta["versions"].items())
 
 
-def find(g: Any, args: Any, kwargs: Any) -> tuple[Variant, Any]:
+def find(g: Any, args: Any, kwargs: Any, generate: Callable[[], Program]) -> tuple[Variant, Any]:
     """The variant for a call, and the arguments for its function."""
     for variant in tuple(g._variants):
         if (inputs := variant.match(g, args, kwargs)) is not None:
@@ -182,14 +219,12 @@ def find(g: Any, args: Any, kwargs: Any) -> tuple[Variant, Any]:
                 return variant, inputs
         key = _key(g, args, kwargs)
         for entry in store.variants(key):
-            if (observed := guards.observe(entry.meta, g, args, kwargs)) is not None:
+            observed = matching.observe(entry.meta, g, args, kwargs)
+            if observed is not None and _is_current(entry):
                 store.record_hit()
                 break
         else:
-            with collector_paused():
-                from transpile.api.pipeline import generate
-
-                program = generate(g, args, kwargs)
+            program = generate()
             entry, observed = save(program, key), list(program.guards.values())
         variant = Variant(entry, observed, args, kwargs)
         g._variants[:] = [variant, *g._variants[: MOST_VARIANTS - 1]]

@@ -37,7 +37,10 @@ def directory() -> str:
         return os.path.abspath(os.path.expanduser(chosen))
     import platformdirs
 
-    return platformdirs.user_cache_dir("transpile", appauthor=False)
+    with contextlib.suppress(RuntimeError):
+        if os.path.isabs(found := platformdirs.user_cache_dir("transpile", appauthor=False)):
+            return found
+    return spare()  # the user has no home, as in some containers
 
 
 def shard(root: str, number: int) -> str:
@@ -123,14 +126,14 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
-class File(NamedTuple):
+class StoredFile(NamedTuple):
     path: str
     stem: str
     size: int
     modified: float
 
 
-def own_files(folder: str) -> Iterator[File]:
+def own_files(folder: str) -> Iterator[StoredFile]:
     """The files in a shard that belong to entries, whole or not."""
     for place in (folder, os.path.join(folder, "__pycache__")):
         with contextlib.suppress(OSError), os.scandir(place) as listing:
@@ -138,12 +141,12 @@ def own_files(folder: str) -> Iterator[File]:
                 if (match := OWN_FILE.fullmatch(item.name)) and not item.is_dir():
                     with contextlib.suppress(OSError):
                         status = item.stat(follow_symlinks=False)
-                        yield File(item.path, match["stem"], status.st_size, status.st_mtime)
+                        yield StoredFile(item.path, match["stem"], status.st_size, status.st_mtime)
 
 
 def trim(folder: str, keep: str) -> None:
     """Remove a shard's least recently used entries, other than `keep`, until it is in bounds."""
-    entries: dict[str, list[File]] = {}
+    entries: dict[str, list[StoredFile]] = {}
     size, abandoned = 0, time.time() - ABANDONED_AFTER
     for file in own_files(folder):
         if file.modified < abandoned and file.path.endswith(".tmp"):

@@ -5,7 +5,7 @@ import hashlib
 import os
 
 from transpile.cache import folder
-from transpile_runtime import native_code
+from transpile_runtime.native import code as native_code
 
 
 def adopt(path: str) -> None:

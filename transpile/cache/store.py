@@ -4,6 +4,7 @@ An entry's file name ends with the checksum of its key, text and metadata. So a 
 never found, and writers that race for one name write the same bytes.
 """
 
+import ast
 import contextlib
 import hashlib
 import json
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
 
-from transpile.cache import folder
+from transpile.cache import folder, freeing
 
 hits = 0
 misses = 0
@@ -140,11 +141,15 @@ def load(entry: Entry, namespace: dict[str, Any] | None = None) -> types.ModuleT
     linecache.cache[entry.path] = (len(entry.text), None, lines, entry.path)
     with contextlib.suppress(OSError):
         os.utime(_meta_path(entry.path))  # marks it as recently used
-    if "transpile_runtime import native" in entry.text:
+    source: str | ast.Module = entry.text
+    if "transpile_runtime.native import" in entry.text:
         from transpile.cache import machine_code
 
         machine_code.adopt(entry.path)
-    code = compile(entry.text, entry.path, "exec", dont_inherit=True)
+    else:
+        vars(module).update(freeing.NAMESPACE)
+        source = freeing.with_early_frees(ast.parse(entry.text, entry.path))
+    code = compile(source, entry.path, "exec", dont_inherit=True)
     sys.modules[name] = module
     exec(code, vars(module))
     return module
@@ -157,7 +162,7 @@ def unload(module: types.ModuleType) -> None:
         linecache.cache.pop(module.__file__ or "", None)
 
 
-def _all_files(root: str) -> list[folder.File]:
+def _all_files(root: str) -> list[folder.StoredFile]:
     return [file for n in range(folder.SHARDS) for file in folder.own_files(folder.shard(root, n))]
 
 

@@ -42,7 +42,10 @@ class Builder:
     ) -> tuple[Var, ...]:
         """Add a node whose results are given, as types or as new variables."""
         made = tuple(r if isinstance(r, Var) else Var(r) for r in results)
-        self.add(Node(op, tuple(args), kwargs or {}, made, tuple(blocks), self.origin, refusal))
+        node = Node(op, tuple(args), kwargs or {}, made, tuple(blocks), self.origin, refusal)
+        for v in made:
+            v.made_by = v.made_by or node
+        self.add(node)
         return made
 
     @contextmanager

@@ -14,6 +14,7 @@ COND = Op("cond")
 #     block(counter, *carried) -> (go, *carried)
 # The counter runs over range(start, stop, step), backwards if `reverse`, and without end if `stop`
 # is None. An iteration runs only if the last `go` was true. `count` is how many ran.
+# With `frees=True`, what it pops from a list must be let go at once: other lists take its place.
 LOOP = Op("loop")
 
 # map(size, mapped, initial) -> (*stacked, *sums)

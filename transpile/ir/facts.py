@@ -186,7 +186,7 @@ class Facts:
             after = self.outside(loop.body, loop.updated)
             joined = [
                 None
-                if old is None or new is None
+                if old is None or new is None or len(old) != len(new)  # the rank may be unknown
                 else tuple(
                     m if m == raw else self._join_carried(loop, m, n)
                     for m, n, raw in zip(old, new, self.shape(result), strict=True)

@@ -7,12 +7,12 @@ reads like the NumPy call that it stands for.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from transpile.errors import Origin
 from transpile.ir.types import Array, Type, type_of_constant
-from transpile.records import cached, record, replace
+from transpile.origins import Call, Origin
 
 if TYPE_CHECKING:
     from transpile.ir.op import Op
@@ -20,22 +20,58 @@ if TYPE_CHECKING:
 Operand = Any
 
 
+class TapeOf(NamedTuple):
+    """The `source` of a tape. It asks for a name like any other, and says what is saved there."""
+
+    pattern: str
+    saved: Var
+
+
 class Var:
     """A value that is assigned once. Two variables are equal only if they are the same."""
 
-    __slots__ = ("fixed", "name", "source", "type")
+    __slots__ = ("_aliases", "_first", "fixed", "made_by", "name", "source", "type")
 
     def __init__(self, type: Type, name: str = "", source: tuple[str, Var] | None = None) -> None:
         self.type = type
         self.name = name  # the user's name for it, if it has one
         self.source = source  # else perhaps (pattern, variable): ("d_{}", x) asks for `d_x`
         self.fixed = False  # a hint that no differentiated or mapped input reaches it
+        self.made_by: Node | None = None  # the node that first had it as a result, to name it by
+        self._first: Var | None = None
+        self._aliases: dict[Call, str] | None = None
 
     def twin(self, type: Type | None = None) -> Var:
         """A new variable that asks for the same name."""
-        return Var(
-            type or self.type, self.name, self.source or (None if self.name else ("{}", self))
-        )
+        source = self.source or (None if self.name else ("{}", self))
+        made = Var(type or self.type, self.name, source)
+        made._first = self.first
+        return made
+
+    @property
+    def first(self) -> Var:
+        """The variable that all its twins come from."""
+        v = self
+        while v._first is not None:
+            v = v._first
+        return v
+
+    def stands_for(self, other: Var) -> None:
+        """Count as the other's twin from now on, so that a derivative is called after that."""
+        if self._first is None and other.first is not self:
+            for call, name in self.aliases.items():
+                other.call_it(name, call)
+            self._first = other.first
+
+    @property
+    def aliases(self) -> Mapping[Call, str]:
+        """What each call that has seen the value calls it. Empty text is for a bare result."""
+        return self.first._aliases or {}
+
+    def call_it(self, name: str, call: Call) -> None:
+        first = self.first
+        first._aliases = first._aliases or {}
+        first._aliases.setdefault(call, name)
 
     def namesakes(self) -> Iterator[Var]:
         """This variable, then each that the last one's name is made from."""
@@ -44,6 +80,12 @@ class Var:
         while not v.name and v.source is not None and "{}" in v.source[0]:
             v = v.source[1]
             yield v
+
+    @property
+    def primal(self) -> Var:
+        """The value that this is a derivative of, or else itself."""
+        line = list(self.namesakes())
+        return line[-1] if any(v.source and v.source[0] == "d_{}" for v in line[:-1]) else self
 
     @property
     def is_named(self) -> bool:
@@ -57,6 +99,9 @@ class Var:
 
     def take_name(self, other: Var) -> None:
         """Ask for the other's name, if that is the better one."""
+        if other.first is not self.first:
+            for call, name in other.aliases.items():
+                self.call_it(name, call)
         if not self.name and other._merit > self._merit and self not in other.namesakes():
             self.name, self.source = other.name, other.source
 
@@ -64,7 +109,7 @@ class Var:
         return f"{self.name or '%'}.{id(self) >> 4 & 0xFFFF:x}"
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Node:
     op: Op
     args: tuple[Operand, ...]
@@ -75,7 +120,7 @@ class Node:
     # Set on code that is kept as written: why it was not understood, and what to write instead.
     refusal: Any = None
 
-    @cached
+    @cached_property
     def operands(self) -> tuple[Var, ...]:
         """The variables in `args` and `kwargs`, with repeats."""
         found: list[Var] = []
@@ -84,14 +129,14 @@ class Node:
             _collect(tuple(self.kwargs.values()), found)
         return tuple(found)
 
-    @cached
+    @cached_property
     def reads(self) -> tuple[Var, ...]:
         """The operands, and what the inner blocks read from outside."""
         if not self.blocks:
             return self.operands
         return tuple(dict.fromkeys([*self.operands, *(v for b in self.blocks for v in b.free)]))
 
-    @cached
+    @cached_property
     def has_effect(self) -> bool:
         return self.op.effect or any(block.has_effect for block in self.blocks)
 
@@ -115,7 +160,7 @@ class Node:
         return Node(self.op, args, kwargs, self.results, self.blocks, self.origin, self.refusal)
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Block:
     """Nodes in order. A block may read any variable of the blocks around it."""
 
@@ -123,18 +168,18 @@ class Block:
     nodes: tuple[Node, ...]
     results: tuple[Operand, ...]
 
-    @cached
+    @cached_property
     def defined(self) -> frozenset[Var]:
         """The parameters, and the results of this block's own nodes."""
         return frozenset([*self.params, *(v for node in self.nodes for v in node.results)])
 
-    @cached
+    @cached_property
     def free(self) -> tuple[Var, ...]:
         """What the block reads from outside, in order of first use."""
         read = [*(v for node in self.nodes for v in node.reads), *variables(self.results)]
         return tuple(v for v in dict.fromkeys(read) if v not in self.defined)
 
-    @cached
+    @cached_property
     def has_effect(self) -> bool:
         return any(node.has_effect for node in self.nodes)
 
@@ -143,10 +188,11 @@ class Block:
 
     def walk(self) -> Iterator[Node]:
         """Every node, inner ones too, each before its blocks."""
-        for node in self.nodes:
-            yield node
-            for block in node.blocks:
-                yield from block.walk()
+        pending = list(self.nodes[::-1])
+        while pending:
+            yield (node := pending.pop())
+            for block in reversed(node.blocks):
+                pending += block.nodes[::-1]
 
     def __str__(self) -> str:
         def declare(names: tuple[Var, ...]) -> str:
@@ -170,7 +216,7 @@ def _collect(operand: Operand, found: list[Var]) -> None:
         elif kind is slice:
             _collect((item.start, item.stop, item.step), found)
         elif kind is dict:
-            _collect(item.values(), found)
+            _collect(item.items(), found)
 
 
 def variables(operand: Operand) -> list[Var]:
@@ -188,7 +234,7 @@ def map_variables(change: Callable[[Var], Any], operand: Operand) -> Any:
     if kind is slice:
         return slice(*map_variables(change, (operand.start, operand.stop, operand.step)))
     if kind is dict:
-        return {key: map_variables(change, item) for key, item in operand.items()}
+        return dict(map_variables(change, pair) for pair in operand.items())
     return operand
 
 

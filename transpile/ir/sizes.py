@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from transpile.ir.nodes import Var
-from transpile.records import cached
 
 
 class Atom(NamedTuple):
@@ -72,7 +72,7 @@ class Poly:
     def __rsub__(self, other: Size) -> Size:
         return -self + other
 
-    @cached
+    @cached_property
     def atom(self) -> Atom | None:
         """The atom that this is, if it is no more than that."""
         (monomial, coefficient), *rest = self.terms.items()
@@ -81,11 +81,11 @@ class Poly:
         ((factor, power),) = monomial
         return factor if power == 1 else None
 
-    @cached
+    @cached_property
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(dict.fromkeys(factor for monomial in self.terms for factor, _ in monomial))
 
-    @cached
+    @cached_property
     def variables(self) -> frozenset[Var]:
         """The variables that the size is a function of."""
         found: set[Var] = set()
@@ -93,7 +93,7 @@ class Poly:
             found.update([part] if isinstance(part, Var) else variables_of(part))
         return frozenset(found)
 
-    @cached
+    @cached_property
     def undefined(self) -> bool:
         own = any(factor.kind == "undefined" for factor in self.atoms)
         return own or any(map(is_undefined, self._parts()))
@@ -111,7 +111,7 @@ class Poly:
             for monomial, coefficient in self.terms.items()
         ]
         return " + ".join(
-            " ".join([str(coefficient)] * (coefficient != 1 or not names) + names)
+            " ".join(([str(coefficient)] if coefficient != 1 or not names else []) + names)
             for names, coefficient in sorted(rows, key=lambda row: (len(row[0]), row[0]))
         )
 

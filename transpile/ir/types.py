@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from transpile.records import record, value_record
 
-
-@record
+@dataclass(frozen=True, eq=False)
 class Array:
     """A number or an array. `None` stands for a dtype or rank that is known only at run time."""
 
@@ -44,7 +43,7 @@ class Array:
         return f"{self.dtype or '?'}[{rank}]"
 
 
-@value_record
+@dataclass(frozen=True)
 class ListOf:
     """A list of any length, whose items have one type and may differ in size."""
 
@@ -54,12 +53,12 @@ class ListOf:
         return f"list[{self.item}]"
 
 
-@value_record
+@dataclass(frozen=True)
 class Opaque:
     """Any other Python object. Only Python calls can do anything with it."""
 
     cls: type | None = None
-    holds: np.dtype[Any] | None = None  # the dtype of a sparse matrix
+    holds: np.dtype[Any] | None = None  # the dtype of its elements, if it is like an array
 
     def __str__(self) -> str:
         return self.cls.__name__ if self.cls else "object"

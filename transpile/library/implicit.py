@@ -1,86 +1,112 @@
-"""The implicit function theorem, to any order. The compiler reads this as a user's code.
+"""Derivatives of a root that was found in any way. The compiler reads this as a user's code.
 
-Where `residual(x) = 0` with the Jacobian `J`, each step `x - inv(J) @ residual(x)` with `J` held
+Where `residual(x) = 0` with the Jacobian `J`, each step `x - solve(J, residual(x))` with `J` held
 constant leaves the value alone and makes one more order of the derivatives right.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-import transpile_runtime as rt
-from transpile.api.callbacks import callback, levels, moving_parts, outside, switches, traced
-from transpile.api.derivatives import grad, jvp
-from transpile.api.jacobians import jacfwd
-from transpile.library.solutions import SOLVED, carried, part
+from transpile import structure
+from transpile.api.custom import stop_gradient
+from transpile.api.derivatives import vjp
+from transpile.api.jacobians import jacrev
+from transpile.api.solving import as_constant, levels, without_effects
+from transpile.library.ode.probes import irregular
+from transpile.library.ode.states import inexact, joined, split
 
-NO_ROOT = (
-    "this root has no derivative: the solver did not converge, or the Jacobian there is singular, "
-    "or the function jumps. Check the result, and try a better start or a tighter tolerance."
-)
-NO_MINIMUM = (
-    "this minimum has no derivative: the solver did not converge, or the Hessian there is "
-    "singular, or the function has a kink. Check the result, and try a tighter tolerance."
-)
+RTOL, ATOL = 1e-4, 1e-6  # how far `x` may be from the root
 
 
-def _with_jacobian(residual, x):
-    def both(x):
-        value = residual(x)
-        return value, value
+def implicit(residual: Callable[[Any], Any], x: Any) -> Any:
+    """Return `x`, a root of `residual`, with the derivatives of the implicit function theorem.
 
-    jacobian, value = jacfwd(both, has_aux=True)(x)
-    return value, jacobian
+    `x` is a real number, array or tree, and `residual(x)` has as many elements. How `x` was found
+    is not differentiated; the derivatives are in what `residual` closes over.
 
-
-def _with_diagonal(residual, x):
-    """The Jacobian is NaN where a second direction shows that it is not diagonal."""
-    probe = 2 + np.sin(np.arange(len(x)))
-    value, diagonal = jvp(residual, (x,), (np.ones(len(x)),))
-    other = jvp(residual, (x,), (probe,))[1]
-    return value, np.where(np.isclose(other, diagonal * probe, 1e-8, 0), diagonal, np.nan)
-
-
-def _total(value):
-    return (
-        sum(_total(item) for item in value) if isinstance(value, list) else np.sum(np.real(value))
-    )
-
-
-def zero_of(residual, x, rtol, atol, bounds=(None, None), elementwise=False, reason=NO_ROOT):
-    """A model of the zero that is within the tolerances of `x`, a number or a vector.
-
-    With bounds, the residual is a gradient, and the unknowns that it presses against them stay.
+    Raises `RuntimeError` if `x` is no root, or for a derivative where the Jacobian is singular.
     """
+    if not callable(residual):
+        raise TypeError("implicit takes a function first, and then its root")
+    leaves, layout = structure.flatten(stop_gradient(x))
+    like = [inexact(leaf) for leaf in leaves]
+    if len(like) == 0 or any(np.iscomplexobj(leaf) for leaf in like):
+        raise TypeError("implicit needs real numbers in x. Split a complex one into its two parts.")
+    is_number = len(like) == 1 and like[0].ndim == 0
+    root = like[0].astype(np.float64)[()] if is_number else joined(like)
+    eps = max([np.finfo(leaf.dtype).eps for leaf in like])
+
+    def unflattened(vector: Any) -> list[Any]:
+        return [vector.astype(like[0].dtype)] if is_number else split(vector, like)
+
+    def equations(vector: Any) -> Any:
+        parts = structure.flatten(residual(structure.unflatten(layout, unflattened(vector))))[0]
+        found = joined([np.asarray(part) for part in parts])
+        if np.iscomplexobj(found) or found.size != root.size:
+            raise ValueError(
+                f"implicit needs one real equation for each of the {root.size} unknown(s), but "
+                f"residual returns {found.size} of type {found.dtype}"
+            )
+        return found.reshape(root.shape)[()]
+
+    pure = without_effects(equations, (root,))[0] if levels() else None
+    tolerance = max(RTOL, eps**0.5) * np.abs(root) + ATOL
+    as_constant(lambda: _require_root(equations, root, tolerance))
     if not levels():
         return x
-    here = traced(residual, x)
-    # A zero at a jump moves, though the residual may have no slope that says so. It must raise.
-    deciding = moving_parts(here) if switches(here, 0, False) else ()
-    system = _with_diagonal if elementwise else _with_jacobian
-    rank, shape, (lower, upper) = x.ndim * (1 if elementwise else 2), x.shape, bounds
-    found = outside(
-        None,
-        rt.linearise,
-        callback(lambda x: system(lambda x: here(x), x), x),
-        x,
-        rtol,
-        atol,
-        lower,
-        upper,
-    )
-    x, inverse = part(found, 0, x.ndim).reshape(shape), part(found, 1, rank)
-    ok = part(found, 3, 0, np.bool_)
+    if pure is None:
+        raise TypeError("implicit has no derivative if its residual draws random numbers")
+    changes = unflattened(_with_derivatives(pure, root, tolerance, eps) - root)
+    return structure.unflatten(layout, [leaf + change for leaf, change in zip(leaves, changes)])
+
+
+def _require_root(equations: Any, root: Any, tolerance: Any) -> None:
+    """The residual must be no more than what a move within the tolerance does to it."""
+    move = tolerance * irregular(np.zeros_like(root), 0)
+    value, ahead, behind = equations(root), equations(root + move), equations(root - move)
+    reach = np.fmax(np.abs(ahead - value), np.abs(behind - value))
+    if not np.all((np.abs(value) <= reach) | (value == 0)):
+        raise RuntimeError(
+            f"implicit was given an x that is no root: the residual there is as large as "
+            f"{np.max(np.abs(value)):.3g}. Solve more accurately, or check that it converged."
+        )
+
+
+def _with_derivatives(equations: Any, root: Any, tolerance: Any, eps: float) -> Any:
+    value, diagonal, is_diagonal = as_constant(lambda: _linearised(equations, root, eps))
+    if is_diagonal:
+        _require_regular(
+            np.isfinite(diagonal) & (np.abs(value) < 10 * tolerance * np.abs(diagonal))
+        )
+        return _stepped(equations, root, lambda r: r / diagonal)
+    jacobian = as_constant(lambda: jacrev(lambda vector: equations(vector))(root))
+    _require_regular(np.isfinite(np.linalg.slogdet(jacobian)[1]))
+    _require_regular(np.abs(np.linalg.solve(jacobian, value)) < 10 * np.max(tolerance))
+    return _stepped(equations, root, lambda r: np.linalg.solve(jacobian, r))
+
+
+def _linearised(equations: Any, root: Any, eps: float) -> Any:
+    """The residual; the sums of the Jacobian's columns; and whether it has only a diagonal."""
+    value, pullback = vjp(lambda vector: equations(vector), root)
+    diagonal = pullback(np.ones_like(root)[()])[0]
+    if root.ndim == 0:
+        return value, diagonal, True
+    probe = irregular(np.zeros_like(root), 0)
+    return value, diagonal, np.allclose(pullback(probe)[0], diagonal * probe, 1000 * eps, 0)
+
+
+def _require_regular(is_regular: Any) -> None:
+    if not np.all(is_regular):
+        raise RuntimeError(
+            "this root has no derivative: the Jacobian of the residual is singular there, or the "
+            "residual jumps, or x is far from the root."
+        )
+
+
+def _stepped(equations: Any, root: Any, solve: Any) -> Any:
     for _ in levels():
-        r = here(x)
-        for value in deciding:
-            r = r + np.where(ok, 0.0, 1.0) * _total(value)
-        if lower is not None:
-            side = part(found, 2, x.ndim)
-            r = np.where(side < 0, x - lower, np.where(side > 0, x - upper, r))
-        x = carried(x, SOLVED(x - (inverse @ r if rank == 2 else inverse * r), ok, reason))
-    return x
-
-
-def minimum_of(objective, x, success, bounds=(None, None)):
-    """A model of the minimum at `x`. Solvers often report failure at one, for lack of precision."""
-    rtol, atol = (1e-2, 1e-3) if success else (1e-5, 1e-7)
-    return zero_of(grad(objective), x, rtol, atol, bounds, reason=NO_MINIMUM)
+        value = equations(root)
+        root = root - solve(value - stop_gradient(value))
+    return root

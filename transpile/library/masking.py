@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from transpile import structure
+from transpile.api.specs import parse_spec, spec_leaves
 from transpile.errors import ShapeError
 from transpile.ir.sizes import Poly, Size, terms_of
-from transpile.library.specs import parse_spec, spec_leaves
 from transpile.ops.registry import compile_time
 
 # A polynomial as constants that the compiler can unroll: (coefficient, names) for each term.

@@ -28,8 +28,8 @@ def scan(
     for k in range(count):
         i = count - 1 - k if reverse else k
         carry, y = step(carry, structure.unflatten(inputs, [array[i] for array in arrays]))
-        ys.append(_copied(y))
-    return carry, stack_steps(ys, reverse, lambda: _trial(step, init, inputs, arrays))
+        ys.append((i, _copied(y)))  # with the index, the list has a length even if `y` is empty
+    return carry, _stacked(ys, reverse, lambda: _trial(step, init, inputs, arrays))
 
 
 def _count(arrays: Any, length: Any) -> Any:
@@ -58,14 +58,14 @@ def _trial(step: Any, init: Any, inputs: Any, arrays: Any) -> Any:
         return _copied(step(_copied(init), structure.unflatten(inputs, zeros))[1])
 
 
-def stack_steps(ys: Any, reverse: bool, trial: Callable[[], Any]) -> Any:
-    """A list of like trees as one tree of arrays."""
+def _stacked(ys: Any, reverse: bool, trial: Callable[[], Any]) -> Any:
+    """A list of pairs of an index and a tree, as one tree of arrays."""
     if len(ys) == 0:
         leaves, found = structure.flatten(trial())
         return structure.unflatten(found, [np.zeros((0, *np.shape(a)), a.dtype) for a in leaves])
-    leaves, found = structure.flatten(ys[0])
+    leaves, found = structure.flatten(ys[0][1])
     columns = []
     for j in range(len(leaves)):
-        column = np.array([structure.flatten_up_to(found, y)[j] for y in ys])
+        column = np.array([structure.flatten_up_to(found, y)[j] for _, y in ys])
         columns.append(column[::-1].copy() if reverse else column)
     return structure.unflatten(found, columns)

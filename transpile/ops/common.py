@@ -48,6 +48,17 @@ def inexact(a):
     return CAST(a, np.dtype(float)) if is_static(a.dtype) and kind(a.dtype) in "bi" else a
 
 
+def is_foreign(a):
+    """Whether the dtype is bfloat16, which NumPy's own functions do not take for a float."""
+    return is_static(a.dtype) and a.dtype.kind == "V"
+
+
+def floating(a):
+    """As an array of what NumPy takes for floats or complex numbers."""
+    a = inexact(a)
+    return CAST(a, np.dtype(float)) if is_foreign(a) else a
+
+
 def cast(a, dtype):
     return a if dtype is None else CAST(a, np.dtype(dtype))
 

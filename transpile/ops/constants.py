@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from transpile.ops.registry import ATTRIBUTES, CONSTANTS, METHODS, REFUSED, REFUSED_METHODS
+from transpile.ops.registry import (
+    ATTRIBUTES,
+    CONSTANTS,
+    METHODS,
+    REFUSED,
+    REFUSED_METHODS,
+)
 
 
 def _named(names: str) -> list[object]:
@@ -20,27 +26,29 @@ CONSTANTS.update(
         bartlett blackman hamming hanning packbits unpackbits
         common_type min_scalar_type mintypecode promote_types typename isdtype
         einsum_path iterable
-        array2string array_repr array_str base_repr binary_repr
-        format_float_positional format_float_scientific
+        base_repr binary_repr
         busday_count busday_offset is_busday datetime_as_string datetime_data
         """
     )
 )
 
 _LAYOUT = "it depends on the layout in memory, which generated code is free to change"
+_TEXT = "a derivative cannot follow values through text"
 _BYTES = "a derivative cannot follow values through raw memory"
 
 for _names, _reason in {
     "asmatrix bmat": "np.matrix changes what `*` means; use arrays, `@` and np.block",
     "frombuffer fromstring from_dlpack": _BYTES,
     "isfortran may_share_memory shares_memory nested_iters": _LAYOUT,
+    "array2string array_repr array_str": _TEXT,
+    "format_float_positional format_float_scientific": _TEXT,
     "frompyfunc": "it makes arrays of objects; use np.vectorize or tp.vmap",
 }.items():
     REFUSED.update(dict.fromkeys(_named(_names), _reason))
-REFUSED[np.lib.stride_tricks.as_strided] = f"{_LAYOUT}; use sliding_window_view"
 
 for _names, _reason in {
-    "base ctypes data flags setflags strides": _LAYOUT,
+    "base ctypes data setflags": _LAYOUT,
+    "flags strides": f"{_LAYOUT}, unless the array is known to be in C order",
     "byteswap dump dumps getfield setfield tobytes tofile tostring view": _BYTES,
     "resize": "it changes the size of an array in place; use np.resize or np.pad",
 }.items():

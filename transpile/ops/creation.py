@@ -9,7 +9,7 @@ import numpy as np
 from transpile.ir import Array, Op, array_type, sizes
 from transpile.ir.types import promote
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import defines, method, static, unsupported
+from transpile.ops.registry import compile_time, defines, method, static, unsupported
 from transpile.ops.shapes import BROADCAST_TO, as_shape
 
 
@@ -64,14 +64,26 @@ def ones_like(
     return full_like(a, 1, dtype, order, subok, shape)
 
 
+@compile_time
+def always_copies(copy: object) -> bool:
+    """What the argument `copy` says. NumPy also takes an enum, in which 2 means "if needed"."""
+    return getattr(copy, "value", copy) == 1
+
+
 @defines(np.array, aliasing=True)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
 ) -> Any:
     a = np.asarray(object, dtype)
     if static(ndmin) and a.ndim < ndmin:
         a = a[(None,) * (static(ndmin) - a.ndim)]
-    return np.copy(a, order) if static(copy) else a
+    return np.copy(a, order) if always_copies(copy) else np.asarray(a, order=order)
 
 
 @method("copy")
@@ -113,4 +125,9 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         made = ARANGE(stop if start is None else start)
     else:
         made = ARANGE(start, stop)
-    return made if dtype is None else CAST(made, np.dtype(dtype))
+    if dtype is None:
+        return made
+    if np.dtype(dtype).kind in "iu" and made.dtype.kind == "f":  # NumPy rounds the first step
+        ends = CAST(made[:2], np.dtype(dtype))
+        return ends[:1] + (ends[-1:] - ends[:1]) * CAST(ARANGE(len(made)), ends.dtype)
+    return CAST(made, np.dtype(dtype))

@@ -14,7 +14,7 @@ import transpile_runtime as rt
 from transpile.ir import Array, Op, Opaque, Var, array_type, sizes
 from transpile.ir.types import BOOL, PYTHON_NUMBERS, promote, type_of_constant
 from transpile.ops.registry import OPS, defines, method, primitive, static, unsupported
-from transpile.ops.sampling import stand_in
+from transpile.ops.sampling import example
 
 # For these ufuncs the op is Python's operator, so that two Python numbers give a Python number.
 OPERATORS: dict[Any, Callable[..., Any]] = {
@@ -53,7 +53,7 @@ def _scalar_result(function: Callable[..., Any], *given: Any) -> tuple[Array, ..
     if isinstance(function, np.ufunc):  # computes nothing: some of SciPy's may never return
         options = {"where": False, "out": (None,) * function.nout}
     with np.errstate(all="ignore"):
-        out = function(*(stand_in(x) if isinstance(x, Array) else x for x in given), **options)
+        out = function(*(example(x) if isinstance(x, Array) else x for x in given), **options)
     found = map(type_of_constant, out if isinstance(out, tuple) else (out,))
     return tuple(kind if isinstance(kind, Array) else Array(None, 0) for kind in found)
 
@@ -135,6 +135,7 @@ for _name, _like in MATH_NAMES.items():
         _function,
         infer=lambda *args, _kind=_kind: PYTHON_NUMBERS[_kind],
         ufunc=getattr(np, _like),
+        on_python_numbers=True,
     )
     primitive(MATH[_name], _function)
 
@@ -189,7 +190,7 @@ def _infer_where(test: Any, a: Any, b: Any) -> Array:
     if (
         dtype is not None and dtype.kind == "V"
     ):  # a Python float widens bfloat16 here, unlike in `+`
-        dtype = np.where(True, *(stand_in(Array(t.dtype, 0, t.weak)) for t in types)).dtype
+        dtype = np.where(True, *(example(Array(t.dtype, 0, t.weak)) for t in types)).dtype
     return Array(dtype, broadcast_rank(test, a, b))
 
 

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from transpile.ops.elementwise import MATH
+import transpile_runtime as rt
+from transpile.ir import Op
+from transpile.ops.elementwise import CAST, MATH, elementwise
 from transpile.ops.registry import OPS, is_static
 
 
@@ -45,15 +47,29 @@ def _skipping_nan(share: Any, other: Any) -> Any:
     return np.where(np.isnan(other), 1, share)
 
 
-def _weight(x: Any, y: Any, out: Any) -> Any:
-    """x - out, in a sum of exponentials, with the limit where both are infinite."""
-    infinite = np.isinf(out)
-    limit = np.where(x == y, -math.log(2), np.where(x > y, 0, -np.inf)).astype(out.dtype)
-    return np.where(infinite, limit, x - np.where(infinite, 0, out))
+def _sech_by_exp(x: Any) -> Any:
+    decay = np.exp(np.where(np.real(x) < 0, x, -x))
+    return 2 * decay / (1 + decay**2)
 
 
-def _weight2(x: Any, y: Any, out: Any) -> Any:
-    return np.where(np.isinf(out), _share(x, y), np.exp2(x - np.where(np.isinf(out), np.inf, out)))
+SECH = elementwise(
+    "rt.sech", rt.sech, partials=lambda x, out: (-out * np.tanh(x),), expand=_sech_by_exp
+)
+LOGISTIC: Op = elementwise(
+    "rt.logistic",
+    rt.logistic,
+    partials=lambda x, out: (out * LOGISTIC(-x),),
+    expand=lambda x: 1 / (1 + np.exp(-x)),
+)
+
+
+def _shares(x: Any, y: Any, out: Any, scale: float = 1) -> Any:
+    """Of two exponentials in their sum. Equal infinities have a half each."""
+    x, y = CAST(x, out.dtype), CAST(y, out.dtype)
+    if not any(is_static(term) and np.isfinite(term) for term in (x, y)):
+        level = np.isinf(x) & (x == y)
+        x, y = np.where(level, 0, x), np.where(level, 0, y)
+    return LOGISTIC(scale * (x - y)), LOGISTIC(scale * (y - x))
 
 
 def _arctan2(y: Any, x: Any, out: Any) -> Any:
@@ -100,8 +116,8 @@ PARTIALS: dict[Any, Any] = {
     np.log2: lambda x, out: (1 / (math.log(2) * x),),
     np.log10: lambda x, out: (1 / (math.log(10) * x),),
     np.log1p: lambda x, out: (1 / (1 + x),),
-    np.logaddexp: lambda x, y, out: (np.exp(_weight(x, y, out)), np.exp(_weight(y, x, out))),
-    np.logaddexp2: lambda x, y, out: (_weight2(x, y, out), _weight2(y, x, out)),
+    np.logaddexp: _shares,
+    np.logaddexp2: lambda x, y, out: _shares(x, y, out, math.log(2)),
     np.sin: lambda x, out: (np.cos(x),),
     np.cos: lambda x, out: (-np.sin(x),),
     np.tan: lambda x, out: (1 + out**2,),
@@ -111,7 +127,7 @@ PARTIALS: dict[Any, Any] = {
     np.arctan2: _arctan2,
     np.sinh: lambda x, out: (np.cosh(x),),
     np.cosh: lambda x, out: (np.sinh(x),),
-    np.tanh: lambda x, out: (1 - out**2,),
+    np.tanh: lambda x, out: (SECH(x) ** 2,),
     np.arcsinh: lambda x, out: (1 / np.cosh(out),),
     np.arccosh: lambda x, out: (1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
     np.arctanh: lambda x, out: (1 / ((1 - x) * (1 + x)),),
@@ -130,8 +146,11 @@ for _ufunc in (np.maximum, np.minimum, np.fmax, np.fmin):
     OPS[_ufunc].discards = (0, 1)
 for _ufunc in (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.spacing):
     OPS[_ufunc].constant = True
+for _ufunc in (np.sign, np.heaviside, np.copysign, np.remainder, np.fmod, np.divmod, np.modf):
+    OPS[_ufunc].jumps = True
 for _op in MATH.values():
     _op.partials, _op.constant = OPS[_op.ufunc].partials, OPS[_op.ufunc].constant
+    _op.jumps = OPS[_op.ufunc].jumps
 MATH["pow"].partials = _power
 
 OPS[np.conjugate].jvp = (lambda g, out, z: np.conj(g),)

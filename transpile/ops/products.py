@@ -82,6 +82,7 @@ MATMUL = Op(
     _shape,
     jvp=(lambda t, out, a, b: t @ b, lambda t, out, a, b: a @ t),
     vjp=(_left, _right),
+    factors=(0, 1),
     batch=_batch,
 )
 # The two cotangents of `a @ b`, where a rank is known only at run time.

@@ -8,10 +8,22 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.ir import Array, Op, array_type
 from transpile.ops.elementwise import CAST
-from transpile.ops.registry import defines, is_static, static
+from transpile.ops.registry import defines, is_static, static, unsupported
 from transpile.ops.shapes import BROADCAST_TO, axes_of, axis_of
+
+_BY_ROWS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.sum: rt.sum_rows,
+    np.prod: rt.prod_rows,
+    np.max: rt.max_rows,
+    np.min: rt.min_rows,
+    np.any: rt.any_rows,
+    np.all: rt.all_rows,
+    np.argmax: rt.argmax_rows,
+    np.argmin: rt.argmin_rows,
+}
 
 
 def reduction(function: Callable[..., Any], **rules: Any) -> Op:
@@ -38,6 +50,7 @@ def reduction(function: Callable[..., Any], **rules: Any) -> Op:
         return op(a, axis=axes[0] if len(axes) == 1 else axes, keepdims=keepdims)
 
     rules.setdefault("batch", batch)
+    rules.setdefault("by_rows", _BY_ROWS.get(function))
     op = Op(f"np.{function.__name__}", function, infer, shape, **rules)
     return op
 
@@ -59,6 +72,35 @@ def _sum_cotangent(g: Any, out: Any, a: Any, axis: Any = None, keepdims: bool = 
 
 
 SUM = reduction(np.sum, linear=(0,), vjp=(_sum_cotangent,))
+
+
+def _compensated_sum(a: Any) -> Any:
+    """Each rounding error is found exactly, and those are summed with the same care."""
+    total = error = residue = np.float64(0)
+    for term in a:
+        total, lost = _two_sum(total, term)
+        error, lost = _two_sum(error, lost)
+        residue = residue + lost
+    return total + error + residue if np.isfinite(total) else total
+
+
+def _two_sum(a: Any, b: Any) -> Any:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+# `math.fsum` along the last axis.
+FSUM: Op = Op(
+    "rt.fsum",
+    rt.fsum,
+    lambda a: Array(np.dtype(float), (array_type(a).rank or 1) - 1),
+    lambda facts, a: facts.shape(a)[:-1],
+    jvp=(lambda t, out, a: SUM(t, axis=-1),),
+    vjp=(lambda g, out, a: _sum_cotangent(g, out, a, -1),),
+    batch=lambda mapped, a: FSUM(a),
+    expand=lambda a: _compensated_sum(a) if a.ndim == 1 else FSUM(a),
+)
 
 
 def _extreme_tangent(t: Any, out: Any, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -96,6 +138,7 @@ ARGMAX, ARGMIN = _position(np.argmax), _position(np.argmin)
 
 def reduce(op: Op, a: Any, axis: Any, keepdims: Any) -> Any:
     a, axis = np.asarray(a), static(axis)
+    axis = int(axis) if isinstance(axis, np.integer) else axis
     if axis in (0, -1) and is_static(a.ndim) and a.ndim == 0:
         axis = None
     return op(a, axis=axis, keepdims=bool(static(keepdims)))
@@ -122,6 +165,10 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True
 ) -> Any:
     a, axis = np.asarray(a, dtype), static(axis)
+    if is_static(a.dtype) and a.dtype.kind in "iu":  # a sum of integers could wrap
+        if dtype is not None:
+            unsupported("a mean in integers is not supported.", "Leave out `dtype`.")
+        return mean(a, axis, float, keepdims=keepdims, where=where)
     if is_static(a.dtype) and a.dtype.itemsize == 2 and a.dtype.kind in "fV":
         return CAST(mean(a, axis, np.float32, keepdims=keepdims, where=where), a.dtype)
     total = sum_(a, axis, keepdims=keepdims, where=where)

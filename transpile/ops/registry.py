@@ -7,9 +7,10 @@ derivative (`CONSTANTS`), or is refused with a reason (`REFUSED`).
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
-from transpile.ir import Op
+from transpile.ir import Op, Type
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -22,6 +23,8 @@ REFUSED_METHODS: dict[str, str] = {}  # attributes and methods of arrays, by nam
 # Functions whose result may share memory with an argument, or that write to one. A call of one is
 # always replaced by its definition; others stay as written where nothing that varies reaches them.
 ALIASING: set[Any] = set()
+# Definitions that serve for derivatives, batching and fusion. Other code calls the library itself.
+MODELS: set[Callable[..., Any]] = set()
 COMPILE_TIME: set[Any] = set()
 ON_OPERANDS: set[Any] = set()
 # Attributes and methods of arrays, as functions of the array. A method that is not here is the
@@ -36,10 +39,36 @@ OBJECT_ATTRIBUTES: dict[tuple[type, str], Callable[..., Any]] = {}
 CLASS_METHODS: dict[tuple[type, str], Callable[..., Any]] = {}  # the class comes first
 # Classes of ours, by the library's class that each stands for. See `stand_ins.py`.
 STAND_INS: dict[type, type] = {}
-# Definitions that make or take a sparse matrix, and the classes that stand in for SciPy's objects
-# there: for a "sparse" matrix, a "dense" `np.matrix`, or "factors".
-ON_SPARSE: set[Any] = set()
-SPARSE_STAND_INS: dict[Any, str] = {}
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A kind of object that gets a stand-in only once a varying value reaches it.
+
+    The stand-in has a `recipe`, which gives a function and the arguments that make the real object.
+    """
+
+    noun: str  # for messages
+    remedy: str = "Use numbers here."  # where an array is needed
+    # (a stand-in's constant attribute by name, whether unread code may write to the object) -> the
+    # type of the library's object in its place. Without it, the stand-in always stays.
+    real_type: Callable[[Callable[[str], Any], bool], Type] | None = None
+    array: str = ""  # the attribute that `np.asarray` gives, if it takes the object for an array
+    writers: tuple[str, ...] = ()  # the methods that put their arguments into the object
+    # (the real object, an operator's name) -> whether its in-place form makes a new object
+    rebinds: Callable[[Any, str], bool] = lambda real, name: False
+
+
+# By our classes, and by the library's classes that its objects all inherit from.
+DEFERRED: dict[Any, Deferred] = {}
+# The definitions that make or take such an object. Where nothing varies, a call stays as it is
+# written, unless it gives an array and its definition is in the second set.
+DEFERRING: set[Any] = set()
+INLINED_FOR_ARRAYS: set[Any] = set()
+
+
+def deferred(cls: type) -> Deferred | None:
+    return next((DEFERRED[base] for base in cls.__mro__ if base in DEFERRED), None)
 
 
 def primitive(op: Op, *functions: Any) -> Op:
@@ -49,7 +78,7 @@ def primitive(op: Op, *functions: Any) -> Op:
 
 
 def defines(*functions: Any, aliasing: bool = False) -> Callable[[F], F]:
-    """Give library functions a definition in simpler ones.
+    """Give library functions a definition in simpler ones, which does the library's arithmetic.
 
     A call with an argument that the definition does not take is refused. The frontend deals with
     the keyword `out`. Without `aliasing`, the result counts as a new array whatever is returned.
@@ -60,6 +89,20 @@ def defines(*functions: Any, aliasing: bool = False) -> Callable[[F], F]:
         if aliasing:
             ALIASING.update(functions)
         return definition
+
+    return register
+
+
+def models(*functions: Any) -> Callable[[F], F]:
+    """`defines`, where the library may compute the value in another way, and is called for it.
+
+    The result must be unique: a definition that chooses signs or an order gives its own value,
+    since its derivatives hold only for that choice.
+    """
+
+    def register(model: F) -> F:
+        MODELS.add(model)
+        return defines(*functions)(model)
 
     return register
 
@@ -92,6 +135,11 @@ def static(value: T) -> T:
     return value
 
 
+def if_static(value: T) -> T | None:
+    """As `static`, but `None` for a value that is known only at run time."""
+    return value
+
+
 def is_static(value: Any) -> bool:
     """Whether the value is a constant of the program."""
     return True
@@ -105,6 +153,11 @@ def class_of(value: Any) -> type | None:
 def is_one(size: int) -> bool:
     """`size == 1`, for a rank that depends on it. It is static if an input's shape decides it."""
     return size == 1
+
+
+def is_discontiguous(a: Any) -> bool:
+    """Whether `np.ravel` copies this array, as far as the compiler follows its layout."""
+    return not a.flags.c_contiguous
 
 
 def is_stand_in(value: Any) -> bool:

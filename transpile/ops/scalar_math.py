@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import builtins
 import math
+import sys
 
 import numpy as np
 
-from transpile.ops.common import cast, inexact, kind
+from transpile.ir.types import FLOAT
+from transpile.ops.common import cast, floating, inexact, is_foreign, kind
 from transpile.ops.elementwise import CAST, elementwise, operand
-from transpile.ops.registry import defines, is_static, method, static
+from transpile.ops.registry import (
+    compile_time,
+    defines,
+    is_static,
+    method,
+    models,
+    primitive,
+    static,
+)
 
 # The square root of a sum of squares. Its slope at 0 is 0, like that of `abs`.
 ROOT = elementwise(
@@ -19,10 +30,20 @@ ROOT = elementwise(
 )
 
 
+@compile_time
+def _clipped(dtype):
+    return np.clip(np.ones(1, dtype), 0, 1).dtype
+
+
 @defines(np.clip)
 def clip(a, a_min=None, a_max=None, *, min=None, max=None, dtype=None):
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = np.asarray(a)
+    if is_static(a.dtype) and a.dtype.kind in "iu" and a.dtype != np.int64:
+        limits = np.iinfo(a.dtype)  # a Python integer beyond these bounds nothing
+        low = builtins.max(low, limits.min) if isinstance(low, int) else low
+        high = builtins.min(high, limits.max) if isinstance(high, int) else high
+    a = CAST(a, _clipped(a.dtype)) if is_foreign(a) else a
     a = a if low is None else np.maximum(a, operand(low))
     return cast(a if high is None else np.minimum(a, operand(high)), dtype)
 
@@ -43,7 +64,7 @@ ROUND = elementwise("np.round", np.round, constant=True, expand=_round)
 @defines(np.round, np.around)
 def round_(a, decimals=0):
     a = np.asarray(a)
-    if is_static(decimals) and decimals == 0 and kind(a.dtype) in "fc":
+    if is_static(decimals) and decimals == 0 and kind(a.dtype) in "bfc":
         return np.rint(a)
     return ROUND(a, decimals)
 
@@ -73,10 +94,10 @@ SINC = elementwise(
 defines(np.sinc)(lambda x: SINC(inexact(x)))
 
 
-@defines(np.i0)
+@models(np.i0)
 def i0(x):
     """The trapezoid rule on its integral is exact to rounding once it has enough points."""
-    x = inexact(x)
+    x = floating(x)
     n = 16 + int(
         5 * math.sqrt(min(float(np.max(np.where(np.isnan(x), 0, abs(x)), initial=0)), 750))
     )
@@ -84,7 +105,7 @@ def i0(x):
     return np.mean(np.cosh(x[..., None] * weights), axis=-1)
 
 
-@defines(np.kaiser)
+@models(np.kaiser)
 def kaiser(M, beta):
     middle = (M - 1) / 2
     position = (np.arange(M) - middle) / max(middle, 0.5)
@@ -104,7 +125,7 @@ def nan_to_num(x, copy=True, nan=0.0, posinf=None, neginf=None):
     if np.iscomplexobj(a):
         real, imag = [nan_to_num(part, True, nan, posinf, neginf) for part in (a.real, a.imag)]
         clean = real + 1j * imag
-    elif kind(a.dtype) == "f":
+    elif a.dtype.kind == "f":
         largest = np.finfo(a.dtype).max
         clean = np.where(np.isnan(a), CAST(nan, a.dtype), a)
         clean = np.where(a == np.inf, largest if posinf is None else CAST(posinf, a.dtype), clean)
@@ -167,3 +188,17 @@ defines(np.isposinf)(lambda x: np.equal(x, np.inf))
 defines(np.isneginf)(lambda x: np.equal(x, -np.inf))
 defines(np.isreal)(lambda x: np.equal(np.imag(x), 0))
 defines(np.iscomplex)(lambda x: np.not_equal(np.imag(x), 0))
+
+
+if sys.version_info >= (3, 13):
+    primitive(
+        elementwise(
+            "math.fma",
+            math.fma,
+            infer=lambda x, y, z: FLOAT,
+            on_python_numbers=True,
+            partials=lambda x, y, z, out: (y, x, 1),
+            expand=lambda x, y, z: np.float64(x) * np.float64(y) + np.float64(z),
+        ),
+        math.fma,
+    )

@@ -16,6 +16,7 @@ from transpile.ops.registry import (
     ATTRIBUTES,
     compile_time,
     defines,
+    is_discontiguous,
     is_static,
     method,
     static,
@@ -286,6 +287,8 @@ def ndim(a: Any) -> Any:
 
 @defines(np.size)
 def size(a: Any, axis: Any = None) -> Any:
+    if isinstance(axis, tuple):
+        return math.prod([np.shape(a)[k] for k in static(axis)])
     return np.asarray(a).size if axis is None else np.shape(a)[static(axis)]
 
 
@@ -294,7 +297,8 @@ def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None
     a, shape = np.asarray(a), as_shape(newshape if shape is None else shape)
     if static(order) == "F":
         return RESHAPE(a.T, shape[::-1]).T
-    if order != "C":
+    is_run = is_static(a.ndim) and a.ndim <= 1 and len(shape) == 1
+    if order != "C" and not is_run:
         unsupported(f"order={order!r} depends on the layout in memory.", "Pass 'C' or 'F'.")
     return RESHAPE(a, shape)
 
@@ -306,7 +310,8 @@ def reshape_method(a: Any, *shape: Any, order: Any = "C") -> Any:
 
 @defines(np.ravel, aliasing=True)
 def ravel(a: Any, order: Any = "C") -> Any:
-    return reshape(a, -1, order)
+    flat = reshape(a, -1, order)
+    return np.copy(flat) if order == "C" and is_discontiguous(a) else flat
 
 
 @method("flatten")

@@ -29,6 +29,7 @@ from transpile.ops.elementwise import (
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM, is_integer, may_repeat
 from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST, POP, STACK_LIST
 from transpile.ops.products import MATMUL
+from transpile.ops.python import CONSTANT_CALL, Named
 from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import (
@@ -126,6 +127,8 @@ def sum_to(b: Builder, x: Operand, have: Any, want: Any) -> Operand:
     """`x` summed from one shape to another, if the axes that were stretched are known."""
     if want == ():
         return x if array_type(x).rank == 0 else b.emit(SUM, x)
+    if (dtype := array_type(x).dtype) is not None and dtype.itemsize == 2 and have != want:
+        return None  # NumPy's sum over rows would stall in half precision
     if have is None or want is None or len(have) < len(want):
         return None
     extra = len(have) - len(want)
@@ -213,7 +216,9 @@ def _compare_sizes(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand
 
 @rule(ADD)
 def _add(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
-    if is_value(a, 0) or is_value(b, 0):
+    # A sum starts from a zero on the left. One on the right is there to clear the sign of -0.0.
+    clears_sign = array_type(a).kind in "fc" and not node.origin.backward
+    if is_value(a, 0) or (is_value(b, 0) and not clears_sign):
         return b if is_value(a, 0) else a
     if array_type(node.result).kind in "fc":
         if a is b and node.origin.backward:
@@ -270,7 +275,7 @@ def _scale_the_smaller(s: Simplifier, node: Node, g: Operand, slope: Operand) ->
     return s.emit(node.op, s.emit(MULTIPLY, factor, g), x) if stretched and plain else None
 
 
-@rule(MULTIPLY, DIVIDE, TIMES, OVER)
+@rule(MULTIPLY, DIVIDE, TIMES, OVER, MATMUL)
 def _sign_outwards(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     """So that a sum can absorb the sign."""
     for k, x in enumerate((a, b)):
@@ -398,7 +403,8 @@ def _getitem(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
     if is_everything(index):
         return a
     inner = s.definer(a, STACK, BROADCAST_TO)
-    if inner and inner.op is STACK and not inner.kwargs and type(index[0]) is int:
+    is_typed = array_type(a).dtype is not None  # otherwise stacking may have promoted the item
+    if inner and inner.op is STACK and is_typed and not inner.kwargs and type(index[0]) is int:
         items = inner.args[0]
         if -len(items) <= index[0] < len(items) and all(
             p is ... or p is None or type(p) is slice or is_integer(p) for p in index
@@ -480,3 +486,19 @@ def _known_list(s: Simplifier, node: Node, xs: Var, *index: Operand) -> Operand:
     return (
         items[index[0]] if type(index[0]) is int and -len(items) <= index[0] < len(items) else None
     )
+
+
+@rule(CONSTANT_CALL)
+def _positions(s: Simplifier, node: Node, function: Operand, *args: Operand) -> Operand:
+    """`np.nonzero(a)[0]`, where that is the only item, is `np.flatnonzero(a)`."""
+    whole = s.definer(args[0], CONSTANT_CALL) if len(args) == 2 else None
+    if (
+        whole is None
+        or function != Named("operator", "getitem")
+        or whole.args[0] != Named("numpy", "nonzero")
+    ):
+        return None
+    if array_type(whole.args[1]).rank != 1 or args[1] != 0:
+        return None
+    call = Named("numpy", "flatnonzero"), whole.args[1]
+    return s.node(CONSTANT_CALL, call, [node.result.twin()])[0]

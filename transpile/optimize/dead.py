@@ -38,6 +38,9 @@ class _Liveness:
             needs[node].append(parent)
             for v in node.results:
                 needs[v].append(node)
+            if op is control.ATTEMPT:  # any of its nodes may be the one that raises
+                needs[node] += node.blocks[0].walk()
+                needs[node] += [v for inner in node.blocks[0].walk() for v in inner.results]
             if op.effect:
                 self.roots.append(node)
             if op is control.COND:

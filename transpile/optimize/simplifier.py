@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from transpile.ir import (
     type_of,
     variables,
 )
+from transpile.ir.calls import repeated_calls
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import frozen, rename, substitute
@@ -34,6 +35,7 @@ from transpile.ops.elementwise import (
     NEGATIVE,
     NOT,
     SUBTRACT,
+    TIMES,
     TO_PYTHON,
 )
 from transpile.ops.indexing import GETITEM
@@ -41,38 +43,50 @@ from transpile.ops.lists import NEW_LIST
 from transpile.ops.shapes import (
     BROADCAST_SIZE,
     BROADCAST_TO,
+    COPY,
     DIM,
     SHAPE,
     SLICE_LENGTH,
     STACK,
     TRANSPOSE,
 )
-from transpile.optimize.algebra import rewrite
+from transpile.ops.work import is_work
+from transpile.optimize.algebra import is_value, rewrite
 from transpile.optimize.dead import remove_dead
+from transpile.origins import Call, encloses
 
 MOST_ROUNDS = 4
 NEVER_RAISE = (DIM, SHAPE, BROADCAST_SIZE, SLICE_LENGTH, TRANSPOSE, MAX, MIN, NOT, NEGATIVE)
 
 
-def simplify(block: Block) -> Block:
+def simplify(block: Block, simplifier_for: Callable[[Block], Simplifier] | None = None) -> Block:
     block = remove_dead(block)
     for _ in range(MOST_ROUNDS):
-        simplifier = Simplifier(Facts(block))
+        simplifier = (simplifier_for or _simplifier_for)(block)
         block = checked(remove_dead(simplifier.visit(block)))
         if not simplifier.again:
             break
     return block
 
 
-class Simplifier(Builder):
-    """Each node that is added, by the pass or by a rewrite, is simplified first."""
+def _simplifier_for(block: Block) -> Simplifier:
+    return Simplifier(Facts(block), repeated_calls(block))
 
-    def __init__(self, facts: Facts) -> None:
+
+class Simplifier(Builder):
+    """Each node that is added, by the pass or by a rewrite, is simplified first.
+
+    No work moves into or out of a call that is to stay a function. Where the function has several
+    calls, which are the `repeated` ones, no rewrite looks across its edge, so they stay alike.
+    """
+
+    def __init__(self, facts: Facts, repeated: Collection[Call] = ()) -> None:
         super().__init__()
-        self.facts = facts
+        self.facts, self.repeated = facts, repeated
         self.mapping: dict[Var, Operand] = {}
         self.definers: dict[Var, Node] = {}
-        self.scopes: list[dict[Any, tuple[Var, ...]]] = [{}]
+        self.scopes: list[dict[Any, dict[Call | None, tuple[Var, ...]]]] = [{}]
+        self.settled: list[Var] = []  # the tests of the checks that have passed, in this block
         self.again = False  # whether another round could find more
 
     def emit(self, op: Any, /, *args: Operand, **kwargs: Operand) -> Any:
@@ -87,23 +101,36 @@ class Simplifier(Builder):
     def definer(self, x: Operand, *ops: Any) -> Any:
         """The node that computes an operand, if it has one of these ops."""
         node = self.definers.get(x) if type(x) is Var else None
-        return node if node is not None and node.op in ops else None
+        if node is None or node.op not in ops:
+            return None
+        if self.repeated and (there := node.origin.scope) is not (here := self.origin.scope):
+            if (
+                (there in self.repeated or here in self.repeated)
+                and is_work(node)
+                and not _is_filled(node)
+            ):
+                return None
+        return node
 
     def replace(self, v: Var, x: Operand) -> None:
         x = self.mapping[v] = substitute(x, self.mapping)
         made = self.definers.get(x) if type(x) is Var else None
         if type(x) is Var and not (made and self.origin.backward > made.origin.backward):
             x.take_name(v)
+            if v.made_by and v.made_by.op is COPY and v.primal is v:
+                v.stands_for(x)
 
     def visit(self, block: Block, assume: dict[Var, Operand] | None = None) -> Block:
         self.scopes.append({})
         self.mapping.update(assume or {})
+        outer, self.settled = self.settled, list(assume or ())
         with self.into([]) as nodes:
             for node in block.nodes:
                 self.add(node)
         results = substitute(block.results, self.mapping)
-        for v in assume or ():
+        for v in self.settled:
             del self.mapping[v]
+        self.settled = outer
         self.scopes.pop()
         return Block(block.params, tuple(nodes), results)
 
@@ -127,24 +154,32 @@ class Simplifier(Builder):
         self.nodes.append(node)
         self.definers.update(dict.fromkeys(node.results, node))
 
+    def rewritten(self, node: Node) -> Operand:
+        # Plain code has such a guard's first operand in its place, so that must keep its shape.
+        is_guard = node.origin.fills_gaps and node.op is TIMES
+        return None if is_guard else rewrite(self, node)
+
     def pure(self, node: Node) -> None:
         if node.results and node.result not in self.facts.shapes:
             self.facts.infer(node)
-        found = rewrite(self, node) if node.results else None
+        found = self.rewritten(node) if node.results else None
         if found is not None:
             for v, x in zip(node.results, found if len(node.results) > 1 else [found], strict=True):
                 self.replace(v, x)
             return
         kinds = tuple(v.type for v in node.results)
-        key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, node.origin.errstate
-        earlier = next((scope[key] for scope in self.scopes if key in scope), None)
+        manner = node.origin.errstate, node.origin.fills_gaps
+        key = node.op, frozen(node.args), frozen(dict(node.kwargs)), kinds, manner
+        call = node.origin.call and node.origin.call.scope
+        alike = (pair for scope in self.scopes for pair in scope.get(key, {}).items())
+        earlier = next((results for maker, results in alike if _may_reuse(node, maker, call)), None)
         is_blank = (
             node.op is NEW_LIST
             or kinds == (Opaque(np.ndarray),)
             or (node.op is BROADCAST_TO and type(node.args[0]) is not Var)
         )
         if earlier is None or is_blank:  # each blank is there to be filled, and would need a copy
-            self.scopes[-1][key] = node.results
+            self.scopes[-1].setdefault(key, {})[call] = node.results
             self.origin = node.origin
             self.keep(node)
         else:
@@ -170,7 +205,8 @@ class Simplifier(Builder):
             self.inline(blocks[0 if test else 1], node.results)
             return
         results, last = node.results, self.nodes[-1] if self.nodes else None
-        if last is not None and last.op is control.COND and last.args[0] is test and last.results:
+        follows = last is not None and last.op is control.COND and last.args[0] is test
+        if last and follows and last.results and last.origin.path == node.origin.path:
             self.nodes.pop()
             blocks = tuple(
                 _in_turn(first, last.results, rename(second, self.mapping))
@@ -183,6 +219,7 @@ class Simplifier(Builder):
         then, otherwise = (
             self.visit(b, {test: kind(truth)}) for b, truth in zip(blocks, (True, False))
         )
+        self.origin = node.origin
         kept: dict[Any, int] = {}
         for k, (v, x, y) in enumerate(zip(results, then.results, otherwise.results, strict=True)):
             same = self._either(test, v, x, y, then, otherwise)
@@ -197,6 +234,10 @@ class Simplifier(Builder):
         self.keep(
             node.replace(args=(test,), blocks=blocks, results=tuple(results[k] for k in picked))
         )
+        for block, truth in ((then, False), (otherwise, True)):
+            if block.nodes and block.nodes[-1].op is control.RAISE and test not in self.mapping:
+                self.mapping[test] = kind(truth)
+                self.settled.append(test)
 
     def _either(
         self, test: Var, v: Var, x: Operand, y: Operand, then: Block, otherwise: Block
@@ -228,6 +269,7 @@ class Simplifier(Builder):
         if empty or (type(loop.go) is not Var and not loop.go):
             self.inline(Block((), (), (0, *loop.initial)), node.results)
             return
+        runs = all(type(x) is int for x in bounds) and type(loop.go) is not Var  # at least once
         body, carried = self.visit(loop.body), []
         go_on = body.results[0] if type(body.results[0]) is Var else bool(body.results[0])
         fixed: dict[Var, Operand] = {}
@@ -238,11 +280,15 @@ class Simplifier(Builder):
                 self.again = True
             else:
                 carried.append((v, first, new, last))
+                if runs and type(new) is not Var and type_of(new) == last.type:
+                    self.replace(last, new)
+                    self.again = True
         params, initial, updated, final = zip(*carried, strict=True) if carried else ((),) * 4
         body = rename(Block((), body.nodes, (go_on, *updated)), fixed)
         inside, staying = {loop.counter, *params}, []
         for inner in body.nodes:
-            if _can_leave(inner) and inside.isdisjoint(inner.operands):
+            is_ours = inner.origin.scope is node.origin.scope
+            if is_ours and cannot_raise(inner) and inside.isdisjoint(inner.operands):
                 origin = inner.origin._replace(statement=node.origin.statement)
                 self.pure(inner.substitute(self.mapping).replace(origin=origin))
             else:
@@ -255,14 +301,30 @@ class Simplifier(Builder):
         )
 
 
+def _is_filled(node: Node) -> bool:
+    """Whether it is an array of one number other than zero, such as the cotangent of a sum."""
+    return (
+        node.op is BROADCAST_TO
+        and array_type(node.args[0]).rank == 0
+        and not is_value(node.args[0], 0)
+    )
+
+
+def _may_reuse(node: Node, maker: Call | None, call: Call | None) -> bool:
+    """Whether a call may have the node's results from another. A caller may pass it a view."""
+    if maker is call or (maker and call and call.follows(maker)):
+        return True
+    return (node.op.view or node.op is GETITEM) and encloses(maker, call)
+
+
 def _in_turn(first: Block, names: Sequence[Var], second: Block) -> Block:
     """Two branches as one. The second reads the first's results under these names."""
     second = rename(second, dict(zip(names, first.results, strict=True)))
     return Block((), (*first.nodes, *second.nodes), (*first.results, *second.results))
 
 
-def _can_leave(node: Node) -> bool:
-    """Whether the node may run even where its loop would not: it cannot raise."""
+def cannot_raise(node: Node) -> bool:
+    """If so, the node may run even where its loop would not."""
     op = node.op
     if op is GETITEM:
         return all(

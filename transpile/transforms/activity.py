@@ -15,6 +15,7 @@ from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
 from transpile.transforms.held_objects import changed_objects
+from transpile.transforms.missing import overflowing_divisors
 
 T = TypeVar("T")
 CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
@@ -31,7 +32,7 @@ def reach(edges: Mapping[T, Iterable[T]], start: Iterable[T]) -> set[T]:
     return found
 
 
-class _Graph:
+class Dataflow:
     """How small changes flow. What unknown code was once given, it may give back later."""
 
     def __init__(self, block: Block) -> None:
@@ -55,7 +56,7 @@ class _Graph:
                 self.leaves.append(node)
                 if not node.op.constant:
                     self.connect(node.reads, node.results)
-                if node.op in (python.UNKNOWN, python.STORE):
+                if node.op is python.UNKNOWN:
                     self.connect([self.outside, *node.operands], [node])
                     self.connect([node], node.results)
                     self.outside = node
@@ -80,7 +81,7 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
 
     Refuses the block if a derivative would have to pass through something that has none.
     """
-    graph = _Graph(block)
+    graph = Dataflow(block)
     varied = reach(graph.forward, inputs)
     active = varied & reach(graph.backward, variables(tuple(outputs)))
     problems = [
@@ -100,6 +101,11 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
         if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))
     ]
     refuse_all(changed_objects(graph.leaves, active))
+    refuse_all(p for node, p in problems if p in causes and not active.isdisjoint(node.operands))
+    if causes:  # these only may depend on what was given to unknown code, so that call is the cause
+        given = [n for n in graph.leaves if n in active and not varied.isdisjoint(n.operands)]
+        if found := [p for node in given for p in node.refusal or ()]:
+            refuse_all([*found, causes[0].with_resort(None)])
     refuse_all(causes or [p for _, p in problems[:1]])
     return {v for v in active if isinstance(v, Var)}
 
@@ -130,8 +136,9 @@ def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
     elif op is control.ATTEMPT:
         yield Problem(
             origin,
-            "a differentiated value is computed inside `try`, along with a side effect.",
-            "Move one of the two out of the `try`.",
+            "inside `try` or `with`, this computes a differentiated value in a loop or a recursion "
+            "that also uses the results of its own effects.",
+            "Move the effects, or the loop, out of the `try` or `with`.",
         )
     elif op in python.CALLS and active.isdisjoint(node.operands):
         yield Problem(
@@ -158,6 +165,7 @@ def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
             f"{what} has no derivative, and {name} is differentiated.",
             f"Give it one with tp.custom_jvp, or wrap {name} in tp.stop_gradient if it should "
             "count as a constant.",
+            culprit=op.function,
         )
 
 
@@ -217,7 +225,7 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
             flags = now
 
     visit(block, outputs)
-    return whole
+    return whole - overflowing_divisors(block)
 
 
 def _picked(items: Iterable[Operand], flags: Iterable[bool]) -> list[Operand]:

@@ -6,16 +6,34 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from transpile.ir import Block, Builder, Node, Operand, Type, Var, array_type, control, variables
+import numpy as np
+
+from transpile.errors import NoForwardMode
+from transpile.frontend.calling.rules import inline
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    Node,
+    Operand,
+    Type,
+    Var,
+    array_type,
+    control,
+    type_of,
+    variables,
+)
 from transpile.ir.control import Loop, Map
 from transpile.ir.facts import Facts
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import ADD
 from transpile.ops.indexing import ADD_AT, SETITEM
 from transpile.ops.shapes import BROADCAST_TO, CONCATENATE, COPY, STACK
+from transpile.origins import Call, Derived, Pass
 from transpile.transforms import linear
 from transpile.transforms.activity import find_active
 from transpile.transforms.linear import derivative_of, fit, zeros_like
+from transpile.transforms.missing import overflowing_divisors
 
 
 def forward(
@@ -25,18 +43,46 @@ def forward(
 
     `sparse` says that the tangents hold structural zeros, as the columns of a Jacobian do.
     """
-    sweep = _Forward(find_active(block, tangents, outputs), Facts(block), tangents)
+    active = find_active(block, tangents, outputs)
+    sweep = Forward(active, Facts(block), tangents, _constant_calls(block, active))
     sweep.holed.update(tangents if sparse else ())
-    return checked(
-        sweep.through(block, block.params, lambda: (*block.results, *map(sweep.full, outputs)))
-    )
+    sweep.overflowing = overflowing_divisors(block)
+    spoilers = [n for n in block.walk() if n.op.spoils and not active.isdisjoint(n.results)]
+
+    def results() -> tuple[Operand, ...]:
+        found = [sweep.full(y) for y in outputs]
+        for node in spoilers[:1]:
+            sweep.origin = node.origin._replace(call=None)
+            for y, tangent in zip(outputs, found, strict=True):
+                if isinstance(type_of(y), Array):
+                    inline(sweep, _require_known, y, tangent, node.args[-1])
+        return *block.results, *found
+
+    return checked(sweep.through(block, block.params, results))
 
 
-class _Forward(Builder):
-    def __init__(self, active: set[Var], facts: Facts, tangents: Mapping[Var, Operand]) -> None:
+def _require_known(value: Any, tangent: Any, reason: str) -> None:
+    if np.any(np.isnan(tangent) & ~np.isnan(value)):
+        raise RuntimeError(reason)
+
+
+def _constant_calls(block: Block, active: set[Var]) -> set[Call]:
+    """The calls that compute no tangent."""
+    moving = {node.origin.call for node in block.walk() if not active.isdisjoint(node.results)}
+    every = {node.origin.call for node in block.walk()}
+    found = {outer for call in every if call for outer in call.chain()}
+    return found.difference(*(call.chain() for call in moving if call))
+
+
+class Forward(Builder):
+    def __init__(
+        self, active: set[Var], facts: Facts, tangents: Mapping[Var, Operand], constant: set[Call]
+    ) -> None:
         super().__init__()
+        self.calls = Derived(Pass.TANGENT, constant)
         self.active, self.facts, self.tangents = active, facts, dict(tangents)
         self.functions: dict[object, tuple[list[bool], list[bool]]] = {}
+        self.overflowing: set[Var] = set()  # divisors whose tangent may be infinite
         self.holed: set[Var] = set()  # where some elements are constants, whose tangent stays zero
 
     def has(self, x: Operand) -> bool:
@@ -51,11 +97,24 @@ class _Forward(Builder):
     def through(self, block: Block, params: Sequence[Var], results: Any) -> Block:
         def body(*_: Var) -> Any:
             for node in block.nodes:
-                self.origin = node.origin._replace(backward=False)
-                self.step(node)
+                self.origin = self.calls.origin(node.origin)
+                self.step(self.relabelled(node))
             return results()
 
         return self.block(params, body)
+
+    def relabelled(self, node: Node) -> Node:
+        """The node, as a part of the calls with tangents."""
+        call = self.calls.origin(node.origin).call
+        return (
+            node
+            if call is node.origin.call
+            else node.replace(origin=node.origin._replace(call=call))
+        )
+
+    def unchanged(self, block: Block) -> Block:
+        nodes = (self.relabelled(node).map_blocks(self.unchanged) for node in block.nodes)
+        return block.replace(nodes=tuple(nodes))
 
     def introduce(self, names: Sequence[Var], flags: Sequence[bool] | None = None) -> list[Var]:
         """New variables for the tangents of the active ones."""
@@ -74,12 +133,12 @@ class _Forward(Builder):
         op = node.op
         recursive = op is control.RECURSE and node.kwargs["label"] in self.functions
         if not recursive and (self.active.isdisjoint(node.results) or not self.has(node.reads)):
-            self.add(node)
+            self.add(node.map_blocks(self.unchanged))
         elif not control.is_structural(node):
             self.add(node)
             self.primitive(node)
         elif op is control.CUSTOM_VJP:
-            raise TypeError(
+            raise NoForwardMode(
                 "can't apply forward-mode autodiff (jvp) to a custom_vjp function. "
                 "Use reverse mode, or give the function a custom_jvp rule."
             )
@@ -164,7 +223,7 @@ class _Forward(Builder):
         )
 
     def custom(self, node: Node) -> None:
-        given = self.splice(node.blocks[1], *node.args, *self.full(list(node.args)))
+        given = self.splice(self.unchanged(node.blocks[1]), *node.args, *self.full(list(node.args)))
         for v, value, tangent in zip(node.results, given, given[len(node.results) :]):
             self.node(COPY, [value], [v])
             if v in self.active:
@@ -191,7 +250,8 @@ class _Forward(Builder):
         terms: list[Any]
         if op.partials is not None:
             slopes = linear.Slopes(self, node)
-            terms = [slopes.scale(t, k, node.args[k] in self.holed) for k, t in given.items()]
+            guarded = [x in self.holed or x in self.overflowing for x in node.args]
+            terms = [slopes.scale(t, k, guarded[k]) for k, t in given.items()]
         else:
             terms = [linear.apply_rule(self, op.jvp, k, t, node) for k, t in given.items()]
         for j, v in enumerate(node.results):

@@ -1,41 +1,46 @@
-"""Objects that an op reads, such as a sparse matrix, must stay as they are for its derivative."""
+"""A library's object that an op borrows must stay as it is, for the op's derivative."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from transpile.errors import Problem
-from transpile.ir import Node, Opaque, Var
-from transpile.ops import python
+from transpile.ir import Node, Opaque, Var, array_type
+from transpile.ops import python, registry
 
 
-def _objects(variables: Sequence[Var]) -> set[Var]:
-    return {v for v in variables if isinstance(v.type, Opaque) and v.type.cls not in (tuple, str)}
+def _objects(variables: Sequence[Var]) -> list[Var]:
+    return [v for v in variables if isinstance(v.type, Opaque) and v.type.cls not in (tuple, str)]
+
+
+def _noun(v: Var) -> str:
+    kind = registry.deferred(getattr(v.type, "cls", None) or object)
+    return kind.noun if kind else "an object"
 
 
 def changed_objects(nodes: Sequence[Node], active: Collection[Hashable]) -> Iterator[Problem]:
     """The places where such an object, or a part or a view of it, may be written to."""
-    reading = (n for n in nodes if n.op.name.startswith("rt.sparse") and n.op.jvp)
-    held = {v for n in reading if n.result in active for v in _objects(n.operands)}
-    unpacked = (n for n in nodes if n.op.name == "rt.sparse_entries" and not n.op.effect)
-    held.update(v for n in unpacked for v in _objects(n.operands))
-    if not held:
-        return
-    for node in reversed(nodes):  # from a transpose to its matrix
-        if node.op.name.startswith("rt.sparse") and not node.op.effect and node.results[0] in held:
-            held |= _objects(node.operands)
-    for node in nodes:
-        if held.isdisjoint(node.operands):
+    held: dict[Var, str] = {}  # with what to call each
+    for node in reversed(nodes):
+        if not node.op.borrows:
             continue
-        if node.op is python.UNKNOWN and not _reads_attribute(node):
+        first = node.results[0]
+        needed = first in active if node.op.jvp else bool(array_type(first).rank)
+        if needed or first in held:  # as a transpose is, for its matrix
+            held |= {v: _noun(v) for v in _objects(node.operands)}
+    for node in nodes if held else ():
+        noun = next((held[v] for v in node.operands if v in held), None)
+        if noun is None:
+            continue
+        if _reads_attribute(node):
+            held |= dict.fromkeys(_objects(node.results), noun)
+        elif node.op is python.UNKNOWN:
             yield Problem(
                 node.origin,
-                "this may change a sparse matrix that is an argument or a global, and that the "
+                f"this may change {noun} that is an argument or a global, and that the "
                 "derivative needs as it was.",
                 "Change a copy that the function makes.",
             )
-        elif _reads_attribute(node):
-            held |= _objects(node.results)
 
 
 def _reads_attribute(node: Node) -> bool:

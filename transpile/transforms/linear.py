@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from transpile.frontend.rules import inline
+from transpile.frontend.calling.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Operand, Type, Var, array_type, type_of
 from transpile.ir.nodes import substitute
 from transpile.ir.op import ForEach

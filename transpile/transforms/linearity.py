@@ -17,6 +17,7 @@ from transpile.ops.lists import ZEROS_LIKE_LIST
 from transpile.ops.shapes import DIM, SHAPE
 from transpile.transforms import linear
 from transpile.transforms.activity import reach
+from transpile.transforms.library_values import use_models
 
 FORM_ONLY = (DIM, SHAPE, DTYPE, ZEROS_LIKE_LIST)
 
@@ -43,7 +44,7 @@ def depends(block: Block, inputs: Iterable[Hashable], outputs: Operand) -> bool:
     return not reach(influence(block), inputs).isdisjoint(variables(outputs))
 
 
-def _is_linear(node: Node, moving: set[Hashable]) -> bool:
+def is_linear(node: Node, moving: set[Hashable]) -> bool:
     """Whether the node's slopes in its moving arguments stay as they are."""
     op, b = node.op, Builder(node.origin)
     places = [k for k, arg in enumerate(node.args) if not moving.isdisjoint(variables(arg))]
@@ -68,11 +69,11 @@ def _any_tangent(x: Operand) -> Operand:
 
 
 def require_linear(node: Node) -> None:
-    rule = node.blocks[1]
+    rule = use_models(node.blocks[1])
     edges, tangents = influence(rule), variables(rule.results[len(node.results) :])
     moving = reach(edges, rule.params[len(node.args) :])
     for inner in rule.walk():
-        if not _is_linear(inner, moving) and not reach(edges, inner.results).isdisjoint(tangents):
+        if not is_linear(inner, moving) and not reach(edges, inner.results).isdisjoint(tangents):
             reason = (
                 "this custom_jvp rule tests a tangent or is not linear in it, so reverse mode "
                 "cannot be derived from it."

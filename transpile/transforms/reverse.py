@@ -6,11 +6,11 @@ lives inside a loop or a branch, `saving` recomputes that or has the forward pas
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from transpile.frontend import prelude
-from transpile.frontend.rules import inline
+from transpile.frontend.calling.rules import inline
 from transpile.ir import (
     Array,
     Block,
@@ -23,6 +23,7 @@ from transpile.ir import (
     control,
     variables,
 )
+from transpile.ir.calls import Path, common, repeated_calls, rerooted
 from transpile.ir.control import Label, Loop, Map
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone, type_of
@@ -33,16 +34,23 @@ from transpile.ops.elementwise import ADD, DTYPE, MULTIPLY
 from transpile.ops.indexing import ADD_AT, GETITEM, inverse_index
 from transpile.ops.lists import ADD_LISTS, LIST_ADD, LIST_GET
 from transpile.ops.python import SINK
-from transpile.ops.shapes import BARRIER, COPY, DIM, SHAPE, UNBROADCAST
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, SHAPE, UNBROADCAST
+from transpile.ops.tables import TABLE_ADD, TABLE_GET
 from transpile.optimize.algebra import sum_to
 from transpile.optimize.dead import remove_dead
-from transpile.transforms import linear, tapes
+from transpile.origins import Derived, Pass
+from transpile.transforms import linear, missing, replay, tapes
 from transpile.transforms.activity import find_active, find_whole
+from transpile.transforms.boundaries import Boundaries
 from transpile.transforms.linear import derivative_of, fit, zeros_like
 from transpile.transforms.loops import map_as_loop, replace_nodes
 from transpile.transforms.saving import Saver, Sweep
+from transpile.transforms.tables import use_tables
 
 Cotangents = dict[Var, Operand]
+READS = {GETITEM: ADD_AT, LIST_GET: LIST_ADD, TABLE_GET: TABLE_ADD}  # with the transpose of each
+# Writes the backward pass of a loop, and returns the nodes of its forward pass.
+LoopRule = Callable[["Reverse", Node, Cotangents], list[Node]]
 
 
 class Linearized(NamedTuple):
@@ -58,13 +66,21 @@ def reverse(
     onto: Mapping[Var, Operand] | None = None,
     facts: Facts | None = None,
     sparse: bool = False,
+    whole: Sequence[Operand] | None = None,
+    rules: Mapping[Var, LoopRule] | None = None,
 ) -> Linearized:
-    """`onto` holds cotangents to add to. `sparse` says that the outputs' hold structural zeros."""
-    block = replace_nodes(block, _without_repeated_effects)
+    """`onto` holds cotangents to add to. `sparse` says that the outputs' hold structural zeros.
+
+    If only some do, `whole` has the others. `rules` reverse some loops, known by their counters.
+    """
+    block = replace_nodes(replay.record_checkpoints(block), _without_repeated_effects)
+    block = use_tables(block)
     active = find_active(block, inputs, outputs)
     facts = facts or Facts()
     facts.visit(block)
-    sweep = _Reverse(block, active, set() if sparse else find_whole(block, outputs), facts)
+    kept = set() if sparse else find_whole(block, outputs if whole is None else whole)
+    sweep = Reverse(block, active, kept, facts)
+    sweep.rules.update(rules or {})
     params = [
         derivative_of(x) if type(x) is Var else Var(linear.derivative_type(type_of(x)))
         for x in outputs
@@ -74,7 +90,7 @@ def reverse(
         sweep.accumulate(cotangents, x, g)
     forward = sweep.run(block, cotangents)
     results = [sweep.full(cotangents, v) for v in inputs]
-    backward, b = sweep.nodes, Builder(block.nodes[0].origin if block.nodes else None)
+    backward, b = sweep.nodes, Builder(block.nodes[0].origin.place if block.nodes else None)
     state = tapes.start(b, tapes.tapes_in(forward))
     tapes.thread(b, sweep.saver.with_queries(forward, [*block.params, *block.free, *inputs]), state)
     with b.into([]) as threaded:
@@ -97,25 +113,25 @@ def quiet(block: Block) -> Block:
 
 
 def _without_repeated_effects(b: Builder, node: Node) -> bool:
-    """The backward pass runs a map's or a checkpoint's block again, which effects do not allow."""
-    if node.op is control.MAP and _repeats_effects(node.blocks[0]):
-        map_as_loop(b, node)
-    elif node.op is control.CHECKPOINT and _repeats_effects(node.blocks[0]):
-        for v, value in zip(node.results, b.splice(node.blocks[0], *node.args), strict=True):
-            b.node(COPY, [value], [v])
-    else:
-        return False
-    return True
+    """The backward pass runs a map's block again, which effects do not allow."""
+    return node.op is control.MAP and _repeats_effects(node.blocks[0]) and map_as_loop(b, node)
 
 
-class _Reverse(Builder):
+class Reverse(Builder):
     """Writes the backward pass. Each method for a node returns that node's forward nodes."""
 
     def __init__(self, block: Block, active: set[Var], whole: set[Var], facts: Facts) -> None:
         super().__init__()
         self.active, self.whole, self.facts = active, whole, facts
-        self.saver = Saver(self, block, facts)
+        self.masked = missing.masked(block) - whole
+        self.backward = Derived(Pass.BACKWARD)
+        self.saver = Saver(self, block, facts, self.backward)
+        self.repeated = repeated_calls(block)
+        self.calls = Boundaries(self, self.saver.definers)
+        self.around: Path = ()  # the calls that the current block is inside
+        self.invariant: set[Var] = set()  # what the loops around it read from outside
         self.functions: dict[object, tuple[Label, Sequence[Var], list[bool], list[Var]]] = {}
+        self.rules: dict[Var, LoopRule] = {}
         self.accumulators: set[Var] = set()  # cotangents that a loop or a map keeps adding to
 
     def add(self, node: Node) -> None:
@@ -129,8 +145,10 @@ class _Reverse(Builder):
     def full(self, cotangents: Cotangents, v: Var) -> Operand:
         """A cotangent, with zeros written out."""
         if v not in cotangents:
-            cotangents[v] = zeros_like(self, v)
+            with self.calls.where_made(v):
+                cotangents[v] = zeros_like(self, v)
             linear.name_after(cotangents[v], v)
+        self.calls.pass_in(v)
         return cotangents[v]
 
     def accumulate(self, cotangents: Cotangents, x: Operand, g: Operand) -> None:
@@ -140,6 +158,8 @@ class _Reverse(Builder):
         if not self.is_active(x) or g is None:
             return
         g = fit(self, g, x)
+        if x not in self.invariant:
+            self.calls.hold(cotangents, x)
         if x in cotangents:
             total = cotangents[x]
             if isinstance(x.type, ListOf):
@@ -148,7 +168,8 @@ class _Reverse(Builder):
                 self.accumulators.add(g := self.emit(ADD_AT, total, (...,), g))
             else:
                 g = self.emit(ADD, total, g)
-        linear.name_after(g, x)
+        if type(g) is Var and g.primal is g:  # else it is another's too, and may not be all of this
+            linear.name_after(g, x)
         cotangents[x] = g
 
     def hand_back(self, cotangents: Cotangents, x: Operand, v: Var, g: Operand) -> None:
@@ -176,13 +197,40 @@ class _Reverse(Builder):
             control.CUSTOM_VJP: self.custom_vjp,
         }
         forward: list[Node] = []
+        around = self.around
         for node in reversed(block.nodes):
-            self.origin = node.origin._replace(backward=True)
-            if any(v in cotangents for v in node.results) or self.calls_back(node):
-                forward += reversed(handlers.get(node.op, self.primitive)(node, cotangents))
-            else:
+            path = node.origin.path if self.repeated else ()
+            shared = tuple(c for c in path if c.original in self.repeated and c not in around)
+            self.leave_calls(shared, cotangents)
+            if not any(v in cotangents for v in node.results) and not self.calls_back(node):
                 forward.append(node)
+                continue
+            for call in shared[len(self.calls.open) :]:
+                self.calls.enter(call, self.backward.origin(call.site))
+            self.origin, self.around = self.backward.origin(node.origin), path
+            forward += reversed(handlers.get(node.op, self.primitive)(node, cotangents))
+        self.leave_calls((), cotangents)
+        self.around = around
         return forward[::-1]
+
+    def leave_calls(self, path: Path, cotangents: Cotangents) -> None:
+        """End the backward pass of each open call that is not on the path."""
+        while len(self.calls.open) > len(common(self.calls.path, path)):
+            left = self.calls.open.pop()
+            self.origin = left.site
+            for x, total in left.held.items():
+                part, cotangents[x] = cotangents[x], total
+                self.accumulate(cotangents, x, part)
+            for entry in self.calls.open[-1:]:
+                entry.seen |= left.seen
+
+    def entering(self, cotangents: Cotangents, targets: Sequence[Var]) -> None:
+        """Get the cotangents ready that a branch or a loop will add to."""
+        for v in targets:
+            if array_type(v).rank == 0 and v not in self.invariant:
+                self.calls.hold(cotangents, v)
+            elif self.calls.pass_in(v):
+                self.full(cotangents, v)
 
     def calls_back(self, node: Node) -> bool:
         """Whether the node holds a recursive call, whose tapes must be unwound in any case."""
@@ -198,35 +246,49 @@ class _Reverse(Builder):
     def primitive(self, node: Node, cotangents: Cotangents) -> list[Node]:
         op = node.op
         given = [self.full(cotangents, v) if can_vary(v.type) else None for v in node.results]
+        for v, whole in zip(node.results, given, strict=True):
+            linear.name_after(whole, v)
         g = given[0] if len(given) == 1 else tuple(given)
         moving = [k for k, a in enumerate(node.args) if not self.active.isdisjoint(variables(a))]
         if op is GETITEM and (back := inverse_index(node.args[1])) is not None:
             self.accumulate(cotangents, node.args[0], self.emit(GETITEM, g, back))
             return [node]
-        if op in (GETITEM, LIST_GET):
+        if op in READS:
             whole = node.args[0]
-            total = self.emit(
-                ADD_AT if op is GETITEM else LIST_ADD, self.full(cotangents, whole), node.args[1], g
-            )
+            if node.origin.unpacks:
+                self.calls.hold(cotangents, whole)
+            if node.origin.unpacks and whole not in cotangents and array_type(whole).rank == 1:
+                zero = fit(self, 0, whole, rank=False)
+                cotangents[whole] = self.emit(BROADCAST_TO, zero, (node.origin.unpacks,))
+            total = self.emit(READS[op], self.full(cotangents, whole), *node.args[1:], g)
             self.accumulators.add(total)
             linear.name_after(total, whole)
             cotangents[whole] = total
             return [node]
         slopes = linear.Slopes(self, node) if op.partials else None
-        parts = {}
-        for k in reversed(moving):  # what updates the cotangent itself comes after what reads it
+        ruled = node
+        if op.factors is not None and node.result in self.masked:
+            ruled, g = missing.without_gaps(self, node, g)
+
+        def part(k: int) -> Operand:
             if slopes:
-                parts[k] = slopes.scale(g, k, node.result not in self.whole)
-            elif op.vjp is not None or op.elementwise:
-                parts[k] = linear.apply_rule(self, op.vjp or op.jvp, k, g, node)
-            else:
-                parts[k] = self.transposed(node, k, given)
-        if op is MULTIPLY and node.args[0] is node.args[1]:
-            moving, parts = [0], {0: self.emit(MULTIPLY, 2, parts[0])}
-        for k in moving:
-            if op.elementwise and parts[k] is not None:
-                parts[k] = self.unbroadcast(parts[k], node, node.args[k])
-            self.accumulate(cotangents, node.args[k], parts[k])
+                return slopes.scale(g, k, node.result not in self.whole)
+            if op.vjp is not None or op.elementwise:
+                return linear.apply_rule(self, op.vjp or op.jvp, k, g, ruled)
+            return self.transposed(node, k, given)
+
+        if not op.elementwise:  # what updates the cotangent itself comes after what reads it
+            parts = {k: part(k) for k in reversed(moving)}
+            for k in moving:
+                self.accumulate(cotangents, node.args[k], parts[k])
+        elif op is MULTIPLY and node.args[0] is node.args[1]:
+            self.accumulate(cotangents, node.args[0], self.emit(MULTIPLY, 2, part(0)))
+        else:
+            for k in moving:
+                if (term := part(k)) is not None:
+                    self.accumulate(
+                        cotangents, node.args[k], self.unbroadcast(term, node, node.args[k])
+                    )
         return [node]
 
     def unbroadcast(self, g: Operand, node: Node, x: Var) -> Operand:
@@ -258,24 +320,28 @@ class _Reverse(Builder):
         forward, backward = reverse(
             block, inputs, [x for x, _ in pairs], facts=self.facts, **options
         )
-        for node in forward:
+        for node in rerooted(Block((), forward, ()), self.origin).nodes:
             self.add(node)
-        return self.splice(backward, *(g for _, g in pairs))
+        return self.splice(rerooted(tapes.freeing(backward), self.origin), *(g for _, g in pairs))
 
     def inner(
         self, block: Block, cotangents: Cotangents, leaving: Any, wanted: Sequence[Var]
     ) -> Sweep:
         """Go back through an inner block, from some (result, what it becomes, cotangent)."""
+        outer, self.calls = self.calls, Boundaries(self, self.saver.definers)
         with self.into([]) as backward, self.saver.nested():
             for x, v, g in leaving:
                 self.hand_back(cotangents, x, v, g)
             origin = self.origin
             forward = self.run(block, cotangents)
-            self.origin = backward[-1].origin if backward else origin
-            return Sweep(block, forward, backward, [self.full(cotangents, v) for v in wanted])
+            self.origin = backward[-1].origin._replace(call=origin.call) if backward else origin
+            results = [self.full(cotangents, v) for v in wanted]
+        self.calls = outer
+        return Sweep(block, forward, backward, results)
 
     def cond_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
         targets = self.captured(node)
+        self.entering(cotangents, targets)
         sweeps = []
         for block in node.blocks:
             pairs = zip(block.results, node.results)
@@ -289,6 +355,8 @@ class _Reverse(Builder):
 
     def loop_node(self, node: Node, cotangents: Cotangents) -> list[Node]:
         loop, targets = Loop.of(node), self.captured(node)
+        if loop.counter in self.rules:
+            return self.rules[loop.counter](self, node, cotangents)
         moving = [k for k, v in enumerate(loop.carried) if v in self.active]
         wanted = [*(loop.carried[k] for k in moving), *targets]
         initial = [self.full(cotangents, v) for v in (*(loop.final[k] for k in moving), *targets)]
@@ -297,7 +365,9 @@ class _Reverse(Builder):
         local: Cotangents = dict(zip(targets, params[len(moving) :], strict=True))
         leaving = [(loop.updated[k], loop.carried[k], g) for k, g in zip(moving, params)]
         counter = loop.counter.twin()
+        outer, self.invariant = self.invariant, self.invariant.union(targets)
         sweep = self.inner(loop.body, local, leaving, wanted)
+        self.invariant = outer
         body, backward = self.saver.close(sweep, {loop.counter: counter})
         bounds = loop.start, loop.stop, loop.step
         if not loop.counted:
@@ -387,11 +457,15 @@ class _Reverse(Builder):
         return [node]
 
     def checkpoint(self, node: Node, cotangents: Cotangents) -> list[Node]:
-        block = node.blocks[0]
+        before = Builder(node.origin)
+        journal = replay.journal_of(node.blocks[0])
+        start = journal and replay.fork(before, journal)
+        self.saver.learn(before.nodes)
+        block = replay.replayed(node.blocks[0], start and replay.fork(self, start))
         sources = [*node.args, *block.free]
         again = [self.node(BARRIER, [x], [type_of(x)])[0] for x in sources]
         body = clone(
-            quiet(block).replace(params=()),
+            block.replace(params=()),
             dict(zip((*block.params, *block.free), again, strict=True)),
         )
         moving = [k for k, x in enumerate(sources) if self.is_active(x)]
@@ -399,7 +473,7 @@ class _Reverse(Builder):
         sparse = any(v in cotangents and v not in self.whole for v in node.results)
         for k, g in zip(moving, self.pull(body, [again[k] for k in moving], pairs, sparse=sparse)):
             self.accumulate(cotangents, sources[k], g)
-        return [node]
+        return [*before.nodes, node]
 
     def custom_jvp(self, node: Node, cotangents: Cotangents) -> list[Node]:
         from transpile.transforms.linearity import require_linear
@@ -432,7 +506,8 @@ class _Reverse(Builder):
         for v, value in zip(node.results, given, strict=False):
             b.node(COPY, [value], [v])
         self.saver.learn(b.nodes)
-        for x, g in zip(node.args, self.splice(backward, *args), strict=True):
+        found = self.splice(rerooted(backward, self.origin), *args)
+        for x, g in zip(node.args, found, strict=True):
             self.accumulate(cotangents, x, g)
         return b.nodes
 

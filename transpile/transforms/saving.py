@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
+import numpy as np
+
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, variables
+from transpile.ir.calls import common, lift, moved_to, sink
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename
 from transpile.ir.sizes import atom_of, is_undefined, variables_of
+from transpile.ir.types import can_vary
 from transpile.ops.elementwise import CAST, NOT, OPERATORS, TO_PYTHON
 from transpile.ops.indexing import GETITEM, POSITION, is_basic
 from transpile.ops.lists import LIST_GET
+from transpile.ops.partials import PARTIALS
 from transpile.ops.shapes import BROADCAST_SIZE, COPY, DIM, SLICE_LENGTH
 from transpile.ops.sizes import materialize
 from transpile.optimize.dead import remove_dead
+from transpile.origins import Call, Derived, Origin
 from transpile.transforms.activity import reach
 from transpile.transforms.tapes import PUSH, TAKE, Tape
 
@@ -34,8 +40,8 @@ class Sweep(NamedTuple):
 
 
 class Saver:
-    def __init__(self, builder: Builder, block: Block, facts: Facts) -> None:
-        self.builder, self.facts = builder, facts
+    def __init__(self, builder: Builder, block: Block, facts: Facts, backward: Derived) -> None:
+        self.builder, self.facts, self.backward = builder, facts, backward
         self.definers: dict[Var, Node] = {}
         self.forward = {*block.params, *block.free}
         self.changing: set[Any] = set()  # arrays and lists that a loop updates in place
@@ -90,9 +96,9 @@ class Saver:
             return node  # the axis may exist only in the branch that asks
         asked, key = self.queries[subject], (node.op, *node.args[1:])
         if key not in asked:
-            asked[key] = node.replace(
-                results=(node.result.twin(),), origin=node.origin._replace(backward=False)
-            )
+            call = self.definers[subject].origin.call if subject in self.definers else None
+            origin = node.origin._replace(backward=False, call=call)
+            asked[key] = node.replace(results=(node.result.twin(),), origin=origin)
             self.definers[asked[key].result] = asked[key]
         return node.replace(op=COPY, args=(asked[key].result,))
 
@@ -106,7 +112,11 @@ class Saver:
         return found
 
     def close(
-        self, sweep: Sweep, known: dict[Var, Operand], exported: dict[Var, Var] | None = None
+        self,
+        sweep: Sweep,
+        known: dict[Var, Operand],
+        exported: dict[Var, Var] | None = None,
+        in_branch: bool = False,
     ) -> tuple[Block, Block]:
         """The forward and the backward block, the second reading none of the first's variables.
 
@@ -120,9 +130,10 @@ class Saver:
         needed = [v for v in body.free if v in local]
         at_hand, pushes = set(needed), []
         invariant = self._invariant(forward)
+        asker = {v: n.origin.scope for n in body.walk() for v in n.operands if v in at_hand}
 
         holders = {
-            size: (v, axis)
+            (size, self._scope(v)): (v, axis)
             for v in reversed(needed)
             if array_type(v).rank and v not in self.placeholders
             for axis, size in enumerate(self.facts.shape(v))
@@ -132,15 +143,20 @@ class Saver:
             return v not in local or v in known or v in at_hand or is_cheap(v, depth)
 
         def is_cheap(v: Var, depth: int = 0) -> bool:
-            return v in invariant or self._is_cheap(v, depth, can_have)
+            if v not in invariant and self._scope(v) and v in self.definers and can_vary(v.type):
+                # A helper has a tuple of saved values anyway, and one more is quicker than a chain.
+                if at_hand.intersection(self.definers[v].operands) and (depth or v.name):
+                    return False
+            return v in invariant or self._is_cheap(v, depth, can_have, in_branch)
 
         def measure(node: Node) -> Operand:
             """A size from an array that is saved anyway, or else from what is known outside."""
             size = self.facts.shape(node.args[0])[node.args[1]]
             if size is None or is_undefined(size):
                 return None
-            if size in holders and not (isinstance(size, int) or atom_of(size, "dim")):
-                holder, axis = holders[size]
+            key = size, asker.get(node.result, node.origin.scope)
+            if key in holders and not (isinstance(size, int) or atom_of(size, "dim")):
+                holder, axis = holders[key]
                 obtain(holder)
                 return b.emit(DIM, mapping[holder], axis)
             if not all(v in known for v in variables_of(size) & local):
@@ -163,11 +179,14 @@ class Saver:
             elif node is not None and is_cheap(v):
                 for operand in node.operands:
                     obtain(operand)
-                origin = b.origin._replace(errstate=node.origin.errstate)
+                call = self.backward.origin(node.origin).call
+                origin = b.origin._replace(errstate=node.origin.errstate, call=call)
                 mapping[v] = v.twin()
                 b.add(node.substitute(mapping).replace(results=(mapping[v],), origin=origin))
             else:
-                tape, origin = {"tape": Tape(v)}, (node or b).origin._replace(backward=False)
+                tape = {"tape": Tape(v)}
+                origin = node.origin if node else b.origin.place
+                origin = origin._replace(backward=False)
                 pushes.append(Node(PUSH, (v,), tape, (), (), origin))
                 mapping[v] = b.node(TAKE, (), [v.twin()], tape)[0]
 
@@ -176,7 +195,10 @@ class Saver:
                 obtain(v)
         body = rename(body, mapping)
         nodes = self._with_pushes(self.with_queries(forward, block.params), pushes, block.params)
-        return block.replace(nodes=tuple(nodes)), body.replace(nodes=(*first, *body.nodes))
+        return block.replace(nodes=tuple(nodes)), _with_recomputed(first, body, b.origin)
+
+    def _scope(self, v: Var) -> Call | None:
+        return self.definers[v].origin.scope if v in self.definers else self.builder.origin.scope
 
     def _invariant(self, nodes: Sequence[Node]) -> set[Var]:
         """What a block computes from values that no loop changes. Saving it would be a waste."""
@@ -200,8 +222,13 @@ class Saver:
             found += [node, *(by_value[v] for v in node.results if v in by_value)]
         return found
 
-    def _is_cheap(self, v: Var, depth: int, can_have: Any) -> bool:
-        """Whether recomputing a value costs less than saving it, and saves nothing else."""
+    def _is_cheap(
+        self, v: Var, depth: int, can_have: Callable[[Var, int], bool], in_branch: bool
+    ) -> bool:
+        """Whether recomputing a value costs less than saving it, and saves nothing else.
+
+        A branch would need a tape of its own, which no function of NumPy's on one number is worth.
+        """
         node = self.definers.get(v)
         if node is None or depth > DEEPEST or len(node.results) != 1 or node.blocks:
             return False
@@ -216,16 +243,17 @@ class Saver:
         if looks or op is DIM:
             if node.args[0] in self.changing:
                 return False
-        elif array_type(v).rank != 0 or not (
-            op in CHEAP or op.ufunc in OPERATORS and op.ufunc.__name__ != "power"
-        ):
-            return False
+        else:
+            is_arithmetic = op.ufunc in OPERATORS and op.ufunc is not np.power
+            is_function = in_branch and op.ufunc in PARTIALS
+            if array_type(v).rank != 0 or not (op in CHEAP or is_arithmetic or is_function):
+                return False
         return all(can_have(operand, depth + 1) for operand in node.operands)
 
     def close_branches(self, node: Node, sweeps: Sequence[Sweep]) -> tuple[Node, list[Block]]:
         """What an outermost branch must save becomes one more of its results."""
         exports: list[Any] = [None if self.depth else {} for _ in sweeps]
-        closed = [self.close(sweep, {}, table) for sweep, table in zip(sweeps, exports)]
+        closed = [self.close(sweep, {}, table, True) for sweep, table in zip(sweeps, exports)]
         extra = [(k, v, out) for k, table in enumerate(exports) for v, out in (table or {}).items()]
         blocks = []
         for k, (block, _) in enumerate(closed):
@@ -237,3 +265,28 @@ class Saver:
         results = (*node.results, *(out for _, _, out in extra))
         backward = [block for _, block in closed]
         return node.replace(blocks=tuple(blocks), results=results), backward
+
+
+def _with_recomputed(first: list[Node], body: Block, here: Origin) -> Block:
+    """A backward block with the nodes that get its values. A helper recomputes its own."""
+    around = here.path
+    users: dict[Var, list[Node]] = defaultdict(list)
+    for node in body.nodes:
+        for v in node.reads:
+            users[v].append(node)
+    results, floating = set(variables(body.results)), set()
+    for k, node in reversed(list(enumerate(first))):
+        path = around if node.op is TAKE or results.intersection(node.results) else node.origin.path
+        reading = users[node.result]
+        for user in reading:
+            path = common(path, user.origin.path)
+        if len(path) > len(around) and reading:
+            place = reading[0].origin._replace(errstate=node.origin.errstate, statement="")
+            first[k] = moved_to(node.replace(origin=place), path)
+            floating.add(first[k])
+        elif node.origin.call is not here.call:
+            first[k] = node.replace(origin=node.origin._replace(call=here.call))
+        for v in node.reads:
+            users[v].append(first[k])
+    nodes = [*first, *body.nodes]
+    return body.replace(nodes=tuple(lift(sink(nodes, floating), floating) if floating else nodes))

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from transpile.ir import Block, Builder, ListOf, Node, Op, Var, control
+from transpile.ir.nodes import TapeOf
 from transpile.ops.lists import APPEND, NEW_LIST, POP
+from transpile.transforms.loops import replace_nodes
 
-# Stand-ins, until `thread` turns each tape into a list that is passed from block to block.
+# These last only until `thread` turns each tape into a list that goes from block to block.
 PUSH = Op("push", effect=True)  # push(value, tape=...)
 TAKE = Op("take", effect=True)  # take(tape=...) -> the last value pushed and not yet taken
 
@@ -18,7 +20,7 @@ class Tape:
         self.saved = saved
 
     def variable(self) -> Var:
-        return Var(ListOf(self.saved.type), source=("{}_tape", self.saved))
+        return Var(ListOf(self.saved.type), source=TapeOf("{}_tape", self.saved))
 
 
 def tapes_in(nodes: Sequence[Node]) -> list[Tape]:
@@ -67,3 +69,14 @@ def thread(
                 args=args, blocks=tuple(blocks), results=(*node.results, *(state[t] for t in used))
             )
         )
+
+
+def freeing(backward: Block) -> Block:
+    """The backward pass of recomputed code, whose tapes are emptied before the next are filled."""
+
+    def mark(b: Builder, node: Node) -> bool:
+        if node.op is control.LOOP:
+            b.add(node.replace(kwargs={**node.kwargs, "frees": True}))
+        return node.op is control.LOOP
+
+    return replace_nodes(backward, mark)

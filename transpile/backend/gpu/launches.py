@@ -1,185 +1,284 @@
-"""Cutting the loop IR into kernel launches, and deciding which memory each thread has to itself."""
+"""A launch of one kernel, and how the turns of a loop nest are shared among its threads."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from transpile.backend.native import loops
-from transpile.backend.native.dependence import Footprint, only_added, own_axis
-from transpile.backend.native.loops import FLOAT, INT, Allocate, Buffer, For, Statement, Store
-from transpile.backend.native.speculation import is_global
-from transpile.backend.native.views import Unsupported, constant
-from transpile.ir.sizes import Size
+from transpile.backend.loops import nests
+from transpile.backend.loops.dependence import Footprint, is_guard, only_added, own_axis
+from transpile.backend.loops.nests import (
+    FLOAT,
+    INT,
+    Access,
+    Apply,
+    Buffer,
+    Expr,
+    For,
+    If,
+    Index,
+    Load,
+    Require,
+    Statement,
+    Store,
+)
+from transpile.backend.loops.speculation import replaced
+from transpile.backend.loops.views import Unsupported
+from transpile.ir.sizes import Poly, Size, variables_of
 
 ATOMIC = (FLOAT, INT, np.dtype(np.float32))
-IN_REGISTERS = 32  # the most elements of a thread's own array that is declared in the kernel
-ROOM = 128  # items of a thread's tape. An example that needs more makes the kernel give up.
+FOLDS = ("maximum", "minimum", "bitwise_or", "bitwise_and")  # besides sums, in any order
 
 
-@dataclass
-class Launch:
-    """One kernel. Its threads share the turns of a nest of loops, or one thread runs the body."""
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Statements that run on each turn within a box."""
 
-    nest: list[For]
+    low: Index
+    size: Index
     body: list[Statement]
-    setup: list[Statement] = field(default_factory=list)  # numbers that each thread works out
-    private: set[Buffer] = field(default_factory=set)
-    scratch: dict[Buffer, Size] = field(default_factory=dict)  # with the room for each thread
-    sums: set[Buffer] = field(default_factory=set)  # that several threads add to
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return nests.accesses(self.body)
+
+
+class Use(NamedTuple):
+    access: Access
+    part: Part
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Threads share the turns of a box of this shape, and run its parts in order on each.
+
+    With no axes there is one thread. With `totals`, each thread folds some turns into numbers of
+    its own, a tree combines these, and `finish` runs once for each index along the `kept` axes.
+    """
+
+    counters: tuple[Buffer, ...]
+    shape: Index
+    parts: tuple[Part, ...]
+    totals: Mapping[Buffer, str] = field(default_factory=dict)  # with the function that folds each
+    kept: tuple[int, ...] = ()
+    finish: list[Statement] = field(default_factory=list)
+    scattered: frozenset[Buffer] = frozenset()  # several threads add to one element, atomically
+    # Arrays that are written anew. Each first changes places with a buffer for its former values.
+    former: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    when: Buffer | None = None  # a flag on the device, without which the kernel does nothing
+    is_guard: bool = False  # whether later launches rely on a check in this one
+    is_plain: bool = True  # whether it has only stores, checks and branches
+    setup: tuple[Store, ...] = ()  # numbers that each thread works out for itself
+    private: frozenset[Buffer] = frozenset()  # each thread has its own
 
     @property
     def statements(self) -> list[Statement]:
-        return [*self.setup, *(self.nest[:1] or self.body)]
+        return [*self.setup, *(s for part in self.parts for s in part.body), *self.finish]
+
+    @cached_property
+    def uses(self) -> dict[Buffer, list[Use]]:
+        """What the parts touch."""
+        found = defaultdict(list)
+        for part in self.parts:
+            for access in part.accesses:
+                found[access.buffer].append(Use(access, part))
+        return dict(found)
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        found = [access for part in self.parts for access in part.accesses]
+        found += nests.accesses([*self.setup, *self.finish])
+        found += [Access(buffer, None, "read") for buffer in self.former.values()]
+        return [*found, Access(self.when, (), "read")] if self.when else found
+
+    @cached_property
+    def touched(self) -> set[Buffer]:
+        return {access.buffer for access in self.accesses}
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        return {access.buffer for access in self.accesses if access.mode != "read"}
 
     @property
-    def count(self) -> Size | None:
-        """The number of turns, if the host can tell."""
-        count = math.prod(loop.size for loop in self.nest)
-        return count if is_global(count) else None
+    def is_tree(self) -> bool:
+        return bool(self.totals or self.finish)
+
+    @property
+    def turn(self) -> Index:
+        return tuple(nests.integer(counter, signed=False) for counter in self.counters)
+
+    def spans(self, part: Part) -> bool:
+        return part.size == self.shape and not any(low != 0 for low in part.low)
 
 
-def distribute(body: list[Statement]) -> None:
-    """Undo the fusion of outer loops whose inner loops did not fuse, so that both can be shared."""
-    body[:] = [part for s in body for part in (_nests(s) if isinstance(s, For) else [s])]
+def is_plain(body: list[Statement]) -> bool:
+    return all(isinstance(s, Store | If | Require) for s in nests.walk(body))
 
 
-def _nests(loop: For) -> list[Statement]:
-    if not all(isinstance(s, For) for s in loop.body):
-        return [loop]
-    parts = [part for s in loop.body for part in _nests(s)]  # type: ignore[arg-type]
-    footprints = [Footprint([part]) for part in parts]
-    whole = Footprint([loop])
-    for early, late in itertools.combinations(footprints, 2):
-        for buffer in early.conflicts(late):
-            sites = whole.sites[buffer]
-            if not only_added(sites) and own_axis(sites, loop.counter, whole.changing) is None:
-                return [loop]
-    return [For(loop.counter, loop.size, [part], loop.sums, origin=loop.origin) for part in parts]
+def for_one_thread(statement: Statement) -> Launch:
+    checks = any(isinstance(s, Require | nests.Allocate) for s in nests.walk([statement]))
+    part = Part((), (), [statement])
+    return Launch((), (), (part,), is_guard=checks, is_plain=is_plain(part.body))
 
 
-def plan(body: list[Statement]) -> list[Launch]:
-    """Numbers that launches share start as zero."""
-    for statement in loops.walk(body):
-        if isinstance(statement, loops.Request):
-            raise Unsupported("a call of a library from inside a kernel")
-    body = [s for s in body if not (isinstance(s, Allocate) and is_global(s.count))]
-    settled = _settled(body)
-    body = _without_first_zeros([s for s in body if s not in settled])
-    everywhere = Counter(access.buffer for access in loops.accesses([*settled, *body]))
-    launches: list[Launch] = []
-    for statement in body:
-        if isinstance(statement, For):
-            launches.append(_parallel(statement, everywhere))
-        elif any(isinstance(s, For | loops.Loop | Allocate) for s in loops.walk([statement])):
-            raise Unsupported("a loop that only one thread could run")
-        elif launches and not launches[-1].nest:
-            launches[-1].body.append(statement)
-        else:
-            launches.append(Launch([], [statement]))
-    for launch in launches:
-        if not launch.nest:
-            launch.private = {b for b in _own(launch.body, everywhere) if not b.shape}
-        needed = {access.buffer for access in loops.accesses(launch.statements)}
-        for store in reversed(settled):
-            if store.buffer in needed:
-                launch.setup.insert(0, store)
-                launch.private.add(store.buffer)
-                needed.update(access.buffer for access in loops.own_accesses(store))
-        for buffer in needed - launch.private:
-            if _changes(buffer) or not all(map(is_global, buffer.shape)):
-                raise Unsupported("an array whose size only the device knows")
-    return launches
-
-
-def _settled(body: list[Statement]) -> list[Store]:
-    """The stores of numbers that depend on the inputs alone, and never change."""
-    writes = Counter(a.buffer for a in loops.accesses(body) if a.mode != "read")
-    found: dict[Buffer, Store] = {}
-    for s in body:
-        if isinstance(s, Store) and not s.buffer.shape and not s.add and writes[s.buffer] == 1:
-            read = [a.buffer for a in loops.own_accesses(s) if a.mode == "read"]
-            if all(b.role == "input" or b in found for b in read):
-                found[s.buffer] = s
-    return list(found.values())
-
-
-def _without_first_zeros(body: list[Statement]) -> list[Statement]:
-    seen: set[Buffer] = set()
-    kept = []
-    for s in body:
-        is_first = isinstance(s, Store) and not s.buffer.shape and s.buffer not in seen
-        if not (is_first and repr(s.value) == repr(constant(0, s.buffer.dtype))):  # type: ignore[attr-defined]
-            kept.append(s)
-        seen.update(access.buffer for access in loops.accesses([s]))
-    return kept if _sums_only(body, kept) else body
-
-
-def _sums_only(body: list[Statement], kept: list[Statement]) -> bool:
-    """Without its first store, a number that one loop alone uses would pass for a thread's own."""
-    dropped = {s.buffer for s in body if s not in kept}  # type: ignore[attr-defined]
-    users = Counter(b for s in kept for b in {a.buffer for a in loops.accesses([s])})
-    return all(users[buffer] != 1 for buffer in dropped)
-
-
-def _own(body: list[Statement], everywhere: Counter[Any]) -> set[Buffer]:
-    """The buffers that these statements write, and nothing else uses."""
-    found = loops.accesses(body)
-    here = Counter(access.buffer for access in found)
-    written = {access.buffer for access in found if access.mode != "read"}
-    return {b for b in written if b.role == "local" and here[b] == everywhere[b]}
-
-
-def _parallel(loop: For, everywhere: Counter[Any]) -> Launch:
-    """The launch for a loop, which shares out as many of its levels as can be."""
-    private = _own(loop.body, everywhere)
+def for_nest(loop: For, everywhere: Counter[Buffer]) -> Launch:
+    """Share out as many levels as can be. `everywhere` counts the accesses of the whole region."""
+    here = Counter(access.buffer for access in nests.accesses(loop.body))
+    private = {b for b in here if b.role == "local" and here[b] == everywhere[b]}
     nest = [loop]
     while len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], For):
-        if not is_global(inner.size):
+        if any(outer.counter in variables_of(inner.size) for outer in nest):
             break
         nest.append(inner)
-    while (sums := _sums(nest, private)) is None:
+    while nest:
+        if launch := _shared(nest, private):
+            return replace(launch, is_guard=is_guard(loop))
         nest.pop()
-        if not nest:
-            raise Unsupported("a loop whose turns depend on each other")
-    scratch = {b: _room(b) for b in private if b.shape and not _fits_registers(b)}
-    return Launch(nest, nest[-1].body, [], private, scratch, sums)
+    raise Unsupported("a loop whose turns depend on each other")
 
 
-def _sums(nest: list[For], private: set[Buffer]) -> set[Buffer] | None:
-    """What the turns of a nest all add to. `None` if they meet in any other way."""
-    inner = Footprint(nest[-1].body)
-    changing = inner.changing | {loop.counter for loop in nest}
-    sums = set()
-    for buffer in inner.writes - private:
+def is_own(
+    buffer: Buffer, at: Index, box: Mapping[Buffer, Size], changing: Collection[Buffer]
+) -> bool:
+    """Whether an index names another element on each turn of some loops, by counter and size."""
+    varying = {*changing, *box}
+    if all(own_axis([Access(buffer, at, "write")], c, varying) is not None for c in box):
+        return True
+    turn = tuple(nests.integer(counter, signed=False) for counter in box)
+    rest = buffer.address(at) - nests.position(turn, tuple(box.values()))
+    return bool(at) and varying.isdisjoint(variables_of(rest))
+
+
+def _shared(nest: list[For], private: set[Buffer]) -> Launch | None:
+    """`None` if turns meet in any way but by folding values into one element."""
+    body, box = nest[-1].body, {loop.counter: loop.size for loop in nest}
+    inner = Footprint(body)
+    changing = inner.changing | set(box)
+    folds: list[Store] = []
+    kept: tuple[Buffer, ...] | None = None
+    scattered, carried = set(), []
+    for buffer in sorted(inner.writes - private, key=lambda b: b.birth):
         sites = inner.sites[buffer]
-        if all(own_axis(sites, loop.counter, changing) is not None for loop in nest):
+        places = {site.at for site in sites}
+        if all(own_axis(sites, counter, changing) is not None for counter in box):
             continue
-        declared = buffer in nest[0].sums and not buffer.shape and buffer.dtype != INT
-        if buffer.dtype not in ATOMIC or not (only_added(sites) or declared):
+        at = places.pop() if len(places) == 1 else None
+        if at is not None and is_own(buffer, at, box, changing):
+            continue
+        is_sum = only_added(sites) or (buffer in nest[0].sums and buffer.dtype.kind == "f")
+        if is_sum and not buffer.shape:
+            carried.append(buffer)
+            kept = ()
+            continue
+        stores = _folds_into(buffer, body)
+        named = {v for store in stores for k in store.at for v in variables_of(k)}
+        axes = tuple(counter for counter in box if counter in named)
+        apart = not axes or (
+            at is not None and is_own(buffer, at, {c: box[c] for c in axes}, changing)
+        )
+        if stores and apart and named.isdisjoint(inner.changing) and kept in (None, axes):
+            folds += stores
+            kept = axes
+        elif buffer.dtype in ATOMIC and only_added(sites):
+            scattered.add(buffer)
+        else:
             return None
-        sums.add(buffer)
-    return sums
+    if carried and any(variables_of(k) & set(box) for store in folds for k in store.at):
+        return None
+    totals: dict[Buffer, str] = {}
+    finish: list[Statement] = []
+    for buffer in carried:
+        finish.append(_carried_apart(buffer, body, totals))
+    for store in folds:
+        finish.append(_folded_apart(store, totals))
+    counters, shape = tuple(box), tuple(box.values())
+    return Launch(
+        counters,
+        shape,
+        (Part((0,) * len(shape), shape, body),),
+        totals,
+        tuple(map(counters.index, kept or ())),
+        finish,
+        frozenset(scattered),
+        is_plain=is_plain(body) and not any(b.shape for b in private & inner.writes),
+    )
 
 
-def _fits_registers(buffer: Buffer) -> bool:
-    size = math.prod(buffer.shape)
-    return isinstance(size, int) and size <= IN_REGISTERS and not _changes(buffer)
+def _fold_of(store: Store) -> tuple[str, Expr] | None:
+    """The function by which a store folds a value into its element, and that value."""
+    value = store.value
+    if store.add:
+        return "add", value
+    if type(value) is Apply and value.name in FOLDS:
+        if value.args[0] == Load(store.buffer, store.at):
+            return value.name, value.args[1]
+    return None
 
 
-def _changes(buffer: Buffer) -> bool:
-    """Whether its memory is more, or other, than its shape says."""
-    return buffer.grows or buffer.swapped or buffer.room != 0
+def _folds_into(buffer: Buffer, body: list[Statement]) -> list[Store]:
+    """The stores to a buffer, if all that the body does with it is to fold by one function."""
+    stores = [s for s in body if isinstance(s, Store) and s.buffer is buffer and _fold_of(s)]
+    expected = sum(1 if store.add else 2 for store in stores)
+    found = sum(access.buffer is buffer for access in nests.accesses(body))
+    functions = {fold[0] for store in stores if (fold := _fold_of(store))}
+    return stores if found == expected and len(functions) == 1 else []
 
 
-def _room(buffer: Buffer) -> Size:
-    first, *rest = buffer.shape
-    if not all(map(is_global, rest)):
-        raise Unsupported("an array whose size only the device knows")
-    length = (first + ROOM * buffer.grows) if is_global(first) else ROOM
-    return length * math.prod(rest) + buffer.room
+def _new_total(buffer: Buffer, function: str, totals: dict[Buffer, str]) -> Buffer:
+    """It is always 64 bits wide, so that a long sum of float32 keeps its digits."""
+    total = Buffer(FLOAT if buffer.dtype.kind == "f" else INT, (), f"{buffer.name}_part")
+    totals[total] = function
+    return total
+
+
+def _folded_apart(store: Store, totals: dict[Buffer, str]) -> Store:
+    """Have the store fold into a total. Returns the store that brings that to the element."""
+    function, value = _fold_of(store)  # type: ignore[misc]
+    total, last = _new_total(store.buffer, function, totals), replace(store, value=None)
+    store.buffer, store.at = total, ()
+    if store.add:
+        last.value = Load(total)
+    else:
+        dtype = last.buffer.dtype
+        store.value = Apply(function, (Load(total), value), total.dtype)
+        narrow = Load(total) if dtype == total.dtype else Apply("cast", (Load(total),), dtype)
+        last.value = Apply(function, (Load(last.buffer, last.at), narrow), dtype)
+    return last
+
+
+def _carried_apart(buffer: Buffer, body: list[Statement], totals: dict[Buffer, str]) -> Store:
+    """The same for a number that a map's examples add to, however they write that."""
+    total = _new_total(buffer, "add", totals)
+    for statement in nests.walk(body):
+        nests.redirect(statement, lambda load: Load(total) if load.buffer is buffer else load)
+    return Store(buffer, (), Load(total), add=True)
+
+
+def substituted(expr: Expr, values: dict[Buffer, Size]) -> Expr:
+    """The expression with other values for some counters."""
+    if type(expr) is Apply:
+        return expr._replace(args=tuple(substituted(arg, values) for arg in expr.args))
+    if type(expr) is Load:
+        return Load(expr.buffer, tuple(replaced(k, values) for k in expr.at))
+    return replaced(expr, values) if type(expr) is Poly else expr
+
+
+def rewritten(body: Iterable[Statement], change: Callable[[Expr], Expr]) -> list[Statement]:
+    """Copies of plain statements, with a change to each expression and each element written."""
+    done: list[Statement] = []
+    for s in body:
+        if isinstance(s, Store):
+            buffer, at = change(Load(s.buffer, s.at))
+            done.append(replace(s, buffer=buffer, at=at, value=change(s.value)))
+        elif isinstance(s, If):
+            then, otherwise = (rewritten(inner, change) for inner in s.bodies)
+            done.append(replace(s, test=change(s.test), then=then, otherwise=otherwise))
+        else:
+            assert isinstance(s, Require)
+            done.append(replace(s, test=change(s.test)))
+    return done

@@ -8,29 +8,36 @@ from typing import Any
 import numpy as np
 
 from transpile.backend.gpu import placement
-from transpile.backend.module import Module
-from transpile.backend.spelling import attribute, name
+from transpile.backend.python.module import Lower, Module
+from transpile.backend.python.spelling import attribute, name
 from transpile.ir import Block, Var, control
 from transpile.ops.python import Named
 from transpile.optimize import simplify
 from transpile.transforms.batch import lower_maps
 from transpile.transforms.loops import map_as_loop, replace_nodes
-from transpile_runtime import device_numpy as xp
+from transpile_runtime.gpu import functions as xp
 
 IMPORTS = {
     "cp": "import cupy as cp",
     "np": "import numpy as np",
-    "rt": "from transpile_runtime import device as rt",
-    "xp": "from transpile_runtime import device_numpy as xp",
+    "rt": "from transpile_runtime.gpu import helpers as rt",
+    "xp": "from transpile_runtime.gpu import functions as xp",
     "special": "from cupyx.scipy import special",
-    "gpu": "from transpile_runtime import device_kernels as gpu",
+    "gpu": "from transpile_runtime.gpu import kernels as gpu",
 }
 
 
 class DeviceModule(Module):
-    def __init__(self, on_host: Collection[Var], examples: Mapping[Var, Any]) -> None:
+    adds_through_out = True  # `+=` would go on to assign the view to itself
+
+    def __init__(
+        self,
+        lower: Lower,
+        on_host: Collection[Var],
+        examples: Mapping[Var, Any],
+    ) -> None:
         """`examples` are the first call's inputs. They only choose which case kernels cover."""
-        super().__init__()
+        super().__init__(lower)
         self.on_host, self.examples = on_host, examples
         self.taken |= {*IMPORTS, "cupyx"}
 

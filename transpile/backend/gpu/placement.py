@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from transpile.backend.python.ownership import is_view
 from transpile.errors import Problem, refuse_all
 from transpile.ir import (
     Array,
@@ -25,14 +27,14 @@ from transpile.ir import (
     control,
     variables,
 )
-from transpile.ir.nodes import map_variables, rename, type_of
+from transpile.ir.nodes import map_variables, rename, substitute, type_of
 from transpile.ir.types import INT, OBJECT, Opaque
 from transpile.ops import lists, python, shapes
-from transpile.ops.elementwise import CAST, OPERATORS, TO_PYTHON, WHERE
-from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, may_repeat
+from transpile.ops.elementwise import CAST, MAX, MIN, OPERATORS, TO_PYTHON, WHERE
+from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, is_mask, may_repeat
 from transpile.ops.python import Named
-from transpile.records import replace
-from transpile_runtime import device_numpy as xp
+from transpile_runtime.gpu import functions as xp
+from transpile_runtime.scipy import sparse
 
 # Put before the module of a `Named`: NumPy's or SciPy's own function, and the one in `xp`.
 HOST, ADAPTED = "host", "adapted"
@@ -44,9 +46,22 @@ INTEGERS: dict[Op, slice] = {
     **dict.fromkeys([shapes.BROADCAST_TO, shapes.RESHAPE, shapes.UNBROADCAST], slice(1, 2)),
     **dict.fromkeys([shapes.SLICE_LENGTH, shapes.BROADCAST_SIZE, POSITION], slice(None)),
 }
+EXPECT = Named("transpile_runtime", "expect")  # reads an array that unknown code can reach
 RT_CAST = replace(CAST)  # without the form that would call a NumPy scalar type
 RT_WRITE = Op("rt.write", updates=True)
+UPLOAD = Op("rt.to_device", shape=lambda facts, x: facts.shape(x), view=True)
+APART = Op("rt.apart", view=True)
 RT_ADD_AT = Op("rt.add_at", updates=True)
+
+
+def _is_helper(function: Operand) -> bool:
+    return type(function) is Named and function.module == "transpile_runtime"
+
+
+def _calls_helper(op: Op) -> bool:
+    """A helper may give a device array for operands that are all on the host."""
+    module = getattr(op.function, "__module__", None) or ""
+    return module.startswith("transpile_runtime.") and op not in (shapes.COPY, shapes.BARRIER)
 
 
 def _adapted(dotted: str) -> Named:
@@ -61,10 +76,7 @@ def upload(block: Block, on_host: Collection[Var]) -> Block:
     count = next(
         (k for k, n in enumerate(block.nodes) if n.op is not python.PART), len(block.nodes)
     )
-    moves = [
-        Node(python.CALL, (Named("transpile_runtime", "to_device"), v), {}, (copy,))
-        for v, copy in copies.items()
-    ]
+    moves = [Node(UPLOAD, (v,), {}, (copy,)) for v, copy in copies.items()]
     rest = rename(Block((), block.nodes[count:], block.results), copies)
     return Block(block.params, (*block.nodes[:count], *moves, *rest.nodes), rest.results)
 
@@ -74,6 +86,13 @@ def place(block: Block) -> Block:
     block = placer.block(block, returns=True)
     refuse_all(placer.problems)
     return block
+
+
+def waits(node: Node) -> bool:
+    """Whether, as a call of CuPy's or of Python's, it has the host wait for device operands."""
+    if node.op in (SETITEM, ADD_AT):
+        return any(map(is_mask, node.args[1]))
+    return node.op in (MAX, MIN)
 
 
 def _is_scalar(x: Operand) -> bool:
@@ -87,7 +106,7 @@ def _is_python_number(v: Var) -> bool:
     return array_type(v).weak and array_type(v).kind != "c"
 
 
-def _perhaps_on_device(block: Block) -> set[Var]:
+def perhaps_on_device(block: Block) -> set[Var]:
     found: set[Var] = set()
     edges: list[tuple[Any, Var]] = []
     functions: dict[object, Block] = {}
@@ -99,7 +118,7 @@ def _perhaps_on_device(block: Block) -> set[Var]:
         is_input_or_kernel = (
             node.op.infer is None and not node.blocks and node.op not in python.CALLS
         )
-        given = is_input_or_kernel or node.op.name.startswith("rt.")
+        given = is_input_or_kernel or _calls_helper(node.op)
         found.update(node.results if given else ())
         found.update(node.blocks[0].params if node.op is control.CLOSURE else ())
         found.update(v for v in (*node.operands, *node.results) if array_type(v).rank != 0)
@@ -146,11 +165,13 @@ def _objection(dotted: str, function: Any, args: Any, kwargs: Any) -> str | None
 
 class _Placer:
     def __init__(self, block: Block) -> None:
-        self.perhaps = _perhaps_on_device(block)
+        self.perhaps = perhaps_on_device(block)
         self.fresh: set[Var] = set()  # 0-d device arrays that share memory with nothing
         self.writes = any(
             n.op.updates or n.op in (python.STORE, python.UNKNOWN) for n in block.walk()
         )
+        self.parameters = set(block.params)
+        self.definers = {v: node for node in block.walk() for v in node.results}
         self.problems: list[Problem] = []
 
     def on_device(self, x: Operand) -> bool:
@@ -165,8 +186,11 @@ class _Placer:
             closure = node.op is control.CLOSURE
             node = node.map_blocks(lambda inner, closure=closure: self.block(inner, closure))  # type: ignore[misc]
             node = node.replace(origin=node.origin._replace(errstate=()))
-            is_view = node.op is GETITEM or (node.op.view and not self.on_host(node.args))
-            if is_view and self.writes and _is_scalar(node.result) and _outlives(block, position):
+            if node.op is SETITEM or (node.op is ADD_AT and may_repeat(node.args[1])):
+                *copies, node = self.without_overlap(node)
+                nodes += copies
+            shares = node.op is GETITEM or (node.op.view and not self.on_host(node.args))
+            if shares and self.writes and _is_scalar(node.result) and _outlives(block, position):
                 view = Var(node.result.type)
                 self.perhaps.add(view)
                 nodes += self.node(node.replace(results=(view,)))
@@ -191,6 +215,31 @@ class _Placer:
         results = own(block.results) if returns else block.results
         return Block(block.params, tuple(nodes), results)
 
+    def without_overlap(self, write: Node) -> list[Node]:
+        """NumPy copies an operand that overlaps the array that is written. CuPy does not."""
+        target, *others = write.args
+        doubtful = (v for v in variables(others) if self.may_overlap(v, target))
+        copies = {v: Var(v.type) for v in doubtful}
+        return [
+            *(Node(APART, (v, target), {}, (x,), origin=write.origin) for v, x in copies.items()),
+            write.replace(args=(target, *substitute(others, copies))),
+        ]
+
+    def may_overlap(self, v: Var, target: Var) -> bool:
+        if array_type(v).rank == 0:
+            return False
+        while v is not target and v not in self.parameters:
+            node = self.definers.get(v)
+            if node is None or node.blocks or any(type(x.type) is ListOf for x in node.operands):
+                return True  # it may be any array that flows here
+            if not is_view(node):
+                return False
+            if node.op in python.CALLS:
+                return True
+            if type(v := node.args[0]) is not Var:
+                return False
+        return v is target
+
     def node(self, node: Node) -> list[Node]:
         before: list[Node] = []
 
@@ -201,7 +250,8 @@ class _Placer:
             return before[-1].result
 
         op, args = node.op, list(node.args)
-        if op.name.startswith("rt.sparse") or str(_function(node)).startswith("scipy.sparse"):
+        is_sparse = getattr(op.function, "__module__", None) == sparse.__name__
+        if is_sparse or str(_function(node)).startswith("scipy.sparse"):
             reason = "CuPy's version of scipy.sparse is not supported."
             self.problems.append(Problem(node.origin, reason, "Use dense arrays, or NumPy's."))
         if op in INTEGERS:
@@ -220,7 +270,10 @@ class _Placer:
             node = node.replace(op=RT_CAST)
         elif (dotted := _function(node)) is not None:
             return before + self.call(node, dotted)
-        elif op in python.CALLS and getattr(args[0], "module", "") != "transpile_runtime":
+        elif op in (python.CALL, python.CONSTANT_CALL) and type(args[0]) is Var:
+            method = (Named("transpile_runtime", "call_method"), *args)
+            return before + self.uploaded(node.replace(args=method))
+        elif op in python.CALLS and (args[0] == EXPECT or not _is_helper(args[0])):
             return before + self.uploaded(node)
         elif op.ufunc is not None and any(map(self.on_device, node.operands)):
             self.fresh.update(node.results)
@@ -270,7 +323,8 @@ class _Placer:
             if kept
             else Named(f"{HOST}.{module}", path)
         )
-        if dotted.startswith("numpy.random.") or (from_host and objection):
+        for_host = objection or dotted.startswith("scipy.")  # such as the design of a filter
+        if dotted.startswith("numpy.random.") or (from_host and for_host):
             return self.uploaded(calling(host))
         if from_host and scalars and (kept or op.elementwise) and op is not WHERE:
             return [calling(host)]

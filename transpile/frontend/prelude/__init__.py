@@ -3,23 +3,50 @@
 These are only ever read, like a user's functions. None of them is called.
 """
 
+import inspect
+
+import numpy as np
+
 from transpile.frontend.prelude.builtins import (
     SPREAD,
     constant_order,
     copied,
+    extreme_of,
     holds_numbers,
     rounded,
-    unify,
 )
-from transpile.frontend.prelude.collections import STAND_INS, Deque, Table
-from transpile.frontend.prelude.iterators import vectorized
+from transpile.frontend.prelude.collections import STAND_INS, Deque, Table, values_of
+from transpile.frontend.prelude.iterators import is_written_later, vectorized, vectorized_as
 from transpile.frontend.prelude.methods import array_attribute, count_into, cycled, harmless, refill
+from transpile.frontend.prelude.objects import (
+    INHERITED,
+    Flags,
+    Namespace,
+    as_dict,
+    attribute_or_nothing,
+    c_strides,
+    growing,
+    is_in_c_order,
+    is_writeable,
+    item_or_missing,
+    read_name,
+    strided,
+    write_name,
+)
+from transpile.frontend.prelude.signatures import (
+    BoundArguments,
+    Parameter,
+    Signature,
+    bound_arguments,
+)
 from transpile.frontend.prelude.syntax import (
     array_contains,
     by_index,
+    by_index_error,
     by_next,
     check_at_least,
     check_count,
+    check_iterable,
     check_lengths,
     compare_sequences,
     contains,
@@ -33,9 +60,11 @@ from transpile.frontend.prelude.syntax import (
     only_element,
     pop_inside,
     position_among,
+    range_contains,
     range_item,
     range_length,
     replace_slice,
+    stepwise,
     transposed,
     value_at,
     zip_around,
@@ -50,3 +79,13 @@ from transpile.frontend.prelude.tables import (
     RAGGED,
     entry,
 )
+
+# Stand-ins that have only some of the members of the class, and cannot be made real.
+PARTIAL_MODELS = {
+    BoundArguments: inspect.BoundArguments,
+    Flags: type(np.empty(0).flags),
+    Namespace: dict,
+    Parameter: inspect.Parameter,
+    Signature: inspect.Signature,
+}
+STAND_INS.update(PARTIAL_MODELS)

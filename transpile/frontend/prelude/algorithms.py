@@ -97,11 +97,24 @@ def _sample(data: Any, least: int = 1) -> Any:
     return values
 
 
+def _mean(data: Any) -> Any:
+    """That of integers is an integer, if it can be."""
+    items = list(data)
+    mean = float(np.mean(_sample(items)))
+    return int(mean) if isinstance(items[0], int) and mean % 1 == 0 else mean
+
+
+def _median(data: Any) -> Any:
+    items = sorted(data)
+    middle = len(_sample(items)) // 2
+    return items[middle] if len(items) % 2 == 1 else (items[middle - 1] + items[middle]) / 2
+
+
 FUNCTIONS.update(
     {
-        statistics.mean: lambda data: float(np.mean(_sample(data))),
-        statistics.fmean: lambda data: float(np.mean(_sample(data))),
-        statistics.median: lambda data: float(np.median(_sample(data))),
+        statistics.mean: _mean,
+        statistics.fmean: lambda data, weights=None: float(np.average(_sample(data), 0, weights)),
+        statistics.median: _median,
         statistics.pvariance: lambda data: float(np.var(_sample(data))),
         statistics.pstdev: lambda data: float(np.std(_sample(data))),
         statistics.variance: lambda data: float(np.var(_sample(data, 2), ddof=1)),
@@ -117,5 +130,18 @@ def _on_complex(ufunc: Any) -> Any:
     return lambda z: complex(ufunc(complex(z)))
 
 
-for _name in "exp log sqrt sin cos tan sinh cosh tanh asin acos atan".split():
+for _name in "exp log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split():
     FUNCTIONS[getattr(cmath, _name)] = _on_complex(getattr(np, _name))
+
+
+@entry(FUNCTIONS, cmath.log)
+def _complex_log(z: Any, base: Any = None) -> complex:
+    if z == 0:
+        raise ValueError("math domain error")
+    logarithm = complex(np.log(complex(z)))
+    return logarithm if base is None else logarithm / complex(np.log(complex(base)))
+
+
+FUNCTIONS[cmath.isnan] = lambda z: bool(np.isnan(z))
+FUNCTIONS[cmath.isinf] = lambda z: bool(np.isinf(z))
+FUNCTIONS[cmath.isfinite] = lambda z: bool(np.isfinite(z))

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.elementwise import MAX, MIN
+from transpile.ops.reductions import FSUM
 from transpile.ops.registry import is_static, static
 
 
@@ -28,7 +30,39 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 @entry(FUNCTIONS, math.fsum)
 def _fsum(items: Any, /) -> float:
-    return float(sum(items))
+    terms = items if isinstance(items, np.ndarray) else list(items)
+    return float(FSUM(np.asarray(terms, float)))
+
+
+@entry(FUNCTIONS, math.remainder)
+def _remainder(x: float, y: float) -> float:
+    """Exactly, with a tie going to the even multiple."""
+    sign, y = math.copysign(1.0, x), abs(float(y))
+    below = math.fmod(sign * x, y)
+    if below == y - below:
+        return sign * (below - 2 * math.fmod(0.5 * (sign * x - below), y))
+    return sign * (below if below < y - below else below - y)
+
+
+@entry(FUNCTIONS, math.ldexp)
+def _ldexp(x: float, i: int) -> float:
+    with np.errstate(over="ignore"):
+        scaled = float(np.ldexp(float(x), i))
+    if math.isinf(scaled) and not math.isinf(x):
+        raise OverflowError("math range error")
+    return scaled
+
+
+@entry(FUNCTIONS, math.frexp)
+def _frexp(x: float) -> tuple[float, int]:
+    mantissa, exponent = np.frexp(float(x))
+    return float(mantissa), int(exponent)
+
+
+@entry(FUNCTIONS, math.modf)
+def _modf(x: float) -> tuple[float, float]:
+    fraction, whole = np.modf(float(x))
+    return float(fraction), float(whole)
 
 
 @entry(FUNCTIONS, math.prod)
@@ -39,8 +73,18 @@ def _prod(items: Any, /, *, start: Any = 1) -> Any:
     return product
 
 
+def _sumprod(p: Any, q: Any, /) -> Any:
+    return sum(x * y for x, y in zip(p, q, strict=True))
+
+
+if sys.version_info >= (3, 12):
+    FUNCTIONS[math.sumprod] = _sumprod
+
+
 @entry(FUNCTIONS, math.dist)
 def _dist(p: Any, q: Any, /) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
     return float(np.linalg.norm(np.asarray(p) - np.asarray(q)))
 
 
@@ -71,15 +115,23 @@ def _is_real(x: Any) -> bool:
     return is_static(real) and real
 
 
+def _default(default: Any) -> Any:
+    if default is NOTHING:
+        raise ValueError("min() or max() of an empty sequence")
+    return default
+
+
 def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
     def better(best: Any, item: Any) -> Any:
         if _is_real(best) and _is_real(item):
-            return pairwise(*unify(best, item))
+            return extreme_of(pairwise, beats, best, item)
         return item if beats(item, best) else best
 
     def extreme(*args: Any, key: Any = None, default: Any = NOTHING) -> Any:
         items = args[0] if len(args) == 1 else args
-        if key is None and isinstance(items, np.ndarray | list) and len(items) > 0:
+        if key is None and isinstance(items, np.ndarray | list):
+            if len(items) == 0:
+                return _default(default)
             best = items[0]
             for i in range(1, len(items)):
                 best = better(best, items[i])
@@ -93,17 +145,15 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
                 if score is NOTHING or beats(value, score):
                     best, score = item, value
         if best is NOTHING:
-            if default is NOTHING:
-                raise ValueError("min() or max() of an empty sequence")
-            return default
+            return _default(default)
         return best
 
     return extreme
 
 
-def unify(a: Any, b: Any) -> tuple[Any, Any]:
-    """Two numbers, in the type that covers both. The frontend does this itself."""
-    return a, b
+def extreme_of(pairwise: Any, beats: Any, best: Any, item: Any) -> Any:
+    """The frontend does this itself: by `pairwise`, in a type that covers both, where it may."""
+    return item if beats(item, best) else best
 
 
 FUNCTIONS[max], FUNCTIONS[min] = _extreme(MAX, operator.gt), _extreme(MIN, operator.lt)

@@ -8,7 +8,9 @@ from typing import Any
 
 import transpile_runtime as rt
 from transpile.frontend.prelude.methods import DICT
-from transpile.frontend.prelude.tables import entry
+from transpile.ops.registry import is_static
+
+MOST_TAKEN = 64  # items that a deque goes on holding, beyond as many as it has
 
 
 class Table:
@@ -56,12 +58,19 @@ class Table:
     def values(self) -> Any:
         return self.held_values
 
-    def items(self) -> Any:
-        return list(zip(self.held_keys, self.held_values))
+    def items(self) -> Items:
+        return Items(self)
 
     def copy(self) -> Table:
         made = Table(self.default_factory)
         made.update(self)
+        return made
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Table:
+        made = Table(self.default_factory)
+        made.update([(key, copy.deepcopy(value)) for key, value in self.items()])
         return made
 
     def recipe(self) -> Any:
@@ -72,31 +81,46 @@ class Table:
 
 
 class Deque:
+    """The items are `held[start:]`, so that taking the first moves no other."""
+
     def __init__(self, iterable: Any, maxlen: Any) -> None:
         self.maxlen = maxlen
         self.held: list[Any] = []
+        self.start = 0
         self.extend(iterable)
 
+    def _items(self) -> list[Any]:
+        if self.start:
+            self.held, self.start = self.held[self.start :], 0
+        return self.held
+
+    def _place(self, index: int) -> int:
+        if is_static(self.start) and self.start == 0:
+            return index
+        if index < -len(self):
+            raise IndexError("deque index out of range")
+        return index if index < 0 else index + self.start
+
     def __len__(self) -> int:
-        return len(self.held)
+        return len(self.held) - self.start
 
     def __iter__(self) -> Any:
-        return iter(self.held)
+        return iter(self._items())
 
     def __getitem__(self, index: int) -> Any:
-        return self.held[index]
+        return self.held[self._place(index)]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self.held[index] = item
+        self.held[self._place(index)] = item
 
     def append(self, item: Any) -> None:
         self.held.append(item)
-        if self.maxlen is not None and len(self.held) > self.maxlen:
-            self.held.pop(0)
+        if self.maxlen is not None and len(self) > self.maxlen:
+            self._items().pop(0)
 
     def appendleft(self, item: Any) -> None:
-        self.held.insert(0, item)
-        if self.maxlen is not None and len(self.held) > self.maxlen:
+        self._items().insert(0, item)
+        if self.maxlen is not None and len(self) > self.maxlen:
             self.held.pop()
 
     def extend(self, items: Any) -> None:
@@ -104,20 +128,33 @@ class Deque:
             self.append(item)
 
     def pop(self) -> Any:
+        self._place(-1)
         return self.held.pop()
 
     def popleft(self) -> Any:
-        return self.held.pop(0)
+        if self.maxlen is not None or is_static(len(self.held)):
+            return self._items().pop(0)
+        item = self.held[self.start]
+        self.start += 1
+        if self.start > len(self) + MOST_TAKEN:
+            self._items()
+        return item
 
     def rotate(self, n: int = 1) -> None:
-        cut = -n % max(len(self.held), 1)
+        cut = -n % max(len(self._items()), 1)
         self.held = self.held[cut:] + self.held[:cut]
 
     def clear(self) -> None:
         self.held.clear()
+        self.start = 0
+
+    def copy(self) -> Deque:
+        return Deque(self, self.maxlen)
+
+    __copy__ = copy
 
     def recipe(self) -> Any:
-        return collections.deque, self.held, self.maxlen
+        return collections.deque, self.held[self.start :], self.maxlen
 
 
 class Keys:
@@ -156,10 +193,64 @@ class Keys:
         return dict.keys, self.table
 
 
-@entry(DICT, "keys")
-def _keys(table: Any) -> Keys:
-    return Keys(table)
+class Values:
+    """What `dict.values` gives. Each value is read when its turn comes."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Any:
+        return iter(values_of(self.table))
+
+    def recipe(self) -> Any:
+        return dict.values, self.table
+
+
+class Items:
+    """What `dict.items` gives."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Any:
+        return zip(self.table, self.table.values())
+
+    def __eq__(self, other: Any) -> bool:
+        return len(self) == len(other) and self <= other
+
+    def __le__(self, other: Any) -> bool:
+        return all(item in other for item in self)
+
+    def __ge__(self, other: Any) -> bool:
+        return all(item in self for item in other)
+
+    def recipe(self) -> Any:
+        return dict.items, self.table
+
+
+def values_of(table: Any) -> Any:
+    """The frontend does this itself."""
+    return table.values()
+
+
+DICT.update(
+    keys=lambda table: Keys(table),
+    values=lambda table: Values(table),
+    items=lambda table: Items(table),
+)
 
 
 # The class that each stands for. Its `recipe` gives a function and arguments that make a real one.
-STAND_INS = {Table: dict, Deque: collections.deque, Keys: type({}.keys())}
+STAND_INS = {
+    Table: dict,
+    Deque: collections.deque,
+    Keys: type({}.keys()),
+    Values: type({}.values()),
+    Items: type({}.items()),
+}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from transpile.frontend.prelude.builtins import holds_numbers
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
-from transpile.ops.registry import static
+from transpile.ops.registry import static, unsupported
 
 
 @entry(FUNCTIONS, itertools.chain)
@@ -25,7 +27,10 @@ def _flattened(iterables: Any) -> Iterator[Any]:
 
 
 def _reusable(items: Any) -> Any:
-    return items if isinstance(items, range | tuple | list | np.ndarray | str) else list(items)
+    """The items as they are now. The rows of a matrix are views, which do see later writes."""
+    if isinstance(items, np.ndarray):
+        return items.copy() if items.ndim == 1 else items
+    return items if isinstance(items, range | tuple | str) else list(items)
 
 
 @entry(FUNCTIONS, itertools.product)
@@ -69,8 +74,40 @@ def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
 
 @entry(FUNCTIONS, itertools.pairwise)
 def _pairwise(iterable: Any) -> Iterator[Any]:
-    pool = _reusable(iterable)
-    return zip(pool, pool[1:])
+    if not isinstance(iterable, range | tuple | list | np.ndarray | str):
+        return _consecutive(iterable)
+    if _are_changing_numbers(iterable):
+        return _neighbours(iterable)
+    return zip(iterable, iterable[1:])
+
+
+def _are_changing_numbers(items: Any) -> bool:
+    if isinstance(items, np.ndarray):
+        return items.ndim == 1 and is_written_later(items)
+    return isinstance(items, list) and holds_numbers(items)
+
+
+def is_written_later(array: Any) -> bool:
+    """The frontend tells."""
+    return True
+
+
+def _neighbours(numbers: Any) -> Iterator[Any]:
+    """Each number is read once, so a write to it shows in both of its pairs or in neither."""
+    if len(numbers) > 0:
+        previous = numbers[0]
+        for i in range(1, len(numbers)):
+            item = numbers[i]
+            yield previous, item
+            previous = item
+
+
+def _consecutive(items: Any) -> Iterator[Any]:
+    previous = NOTHING
+    for item in items:
+        if previous is not NOTHING:
+            yield previous, item
+        previous = item
 
 
 @entry(FUNCTIONS, itertools.accumulate)
@@ -100,6 +137,27 @@ def _islice(items: Any, start: Any, stop: Any = NOTHING, step: Any = None) -> It
                 yield item
             if stop is not None and i + 1 >= stop:
                 break
+
+
+def _batched(iterable: Any, n: int, *, strict: bool = False) -> Iterator[Any]:
+    size = static(n)
+    if size < 1:
+        raise ValueError("n must be at least one")
+    batch = []
+    for item in iterable:
+        batch.append(item)
+        if len(batch) == size:
+            yield tuple(batch[j] for j in range(size))
+            batch = []
+    for left in range(1, size):  # the length of a tuple is part of the code
+        if len(batch) == left:
+            if strict:
+                raise ValueError("batched(): incomplete batch")
+            yield tuple(batch[j] for j in range(left))
+
+
+if sys.version_info >= (3, 12):
+    FUNCTIONS[itertools.batched] = _batched
 
 
 @entry(FUNCTIONS, itertools.takewhile)
@@ -155,8 +213,21 @@ def _ndenumerate(arr: Any) -> Iterator[Any]:
 
 
 @entry(FUNCTIONS, np.vectorize)
-def _vectorize(pyfunc: Any) -> Any:
-    return functools.partial(vectorized, pyfunc)
+def _vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+    return functools.partial(vectorized_as, otypes, pyfunc)
+
+
+def vectorized_as(otypes: Any, function: Any, *args: Any) -> Any:
+    """Unless it is told, `np.vectorize` takes the dtype from a call on the first elements."""
+    if otypes is not None:
+        return vectorized(function, *args).astype(otypes[0])
+    firsts = [np.ravel(a) for a in args]
+    if any(len(a) == 0 for a in firsts):
+        raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+    first = function(*[a[0] for a in firsts])
+    if isinstance(first, tuple):
+        unsupported("this function has several results.", "Write it as a loop.")
+    return vectorized(function, *args).astype(np.asarray(first).dtype)
 
 
 def vectorized(function: Any, *args: Any) -> Any:

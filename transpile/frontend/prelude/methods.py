@@ -18,7 +18,7 @@ from transpile.frontend.prelude.tables import (
     RAGGED,
     entry,
 )
-from transpile.ops.registry import is_static
+from transpile.ops.registry import is_static, unsupported
 
 
 @entry(LIST, "extend")
@@ -61,9 +61,15 @@ def refill(items: Any, new: Any) -> None:
     items[:] = new
 
 
+def _pairs(source: Any) -> Any:
+    if isinstance(source, dict):
+        return source.items()
+    return [(key, source[key]) for key in source.keys()] if hasattr(source, "keys") else source
+
+
 @entry(DICT, "update")
 def _update(table: Any, other: Any = (), /, **more: Any) -> None:
-    for key, value in other.items() if isinstance(other, dict) else other:
+    for key, value in _pairs(other):
         table[key] = value
     for key, value in more.items():
         table[key] = value
@@ -87,8 +93,6 @@ def _pop(table: Any, key: Any, default: Any = NOTHING) -> Any:
 
 DICT.update(
     get=lambda table, key, default=None: table[key] if key in table else default,
-    values=lambda table: tuple(table[key] for key in table),
-    items=lambda table: tuple((key, table[key]) for key in table),
     copy=lambda table: copy.copy(table),
 )
 
@@ -108,8 +112,11 @@ def _popitem(table: Any, last: bool = True) -> Any:
 
 
 @entry(DICT, "move_to_end")
-def _move_to_end(table: Any, key: Any) -> None:
+def _move_to_end(table: Any, key: Any, last: bool = True) -> None:
     table[key] = table.pop(key)
+    if not last:
+        for other in list(table)[:-1]:
+            table[other] = table.pop(other)
 
 
 @entry(FUNCTIONS, dict.fromkeys)
@@ -129,6 +136,8 @@ def _item(a: Any, *index: Any) -> Any:
 
 def to_python(x: Any) -> Any:
     kind = x.dtype.kind
+    if not is_static(kind) and kind in "fc":  # as one Python type, a real number would be complex
+        return x.astype(np.result_type(x.dtype, np.float64))
     return (
         bool(x)
         if kind == "b"
@@ -142,9 +151,12 @@ def to_python(x: Any) -> Any:
 
 @entry(ARRAY, "tolist")
 def _tolist(a: Any) -> Any:
+    if not is_static(a.ndim):
+        unsupported("the rank of this array is not known.", "Give it one with reshape.")
     return to_python(a[()]) if a.ndim == 0 else [_tolist(row) for row in a]
 
 
+ARRAY.update(__array__=lambda a, dtype=None: np.asarray(a, dtype))
 ARRAY.update(is_integer=lambda x: x == np.floor(x), conjugate=lambda x: np.conj(x))
 
 

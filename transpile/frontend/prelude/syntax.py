@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +30,11 @@ def check_lengths(first: int, *others: int) -> None:
     for other in others:
         if other != first:
             raise ValueError("zip() arguments have different lengths")
+
+
+def check_iterable(a: Any) -> None:
+    if np.ndim(a) == 0:
+        raise TypeError("iteration over a 0-d array")
 
 
 def only_element(a: Any, error: type = ValueError) -> Any:
@@ -96,13 +102,18 @@ def contains(container: Any, wanted: Any) -> bool:
     return any(item is wanted or item == wanted for item in container)
 
 
+def range_contains(start: int, stop: int, step: int, n: int) -> bool:
+    is_within = start <= n < stop if step > 0 else stop < n <= start
+    return is_within if step == 1 else is_within and (n - start) % step == 0
+
+
 def array_contains(a: Any, wanted: Any) -> bool:
     return bool(np.any(a == wanted))
 
 
 def compare_sequences(compare: Any, a: Any, b: Any) -> bool:
     if compare in (operator.eq, operator.ne):
-        equal = len(a) == len(b) and all(x == y for x, y in zip(a, b))
+        equal = len(a) == len(b) and all(x is y or x == y for x, y in zip(a, b))
         return equal if compare is operator.eq else not equal
     for x, y in zip(a, b):
         if x != y:
@@ -111,12 +122,34 @@ def compare_sequences(compare: Any, a: Any, b: Any) -> bool:
 
 
 def equal_dicts(a: Any, b: Any) -> bool:
+    if isinstance(a, OrderedDict) and isinstance(b, OrderedDict) and list(a) != list(b):
+        return False
     return len(a) == len(b) and all(key in b and a[key] == b[key] for key in a)
 
 
 def by_index(sequence: Any) -> Iterator[Any]:
     for i in range(len(sequence)):
         yield sequence[i]
+
+
+def by_index_error(sequence: Any) -> Iterator[Any]:
+    i = 0
+    while True:
+        try:
+            item = sequence[i]
+        except IndexError:
+            return
+        yield item
+        i += 1
+
+
+def stepwise(iterator: Any) -> Iterator[Any]:
+    """The items of an iterator that is also advanced elsewhere."""
+    while True:
+        item = next(iterator, ...)
+        if item is ...:
+            return
+        yield item
 
 
 def numbered(items: Any, count: int) -> Iterator[Any]:

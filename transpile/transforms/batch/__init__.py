@@ -6,26 +6,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from transpile.errors import Origin
-from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, array_type
+from transpile.ir import Array, Block, Builder, ListOf, Node, Operand, Var, array_type, type_of
 from transpile.ir.control import MAP, WRAPPERS, Map
 from transpile.ir.nodes import clone, rename, substitute
 from transpile.ir.verify import checked
-from transpile.ops.lanes import LANE_OPS
+from transpile.ops.batch_helpers import LANE_OPS
 from transpile.ops.shapes import LIKE
 from transpile.ops.sizes import SIZED
 from transpile.optimize import simplify
 from transpile.transforms.batch import groups, one_by_one
 from transpile.transforms.batch.batcher import Batcher
-from transpile.transforms.batch.evenness import Meetings
 from transpile.transforms.batch.lanes import Unbatchable
 from transpile.transforms.batch.plan import Form, Plan
 from transpile.transforms.batch.prepare import expanded, keep_state_together
+from transpile.transforms.batch.uniformity import Meetings
 from transpile.transforms.loops import replace_nodes
 
-__all__ = ["lower_maps", "uneven_axes", "vectorize"]
+__all__ = ["lower_maps", "sizes_in", "vectorize"]
 
 
 def _prepared(node: Node, unwrap: bool) -> Node:
@@ -38,14 +38,30 @@ def _facts(before: Sequence[Node]) -> Meetings:
     return Meetings(Block((), tuple(before), ()))
 
 
-def uneven_axes(builder: Builder, node: Node) -> list[list[bool] | None]:
-    """For each axis of each of a map's rows, whether its size can depend on the example.
+class Sizes(NamedTuple):
+    """What the sizes in a map depend on."""
 
-    A row that all examples share has `None`.
-    """
-    node = _prepared(node.map_blocks(lambda body: replace_nodes(body, _keep_shape)), unwrap=True)
+    # For each axis of each row, whether its size can depend on the example. A row that all
+    # examples share has `None`.
+    uneven: list[list[bool] | None]
+    # The (array, axis) around the map whose size counts as equal to another where examples meet
+    # again. That is false if it is 1, and only some of them broadcast it.
+    relied_on: list[tuple[Var, int]]
+
+
+def sizes_in(builder: Builder, node: Node) -> Sizes:
+    node = _prepared(_with_kept_shapes(node), unwrap=True)
     plan = Plan(node, _facts(builder.nodes), hopeful=True)
-    return [plan.uneven(row) if plan.is_mapped(row) else None for row in Map.of(node).rows]
+    uneven = [plan.uneven(row) if plan.is_mapped(row) else None for row in Map.of(node).rows]
+    atoms = plan.sizes.broadcast_by_some()
+    arrays = [*Map.of(node).mapped, *node.blocks[0].free]
+    shapes = {v: plan.facts.shape(v) or () for v in arrays if isinstance(type_of(v), Array)}
+    axes = [(v, k) for v, shape in shapes.items() for k, n in enumerate(shape) if n in atoms]
+    return Sizes(uneven, axes)
+
+
+def _with_kept_shapes(node: Node) -> Node:
+    return node.map_blocks(lambda body: replace_nodes(body, _keep_shape))
 
 
 def _keep_shape(b: Builder, node: Node) -> bool:
@@ -143,11 +159,14 @@ class _Lowering:
         while prepared not in alone:
             builder = Builder(node.origin)
             plan = Plan(prepared, self.facts, frozenset(alone))
+            batcher = Batcher(plan, builder, self.block)
             try:
-                results = Batcher(plan, builder, self.block).rewrite()
+                results = batcher.rewrite()
             except Unbatchable as failure:
                 alone.append(prepared if failure.node in (None, *alone) else failure.node)  # type: ignore[arg-type]
                 continue
+            if batcher.lacks_a_shape and (sized := _with_kept_shapes(node)) is not node:
+                return self._map(sized)
             for v, result in zip(node.results, results, strict=True):
                 if v.name and any(result in made.results for made in builder.nodes):
                     result.name = result.name or v.name

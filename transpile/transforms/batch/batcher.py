@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from transpile.errors import TranspileError
-from transpile.ir import Block, Builder, ListOf, Node, Op, Operand, Var, type_of, variables
+from transpile.ir import (
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Op,
+    Operand,
+    Var,
+    array_type,
+    type_of,
+    variables,
+)
 from transpile.ir.control import COND, LOOP, MAP, RECURSE, RECURSIVE, STOP_GRADIENT, Map
 from transpile.ir.nodes import rename
 from transpile.ir.sizes import never_negative
@@ -17,7 +29,6 @@ from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
 from transpile.ops.python import CONSTANT_CALL
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, RESHAPE
-from transpile.records import replace
 from transpile.transforms.batch import (
     branches,
     elementwise,
@@ -30,6 +41,7 @@ from transpile.transforms.batch import (
     sums,
 )
 from transpile.transforms.batch.graph import ADDITIONS
+from transpile.transforms.batch.integers import Integers
 from transpile.transforms.batch.lanes import Batched, Lanes, Unbatchable, Value, form_of, named
 from transpile.transforms.batch.plan import Form, Plan, is_regular
 
@@ -56,7 +68,8 @@ class Batcher(Lanes):
         self, plan: Plan, builder: Builder, lower: Callable[[Block], Block] | None
     ) -> None:
         super().__init__(plan, builder, Map.of(plan.graph.node).size)
-        self.lower = lower
+        self.lower, self.integers = lower, Integers(plan.graph)
+        self.lacks_a_shape = False  # for a result of the empty batch
         self.calls: dict[object, Any] = {}
 
     def rewrite(self) -> list[Operand]:
@@ -87,10 +100,13 @@ class Batcher(Lanes):
 
     def _no_rows(self, row: Operand, result: Var) -> Operand:
         kind: Any = result.type
-        if not is_regular(kind):
+        if getattr(kind, "rank", None) is None:
             return self.builder.undefined(kind)
-        shape = sizes.expected_shape(self, row, typical=True) or (0,) * (kind.rank - 1)
-        return self.emit(BROADCAST_TO, kind.dtype.type(0), (0, *shape))
+        shape = sizes.expected_shape(self, row, typical=True)
+        self.lacks_a_shape |= shape is None
+        shape = shape or (0,) * (kind.rank - 1)
+        zero = np.dtype(kind.dtype).type(0)  # a float, where the data would decide the dtype
+        return self.builder.node(BROADCAST_TO, (zero, (0, *shape)), [kind])[0]
 
     def _results(self, m: Map) -> list[Operand]:
         values = self.run(m.body)
@@ -105,6 +121,7 @@ class Batcher(Lanes):
         if isinstance(result.type, ListOf):
             return self.convert(value, Form.EACH).var
         if not is_regular(result.type):
+            self.shaped_by_example((array_type(result).rank or 0) - 1)
             return one_by_one.stack(self, value, result.type)
         return self.array(value)
 
@@ -144,6 +161,7 @@ class Batcher(Lanes):
             for var in variables(made):
                 if var in new and (v.name or v.source) and var is not v:
                     var.name, var.source = v.name, v.source
+                    var.stands_for(v)
                     new.remove(var)
 
     def _batch(self, node: Node) -> Sequence[Value]:

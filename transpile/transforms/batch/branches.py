@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from transpile.ops.elementwise import WHERE
 from transpile.ops.reductions import ANY, ARGMAX
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO
-from transpile.records import replace
 from transpile.transforms.batch import elementwise, one_by_one, sizes
 from transpile.transforms.batch.lanes import INDICES, Batched, Value, held_as, named
 from transpile.transforms.batch.plan import Form

@@ -13,6 +13,7 @@ from transpile.ir import Array, Node, Op, Operand, Var, type_of
 from transpile.ir.types import promote
 from transpile.ops.elementwise import CAST, TO_PYTHON, WHERE
 from transpile.ops.indexing import GETITEM
+from transpile.ops.python import Named
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import RESHAPE
 from transpile.transforms.batch import python_numbers
@@ -44,6 +45,13 @@ def batch(b: Batcher, node: Node) -> list[Value]:
     if node.kwargs or not all(map(is_regular, arrays)):
         raise Unbatchable
     python_numbers.check(b, node)
+    if node in b.integers.exact:
+        ufunc, args = (
+            Named("numpy", node.op.ufunc.__name__),
+            [b.per_lane(x) for x in b.get(node.args)],
+        )
+        options = {"wide": True} if node.result in b.integers.wide else {}
+        return [b.dense(b.call(rt.exact, INDICES, ufunc, *args, **options), node.result.type)]
     return apply(b, node.op, node.args, node.results)
 
 

@@ -9,8 +9,8 @@ import transpile_runtime as rt
 from transpile.ir import Array, Block, Builder, ListOf, Node, Operand, Var
 from transpile.ir.control import ATTEMPT, MAP, Map
 from transpile.ir.nodes import clone
+from transpile.ops.batch_helpers import HELPERS
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lanes import HELPERS
 from transpile.ops.lists import LIST_GET
 from transpile.ops.python import CALLS
 from transpile.ops.shapes import BROADCAST_TO, COPY, DIM

@@ -7,6 +7,7 @@ with integer indices of its own.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.ir import Array, Node, Operand, Var, array_type, type_of
 from transpile.ir.types import INT
+from transpile.ops.batch_helpers import HELPERS
 from transpile.ops.elementwise import ADD, WHERE
 from transpile.ops.indexing import (
     ADD_AT,
@@ -27,12 +29,9 @@ from transpile.ops.indexing import (
     may_repeat,
     spell_out,
 )
-from transpile.ops.lanes import HELPERS
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import RESHAPE, TRANSPOSE
-from transpile.records import mutable_record
 from transpile.transforms.batch import elementwise
-from transpile.transforms.batch.evenness import NONZERO
 from transpile.transforms.batch.lanes import (
     ALL,
     INDICES,
@@ -46,12 +45,13 @@ from transpile.transforms.batch.lanes import (
 )
 from transpile.transforms.batch.plan import Form, is_regular
 from transpile.transforms.batch.sizes import size_of
+from transpile.transforms.batch.uniformity import NONZERO
 
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
 
-@mutable_record
+@dataclass(eq=False)
 class Place:
     """`array[index].transpose(order)` has a row for each lane of `level`."""
 
@@ -127,7 +127,7 @@ def _mask_level(b: Batcher, mask: Batched) -> tuple[Level, Var, list[Value]]:
 def nonzero(b: Batcher, node: Node) -> list[Value]:
     """`np.nonzero` and `np.flatnonzero`, which the frontend keeps as calls."""
     function, *args = node.args
-    if function not in NONZERO or type(args[0]) is not Var:
+    if function not in NONZERO or type(args[0]) is not Var or not is_regular(node.result.type):
         raise Unbatchable
     mask = b.compact(b.get(args[0]))
     if mask.form not in (Form.DENSE, Form.PACKED) or mask.type.rank != len(node.results):

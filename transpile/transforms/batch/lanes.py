@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.frontend.rules import inline
+from transpile.frontend.calling.rules import inline
 from transpile.ir import Array, Builder, ListOf, Node, Op, Operand, Type, Var, type_of
 from transpile.ir.facts import axes
 from transpile.ir.nodes import frozen, map_variables
 from transpile.ir.sizes import is_undefined
 from transpile.ir.types import BOOL, INT
 from transpile.ops import lists
+from transpile.ops.batch_helpers import HELPERS
 from transpile.ops.creation import ARANGE
 from transpile.ops.elementwise import CAST
 from transpile.ops.indexing import GETITEM, SETITEM
-from transpile.ops.lanes import HELPERS
 from transpile.ops.shapes import BROADCAST_TO, DIM
-from transpile.records import mutable_record, record, replace
 from transpile.transforms.batch.plan import Form, Plan
 
 INDICES = Array(np.dtype(np.intp), 1)
@@ -38,7 +38,7 @@ class Unbatchable(Exception):
         self.node = node
 
 
-@mutable_record
+@dataclass(eq=False)
 class Level:
     """A set of examples. `lanes` says which of the parent's each one is."""
 
@@ -56,7 +56,7 @@ class Level:
             level = level.parent
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Batched:
     """A value for each example of `home`, of which only the current level's may be valid."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +10,10 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.ir import ListOf, Node, Operand, Var
 from transpile.ops import lists
+from transpile.ops.batch_helpers import HELPERS
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lanes import HELPERS
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_TO, DIM, TRANSPOSE
-from transpile.records import replace
 from transpile.transforms.batch.lanes import (
     LISTS,
     RAGGED,

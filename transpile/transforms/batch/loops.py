@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import DIM, RESHAPE
-from transpile.records import mutable_record, replace
 from transpile.transforms.batch import sizes, sums
 from transpile.transforms.batch.lanes import (
     INDICES,
@@ -217,7 +217,7 @@ def loop(b: Batcher, node: Node) -> list[Value]:
     return [pace.trips(made[0], made[len(made) - len(own) :]), *finals]
 
 
-@mutable_record
+@dataclass(eq=False)
 class _Function:
     """A recursion. Where examples part ways in it, its first parameter is their lanes."""
 
@@ -270,7 +270,7 @@ def recursive(b: Batcher, node: Node) -> list[Value]:
     ]
     params = [_twin(start, v) for start, v in zip(starts, body.params, strict=True)]
     function = b.calls[node.kwargs["label"]] = _Function(b.level, body, divergent, threaded, params)
-    lanes = [named(Var(INDICES), "live")] * divergent
+    lanes = [named(Var(INDICES), "live")] if divergent else []
 
     def inside(*_: Var) -> list[Operand]:
         with b.scope(b.subset(lanes[0], "live") if divergent else b.level):
@@ -287,7 +287,7 @@ def recursive(b: Batcher, node: Node) -> list[Value]:
             ]
 
     block = b.builder.block([*lanes, *map(_operand, params)], inside)
-    given = [*[b.lanes_in(b.level)] * divergent, *map(_operand, starts)]
+    given = [*([b.lanes_in(b.level)] if divergent else []), *map(_operand, starts)]
     return function.call(b, node, given, block)
 
 

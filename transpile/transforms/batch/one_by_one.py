@@ -14,7 +14,7 @@ from transpile.ir.types import INT, ZEROS
 from transpile.ops.elementwise import CAST, TO_PYTHON
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import LIST_GET
-from transpile.ops.python import CALLS, Named
+from transpile.ops.python import CALL, CALLS, Named
 from transpile.transforms.batch.graph import open_calls
 from transpile.transforms.batch.lanes import Batched, Unbatchable, Value, form_of, held_as
 from transpile.transforms.batch.plan import Form, is_regular
@@ -32,6 +32,15 @@ def _as_given(b: Batcher, item: Var, kind: Type) -> Any:
     if isinstance(kind, Array) and kind.weak and kind.kind in ZEROS:
         return b.emit(TO_PYTHON, item, type(ZEROS[kind.kind]))
     return item
+
+
+def _as_given_list(b: Batcher, items: Var) -> Var:
+    """One example's list, with Python numbers if it had those."""
+    kind = items.type.item if isinstance(items.type, ListOf) else None
+    if not (isinstance(kind, Array) and kind.weak and kind.kind in ZEROS):
+        return items
+    call = Named("transpile_runtime", "python_numbers"), items
+    return b.builder.node(CALL, call, [items.twin()])[0]
 
 
 def _iterable(b: Batcher, value: Batched) -> Var:
@@ -89,7 +98,7 @@ def loop_over(b: Batcher, node: Node) -> list[Value]:
     def body(*_: Var) -> list[Operand]:
         given = values | totals
         given |= {
-            v: item if item.type == v.type else _as_given(b, item, v.type)
+            v: _as_given_list(b, item) if item.type == v.type else _as_given(b, item, v.type)
             for v, item in items.items()
         }
         inner = node.blocks[0] if node.op is CHECKPOINT else Block((), (node,), node.results)

@@ -16,7 +16,7 @@ from transpile.ops.elementwise import ADD, MULTIPLY
 from transpile.ops.indexing import GETITEM
 from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
-from transpile.ops.reductions import SUM
+from transpile.ops.reductions import ARGMAX, ARGMIN, SUM
 from transpile.ops.shapes import (
     BROADCAST_TO,
     CONCATENATE,
@@ -42,17 +42,11 @@ from transpile.transforms.batch.plan import Form
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
-REDUCTIONS = {
-    f"np.{name}": getattr(rt, f"{name}_rows")
-    for name in ("sum", "prod", "max", "min", "any", "all", "argmax", "argmin")
-}
-SCANS = ("np.cumsum", "np.cumprod", "np.sort", "np.argsort")
-
 
 def batch(b: Batcher, node: Node) -> Value:
-    if node.op.name in REDUCTIONS:
+    if node.op.by_rows:
         return _reduction(b, node)
-    if node.op.name in SCANS:
+    if node.op.along_axis:
         return _scan(b, node)
     if node.op not in RULES or b.plan.is_mapped(list(node.kwargs.values())):
         raise Unbatchable
@@ -92,11 +86,12 @@ def _reduction(b: Batcher, node: Node) -> Value:
     if 0 not in axes:
         return b.packed(b.emit(op, data, *node.args[1:], **node.kwargs), lengths)
     if others := tuple(k for k in axes if k):
-        if "arg" in op.name:
+        if op in (ARGMAX, ARGMIN):
             raise Unbatchable
         keywords = {"keepdims": True} if keepdims else {}
         data = b.emit(op, data, axis=others[0] if len(others) == 1 else others, **keywords)
-    found = b.call(REDUCTIONS[op.name], Array(kind.dtype, data.type.rank), data, lengths)
+    assert op.by_rows is not None
+    found = b.call(op.by_rows, Array(kind.dtype, data.type.rank), data, lengths)
     return b.dense(b.emit(GETITEM, found, (ALL, None)) if keepdims else found)
 
 

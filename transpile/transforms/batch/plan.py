@@ -26,8 +26,8 @@ from transpile.ops import elementwise, lists
 from transpile.ops.python import CALLS, SINK, Named
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import DIM
-from transpile.transforms.batch.evenness import Evenness, Junction, Meetings
 from transpile.transforms.batch.graph import LIST_OPS, Graph, assigned_in, open_calls
+from transpile.transforms.batch.uniformity import Evenness, Junction, Meetings
 
 
 class Form(Enum):
@@ -40,13 +40,6 @@ class Form(Enum):
     SUM = auto()  # an accumulator, which holds the sum over the examples
 
 
-# Library functions whose results have sizes that depend on the values in their arguments.
-SIZED_BY_DATA = frozenset(
-    """nonzero flatnonzero argwhere where unique unique_values unique_counts unique_inverse
-    unique_all setdiff1d intersect1d union1d setxor1d trim_zeros repeat bincount compress extract
-    delete arange roots poly polydiv find_peaks argrelmax argrelmin argrelextrema null_space orth
-    histogram histogram_bin_edges""".split()
-)
 # Ops that cannot warn or raise, so that it does not show if an example runs them needlessly.
 QUIET = frozenset(
     [
@@ -418,8 +411,8 @@ class Plan:
             return True
         if op in CALLS:
             function = node.args[0]
-            return isinstance(function, Named) and function.path.split(".")[-1] in SIZED_BY_DATA
+            return isinstance(function, Named) and function.sized_by_data
         shaped = any(self.facts.value(v) is not None for a in node.args if type(a) is tuple
                      for v in variables(a) if v in self.mapped)  # fmt: skip
-        sure = op.shape is not None or op.name.split(".")[-1] in SIZED_BY_DATA
+        sure = op.shape is not None or op.sized_by_data
         return shaped or (not (op.batch or op.expand) and (sure or not self.sizes.hopeful))

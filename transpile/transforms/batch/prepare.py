@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from transpile.errors import TranspileError
-from transpile.frontend.rules import inline
+from transpile.frontend.calling.rules import inline
 from transpile.ir import Block, Builder, Node, Operand, Var, type_of, variables
 from transpile.ir.control import CHECKPOINT, RAISE, STOP_GRADIENT, WRAPPERS
 from transpile.ir.nodes import clone, rename, substitute

@@ -1,12 +1,14 @@
-"""Checks for where Python numbers raise or grow, and the arrays that stand for them would not."""
+"""Checks for where Python numbers raise, and the arrays that stand for them would not."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transpile.ir import Array, Node, type_of
+from transpile.errors import TranspileError
+from transpile.ir import Node, Op, array_type
 from transpile.ops.elementwise import MATH, TO_PYTHON
 from transpile.ops.registry import OPS
 from transpile.transforms.batch.plan import DIVISIONS
@@ -25,6 +27,38 @@ def _power(a: Any, b: Any) -> None:
         raise ZeroDivisionError("zero cannot be raised to a negative power")
 
 
+def _real_power(a: Any, b: Any) -> None:
+    if np.any((a < 0) & (a > -np.inf) & (b > np.floor(b))):
+        raise TranspileError(
+            "a negative Python float to a fractional power is complex, which under vmap it cannot "
+            "be for only some examples.\nWrite complex(x) ** y, or abs(x) ** y."
+        )
+
+
+def _power_range(a: Any, b: Any) -> None:
+    finite = np.isfinite(a) & np.isfinite(b) & (a != 0)
+    _range(np.log2(np.abs(np.where(finite, a, 1))) * np.where(finite, b, 0), 1024)
+
+
+def _constant_power_range(a: Any, b: Any) -> None:
+    _range(np.abs(a), 2.0 ** (1024 / b))
+
+
+def _math_pow(a: Any, b: Any) -> None:
+    _domain(((a == 0) & (b < 0) & (b > -np.inf)) | ((a < 0) & (a > -np.inf) & (b > np.floor(b))))
+    _power_range(a, b)
+
+
+def _range(x: Any, limit: float) -> None:
+    if np.any((x >= limit) & (x < np.inf)):
+        raise OverflowError("math range error")
+
+
+def _shift(a: Any, b: Any) -> None:
+    if np.any(b < 0):
+        raise ValueError("negative shift count")
+
+
 def _domain(outside: Any) -> None:
     if np.any(outside):
         raise ValueError("math domain error")
@@ -37,54 +71,50 @@ def _finite(x: Any, cls: Any = int) -> None:
         raise OverflowError("cannot convert a float this large to an integer under vmap")
 
 
-def _fits(value: Any) -> None:
-    if np.any(np.abs(value) >= 2.0**63):
-        raise OverflowError("an int that differs by example outgrew 64 bits; make it a float")
-
-
-DOMAINS = {
+# The least numbers whose `exp` and `cosh` overflow.
+EXP_LIMIT, COSH_LIMIT = 709.7827128933841, 710.475860073944
+DOMAINS: dict[Op, Callable[..., None]] = {
     MATH["sqrt"]: lambda x: _domain(x < 0),
     **{MATH[name]: lambda x: _domain(x <= 0) for name in ("log", "log2", "log10")},
     MATH["log1p"]: lambda x: _domain(x <= -1),
     **{MATH[name]: lambda x: _domain(np.abs(x) > 1) for name in ("asin", "acos")},
     MATH["acosh"]: lambda x: _domain(x < 1),
     MATH["atanh"]: lambda x: _domain(np.abs(x) >= 1),
-}
-GROWTH = {
-    OPS[np.multiply]: lambda a, b: _fits(1.0 * a * b),
-    OPS[np.power]: lambda a, b: _fits((1.0 * a) ** b),
-    OPS[np.left_shift]: lambda a, b: _fits(a * 2.0**b),
-    OPS[np.add]: lambda a, b: _fits(1.0 * a + b),
+    **{MATH[name]: lambda x: _domain(np.isinf(x)) for name in ("sin", "cos", "tan")},
+    MATH["fmod"]: lambda x, y: _domain((np.isinf(x) | (y == 0)) & ~np.isnan(x + y)),
+    **{MATH[name]: lambda x: _range(x, EXP_LIMIT) for name in ("exp", "expm1")},
+    **{MATH[name]: lambda x: _range(np.abs(x), COSH_LIMIT) for name in ("sinh", "cosh")},
+    MATH["exp2"]: lambda x: _range(x, 1024),
+    MATH["pow"]: _math_pow,
 }
 
 
 def check(b: Batcher, node: Node) -> None:
-    """Write the test that makes an elementwise node fail as it would for one example."""
-    op, args = node.op, node.args
-    kinds: list[Any] = [type_of(arg) for arg in args]
-    result: Any = node.results[0].type
-    if node.origin.backward or not result.weak:
-        return
-    rule: Any = None
-    constant = [type(arg) in (int, float) for arg in args]
+    """Write the tests that make an elementwise node fail as it would for one example."""
+    if not node.origin.backward and array_type(node.result).weak:
+        for rule in _rules(node):
+            b.inline(rule, *(b.per_lane(b.get(arg)) for arg in node.args))
+
+
+def _rules(node: Node) -> Iterator[Callable[..., None]]:
+    op, kind = node.op, array_type(node.result).kind
+    first, last = (x if type(x) in (int, float) else None for x in (node.args[0], node.args[-1]))
     if op in DOMAINS:
-        rule = DOMAINS[op]
-    elif op in DIVISIONS and not (constant[1] and args[1]):
-        rule = _divisor
-    elif result.kind == "i" and op in GROWTH:
-        rule = GROWTH[op] if _may_grow(b, node) else None
-    elif op is OPS[np.power] and not any(c and x > 0 for c, x in zip(constant, args)):
-        rule = _power
-    elif result.kind == "i" and isinstance(kinds[0], Array) and kinds[0].kind == "f":
-        rule = _finite if op is TO_PYTHON or op in MATH.values() else None
-    if rule is not None:
-        b.inline(rule, *(b.per_lane(b.get(arg)) for arg in args))
-
-
-def _may_grow(b: Batcher, node: Node) -> bool:
-    """Whether an integer may get large: as a power, or by feeding on itself in a loop."""
-    if node.op in (OPS[np.power], OPS[np.left_shift]):
-        return True
-    graph = b.plan.graph
-    repeated = [v for v in node.operands if graph.earlier.get(v)]
-    return len(repeated) > (node.op is OPS[np.add])
+        yield DOMAINS[op]
+    elif op in DIVISIONS and not last:
+        yield _divisor
+    elif op in (OPS[np.left_shift], OPS[np.right_shift]) and last is None:
+        yield _shift
+    elif op is OPS[np.power]:
+        if not any(x is not None and x > 0 for x in (first, last)):
+            yield _power
+        is_whole = array_type(node.args[1]).kind in "bi" or (last is not None and last % 1 == 0)
+        if kind == "f" and not is_whole and (first is None or first < 0):
+            yield _real_power
+        if kind == "f" and (last is None or last < -1):
+            yield _power_range
+        elif kind == "f" and last is not None and last > 1:
+            yield _constant_power_range
+    elif kind == "i" and array_type(node.args[0]).kind == "f":
+        if op is TO_PYTHON or op.on_python_numbers:
+            yield _finite

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from transpile.ops.lists import ADD_LISTS, LIST_ADD
 from transpile.ops.products import MATMUL
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import BROADCAST_TO, RESHAPE, TRANSPOSE, UNBROADCAST
-from transpile.records import replace
 from transpile.transforms.batch import indexing, lists
 from transpile.transforms.batch.lanes import ALL, Batched, Unbatchable, Value, form_of
 from transpile.transforms.batch.plan import Form, is_regular

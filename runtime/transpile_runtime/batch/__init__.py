@@ -1,0 +1,1 @@
+"""Helpers for batches whose examples differ in path or size."""

@@ -1,0 +1,1 @@
+"""Running generated code on CuPy arrays."""

@@ -1,0 +1,407 @@
+"""Elementary functions that LLVM can vectorise.
+
+Each takes a float32 or a float64 and returns the same type (an integer counts as a float64), is
+within 4 ulp, and treats infinities, NaNs, signed zeros and subnormals as NumPy does.
+
+Most are straight-line code emitted in place. In a chain where each call waits for the last, libm's
+`exp`, `log` and `pow` are faster. `sin` and `cos` need a slow path for huge arguments, which in
+the loop itself would stop it from vectorising. So they are calls to functions with declared vector
+variants, and a variant branches only if one of its lanes is huge.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from transpile_runtime.native import values
+from transpile_runtime.native.assembly import Function, Module
+from transpile_runtime.native.primitives import Primitive
+
+if TYPE_CHECKING:
+    from transpile_runtime.native.translator import Translator
+
+
+@dataclass(frozen=True)
+class Format:
+    """A floating-point format, with as many terms of each Taylor series as it can resolve."""
+
+    dtype: values.DType
+    width: int
+    fraction: int
+    sqrt_half_bits: int
+    ln2: tuple[float, float]  # the first part times any exponent is exact
+    exp_terms: int
+    log_terms: int
+    sin_terms: int
+
+    @property
+    def bias(self) -> int:
+        return (1 << (self.width - self.fraction - 2)) - 1
+
+    @property
+    def rounder(self) -> float:
+        """Adding this leaves the nearest integer in the low bits: AVX2 cannot convert int64."""
+        return 1.5 * 2.0**self.fraction
+
+
+DOUBLE = Format(
+    values.FLOAT, 64, 52, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10),
+    exp_terms=12, log_terms=9, sin_terms=7,
+)  # fmt: skip
+SINGLE = Format(
+    np.dtype(np.float32), 32, 23, 0x3F3504F3, (0.693359375, -2.1219444005469057e-4),
+    exp_terms=6, log_terms=4, sin_terms=4,
+)  # fmt: skip
+
+# These sum to pi / 2. Below HUGE, a whole number of quarter turns times any but the last is exact.
+HALF_PI = (1.570796325802803, 9.920935184482005e-10, 6.12323399409214e-17, 1.6446256936324258e-26)
+HUGE = 2.0**22
+TWO_THIRDS_ERROR = 2.0**-53 / 3  # of the float64
+
+
+@dataclass(frozen=True)
+class Value:
+    """An LLVM float, or vector of floats, with Python's operators."""
+
+    f: Function
+    format: Format
+    lanes: int | None
+    ref: str
+
+    def spread(self, scalar: str) -> str:
+        return f"<{self.lanes} x {scalar}>" if self.lanes else scalar
+
+    @property
+    def kind(self) -> str:
+        return self.spread(values.llvm_type(self.format.dtype))
+
+    def constant(self, scalar: str, literal: str) -> str:
+        return f"splat ({scalar} {literal})" if self.lanes else literal
+
+    def like(self, ref: str) -> Value:
+        return Value(self.f, self.format, self.lanes, ref)
+
+    def operand(self, other: Value | float) -> str:
+        if isinstance(other, Value):
+            return other.ref
+        dtype = self.format.dtype
+        return self.constant(values.llvm_type(dtype), values.float_literal(other, dtype))
+
+    def arithmetic(self, name: str, other: Value | float) -> Value:
+        operands = f"{self.kind} {self.ref}, {self.operand(other)}"
+        return self.like(self.f.compute(f"{name} contract {operands}"))
+
+    def __add__(self, other: Value | float) -> Value:
+        return self.arithmetic("fadd", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self.arithmetic("fsub", other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self.arithmetic("fmul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.arithmetic("fdiv", other)
+
+    def __neg__(self) -> Value:
+        return self.like(self.f.compute(f"fneg {self.kind} {self.ref}"))
+
+    def __abs__(self) -> Value:
+        return self.call("fabs")
+
+    def split_product(self, other: Value) -> tuple[Value, Value]:
+        """The rounded product, and its error."""
+        product = self.like(self.f.compute(f"fmul {self.kind} {self.ref}, {other.ref}"))
+        return product, self.call("fma", other, -product)
+
+    def split_sum(self, smaller: Value) -> tuple[Value, Value]:
+        """The rounded sum, and its error."""
+        total = self + smaller
+        return total, smaller - (total - self)
+
+    def number(self, value: float) -> Value:
+        return self.like(self.operand(value))
+
+    def test(self, comparison: str, other: Value | float) -> str:
+        """False for a NaN."""
+        _, relation = values.COMPARISONS[comparison]
+        return self.f.compute(f"fcmp o{relation} {self.kind} {self.ref}, {self.operand(other)}")
+
+    def unless(self, condition: str, other: Value | float) -> Value:
+        sides = f"{self.kind} {self.operand(other)}, {self.kind} {self.ref}"
+        return self.like(self.f.compute(f"select {self.spread('i1')} {condition}, {sides}"))
+
+    def clip(self, low: float, high: float) -> Value:
+        capped = self.unless(self.test(">", high), high)
+        return capped.unless(capped.test("<", low), low)
+
+    def call(self, name: str, *others: Value) -> Value:
+        vector = f"v{self.lanes}" if self.lanes else ""
+        args = [(self.kind, x.ref) for x in (self, *others)]
+        return self.like(self.f.call(f"llvm.{name}.{vector}f{self.format.width}", self.kind, args))
+
+    def bitwise(self, name: str, other: Value | int) -> Value:
+        """An integer operation on the bits. LLVM removes the casts between consecutive ones."""
+        compute, scalar = self.f.compute, f"i{self.format.width}"
+        integer = self.spread(scalar)
+        left = compute(f"bitcast {self.kind} {self.ref} to {integer}")
+        if isinstance(other, Value):
+            right = compute(f"bitcast {other.kind} {other.ref} to {integer}")
+        else:
+            right = self.constant(scalar, str(other))
+        result = compute(f"{name} {integer} {left}, {right}")
+        return self.like(compute(f"bitcast {integer} {result} to {self.kind}"))
+
+    def to(self, format: Format) -> Value:
+        if format is self.format:
+            return self
+        how, kind = "fpext" if format is DOUBLE else "fptrunc", values.llvm_type(format.dtype)
+        converted = self.f.compute(f"{how} {self.kind} {self.ref} to {self.spread(kind)}")
+        return Value(self.f, format, self.lanes, converted)
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """In Estrin's form, for low latency. The constant term comes first."""
+    terms: list[Any] = list(coefficients)
+    while len(terms) > 1:
+        paired = [x * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = paired + terms[2 * len(paired) :], x * x
+    result: Value = terms[0]
+    return result
+
+
+def power_of_two(rounded: Value) -> Value:
+    """2**k, given k + rounder."""
+    return rounded.bitwise("add", rounded.format.bias).bitwise("shl", rounded.format.fraction)
+
+
+def split_exp(x: Value, error: Value | None = None) -> tuple[Value, Value]:
+    """(k + rounder, p) with exp(x + error) = 2**k * (1 + p)."""
+    format = x.format
+    rounded = x * math.log2(math.e) + format.rounder
+    k = rounded - format.rounder
+    coarse = x - k * format.ln2[0]
+    r = coarse - k * format.ln2[1]
+    series = polynomial(r, [1 / math.factorial(n + 2) for n in range(format.exp_terms)])
+    if error is None:
+        return rounded, r * r * series + r
+    lost = error + ((coarse - r) - k * format.ln2[1])
+    rest = r * r * series
+    return rounded, (rest + (lost + lost * (r + rest))) + r
+
+
+def emit_exp(x: Value, error: Value | None = None) -> Value:
+    format = x.format
+    low, high = -(format.bias + format.fraction + 2), format.bias + 2
+    rounded, p = split_exp(x.clip(low * math.log(2), high * math.log(2)), error)
+    half = (rounded - format.rounder) * 0.5 + format.rounder  # two steps reach inf and subnormals
+    scale = power_of_two(half)
+    return (scale * p + scale) * power_of_two(rounded - (half - format.rounder))
+
+
+def emit_expm1(x: Value) -> Value:
+    rounded, p = split_exp(x.clip(-40.0, (x.format.bias + 1.25) * math.log(2)))
+    half = power_of_two(rounded - 1.0)  # 2**k itself may overflow where the result does not
+    result = (half * p + (half - 0.5)) * 2.0
+    return result.unless(x.call("fabs").test("<", 2.0**-54), x)
+
+
+def emit_tanh(x: Value) -> Value:
+    size = x.call("fabs")
+    rounded, p = split_exp(size.unless(size.test(">", 20.0), 20.0) * 2.0)
+    scale = power_of_two(rounded)
+    grown = scale * p + (scale - 1.0)
+    return (grown / (grown + 2.0)).call("copysign", x)
+
+
+def emit_sinh(x: Value) -> Value:
+    is_large = abs(x).test(">", 80.0)  # exp(x) itself may overflow where the result does not
+    grown = emit_expm1(abs(x).unless(is_large, abs(x) * 0.5))
+    usual = (grown + grown / (grown + 1.0)) * 0.5
+    return usual.unless(is_large, grown * 0.5 * grown).call("copysign", x)
+
+
+def emit_cosh(x: Value) -> Value:
+    is_large = abs(x).test(">", 80.0)
+    grown = emit_exp(abs(x).unless(is_large, abs(x) * 0.5))
+    return (grown * 0.5 + x.number(0.5) / grown).unless(is_large, grown * 0.5 * grown)
+
+
+def split_log(x: Value) -> tuple[Value, Value]:
+    """(k, f) with x = 2**k * (1 + f), and 1 + f within a factor of sqrt(2) of 1."""
+    format = x.format
+    boost = format.fraction + 2
+    tiny = x.test("<", 2.0 ** (1 - format.bias))
+    normal = x.unless(tiny, x * 2.0**boost)
+    shifted = normal.bitwise("add", (format.bias << format.fraction) - format.sqrt_half_bits)
+    rounder = x.like(x.operand(format.rounder))
+    exponent = shifted.bitwise("lshr", format.fraction).bitwise("or", rounder)
+    offset = x.like(x.operand(format.rounder + format.bias))
+    k = exponent - offset.unless(tiny, format.rounder + format.bias + boost)
+    fraction = shifted.bitwise("and", (1 << format.fraction) - 1)
+    return k, fraction.bitwise("add", format.sqrt_half_bits) - 1.0
+
+
+def emit_log(x: Value) -> Value:
+    format, (k, f) = x.format, split_log(x)
+    s = f / (f + 2.0)
+    z = s * s
+    series = polynomial(z, [2 / (2 * n + 3) for n in range(format.log_terms)])
+    y = k * format.ln2[0] + (f - (s * (f - z * series) - k * format.ln2[1]))
+    y = x.unless(x.test("<", math.inf), y)
+    return y.unless(x.test("<", 0.0), math.nan).unless(x.test("==", 0.0), -math.inf)
+
+
+def emit_log1p(x: Value) -> Value:
+    u = x + 1.0
+    lost = (x - (u - 1.0)) / u
+    y = emit_log(u)
+    y = y.unless(lost.call("fabs").test("<", 1.0), y + lost)
+    return y.unless(x.test("==", 0.0), x)
+
+
+def long_log(x: Value) -> tuple[Value, Value]:
+    """The logarithm of a positive float64, as a sum of two that is good to 64 bits."""
+    k, f = split_log(x)
+    s = f / (f + 2.0)
+    s_error = (-s).call("fma", f, f - (s + s)) * (s * -0.5 + 0.5)
+    z, z_error = s.split_product(s)
+    cube, cube_error = z.split_product(s)
+    term, term_error = cube.split_product(x.number(2 / 3))
+    term_error += (cube_error + z_error * s) * (2 / 3) + cube * TWO_THIRDS_ERROR
+    tail = cube * z * polynomial(z, [2 / (2 * n + 5) for n in range(10)])
+    first, first_error = (k * DOUBLE.ln2[0]).split_sum(s + s)
+    total, total_error = first.split_sum(term)
+    errors = first_error + total_error + term_error + s_error * (z * 2.0 + 2.0)
+    return total.split_sum(errors + tail + k * DOUBLE.ln2[1])
+
+
+def emit_pow(base: Value, exponent: Value) -> Value:
+    x, y = base.to(DOUBLE), exponent.to(DOUBLE)
+    size = abs(x)
+    high, low = long_log(size)
+    high = size.unless(size.test("<", math.inf), high).unless(size.test("==", 0.0), -math.inf)
+    product, error = y.split_product(high)
+    error = x.number(0.0).unless(abs(product).test("<", 800.0), error + y * low)
+    result = emit_exp(product, error).unless(size.test("==", 1.0), 1.0)
+    whole, half = y.call("trunc"), (y * 0.5).call("trunc")
+    is_fraction = abs(y - whole).test(">", 0.0)
+    signed = result.unless(abs(y - half * 2.0).test("==", 1.0), result.call("copysign", x))
+    finite = x.unless(size.test("==", math.inf), 0.0)
+    result = signed.unless(is_fraction, result.unless(finite.test("<", 0.0), math.nan))
+    result = y.unless(y.test("==", y), result)
+    return result.unless(y.test("==", 0.0), 1.0).unless(x.test("==", 1.0), 1.0).to(base.format)
+
+
+def emit_hypot(x: Value, y: Value) -> Value:
+    format, total = x.format, abs(x) + abs(y)
+    far, farther = 2.0 ** (format.bias // 3), 2.0 ** (format.bias * 2 // 3)
+    is_large, is_small = total.test(">", far), total.test("<", 1 / far)
+    scale = x.number(1.0).unless(is_large, 1 / farther).unless(is_small, farther)
+    back = x.number(1.0).unless(is_large, farther).unless(is_small, 1 / farther)
+    a, b = x * scale, y * scale
+    length = (a * a + b * b).call("sqrt") * back
+    return length.unless(abs(x).test("==", math.inf), math.inf).unless(
+        abs(y).test("==", math.inf), math.inf
+    )
+
+
+def emit_atan2(y: Value, x: Value) -> Value:
+    is_steep = abs(y).test(">", abs(x))
+    short, long = abs(y).unless(is_steep, abs(x)), abs(x).unless(is_steep, abs(y))
+    slope = (short / long).unless(short.test("==", long), 1.0).unless(long.test("==", 0.0), short)
+    is_far = slope.test(">", 0.5)
+    r = slope.unless(is_far, (slope - 1.0) / (slope + 1.0))
+    terms = range(1, x.format.fraction // 2)
+    angle = r * r * r * polynomial(r * r, [(-1) ** n / (2 * n + 1) for n in terms]) + r
+    angle = angle.unless(is_far, angle + math.pi / 4)
+    angle = angle.unless(is_steep, -angle + math.pi / 2)
+    is_left = x.number(1.0).call("copysign", x).test("<", 0.0)
+    return angle.unless(is_left, -angle + math.pi).call("copysign", y)
+
+
+def other_leg(x: Value) -> Value:
+    return ((-x + 1.0) * (x + 1.0)).call("sqrt")
+
+
+def emit_moderate_wave(x: Value, name: str) -> Value:
+    """`sin` or `cos` below HUGE. The argument is reduced in float64 whatever its type."""
+    format = x.format
+    r = x.call("fabs").to(DOUBLE)
+    rounded = r * (2 / math.pi) + DOUBLE.rounder
+    k = rounded - DOUBLE.rounder
+    for part in HALF_PI if format is DOUBLE else (HALF_PI[0], sum(HALF_PI[1:])):
+        r = r - k * part
+    r = r.to(format)
+    quarters = rounded if format is DOUBLE else k.to(format) + 2.0**format.fraction
+    if name == "cos":
+        quarters = quarters.bitwise("add", 1)
+
+    z = r * r
+    terms = range(1, format.sin_terms + 1)
+    sine = r * z * polynomial(z, [(-1) ** n / math.factorial(2 * n + 1) for n in terms]) + r
+    series = polynomial(z, [-((-1) ** n) / math.factorial(2 * n + 2) for n in terms])
+    cosine = z * (z * series - 0.5) + 1.0
+    odd = quarters.bitwise("shl", format.width - 1).bitwise("ashr", format.width - 1)
+    y = sine.bitwise("xor", sine.bitwise("xor", cosine).bitwise("and", odd))
+    sign = quarters.bitwise("shl", format.width - 2)
+    if name == "sin":
+        sign = sign.bitwise("xor", x)
+    return y.bitwise("xor", sign.bitwise("and", -1 << (format.width - 1)))
+
+
+def define_wave(module: Module, name: str, format: Format, lanes: int | None) -> Function:
+    """`sin` or `cos` for any argument, as a function of the module."""
+    key = name, format, lanes
+    if key in module.functions:
+        return module.functions[key]
+    scalar = values.llvm_type(format.dtype)
+    kind = f"<{lanes} x {scalar}>" if lanes else scalar
+    f = module.define(key, name, kind, [kind], "noinline willreturn speculatable memory(none)")
+    f.linkage = "weak_odr"  # nothing calls a variant until the vectoriser has run
+    x = Value(f, format, lanes, f.args[0])
+    y = emit_moderate_wave(x, name)
+    huge = x.call("fabs").test(">=", HUGE)
+    mask = f.compute(f"bitcast {x.spread('i1')} {huge} to i{lanes or 1}")
+    with f.rarely(f.compute(f"icmp ne i{lanes or 1} {mask}, 0")):
+        exact = y.unless(huge, x.call(name))  # a lane's result ignores its neighbours
+        f.end(f"ret {kind} {exact.ref}")
+    f.end(f"ret {kind} {y.ref}")
+    return f
+
+
+def call_wave(x: Value, name: str) -> Value:
+    module, format = x.f.module, x.format
+    scalar = define_wave(module, name, format, None)
+    registers = {module.vector_bits, min(module.vector_bits, 256)}  # some processors prefer these
+    counts = sorted({bits // width for bits in registers for width in (64, format.width)})
+    variants = ",".join(
+        f"_ZGV_LLVM_N{lanes}v_{scalar.name}({define_wave(module, name, format, lanes).name})"
+        for lanes in counts
+    )
+    call = f"call {x.kind} {scalar.symbol}({x.kind} {x.ref})"
+    return x.like(x.f.compute(f'{call} "vector-function-abi-variant"="{variants}"'))
+
+
+def elementary(formula: Callable[..., Value]) -> Primitive:
+    def emit(t: Translator, *args: values.Scalar) -> values.Number:
+        format = SINGLE if values.common_dtype(*args) == SINGLE.dtype else DOUBLE
+        given = (Value(t.f, format, None, values.real(t.f, x, format.dtype).ref) for x in args)
+        return values.Number(formula(*given).ref, format.dtype)
+
+    return Primitive(emit)
+
+
+exp, expm1, tanh = elementary(emit_exp), elementary(emit_expm1), elementary(emit_tanh)
+log, log1p = elementary(emit_log), elementary(emit_log1p)
+sin, cos = elementary(lambda x: call_wave(x, "sin")), elementary(lambda x: call_wave(x, "cos"))
+sinh, cosh = elementary(emit_sinh), elementary(emit_cosh)
+pow, hypot, atan2 = elementary(emit_pow), elementary(emit_hypot), elementary(emit_atan2)
+atan = elementary(lambda x: emit_atan2(x, x.number(1.0)))
+asin = elementary(lambda x: emit_atan2(x, other_leg(x)))
+acos = elementary(lambda x: emit_atan2(other_leg(x), x))

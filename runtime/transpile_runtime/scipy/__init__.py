@@ -1,0 +1,1 @@
+"""Helpers for the derivatives of SciPy's functions."""

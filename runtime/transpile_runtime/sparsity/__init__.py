@@ -1,0 +1,1 @@
+"""Sparse Jacobians: finding their patterns, colouring them, and remembering both."""

@@ -1,0 +1,1 @@
+"""Statistics, learning and algorithms."""

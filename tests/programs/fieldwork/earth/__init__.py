@@ -1,0 +1,1 @@
+"""The earth sciences."""

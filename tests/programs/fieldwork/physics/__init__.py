@@ -1,0 +1,1 @@
+"""Physics, astronomy and chemistry."""

@@ -1,0 +1,1 @@
+"""Economics and the social sciences."""

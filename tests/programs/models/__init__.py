@@ -1,0 +1,1 @@
+"""Model-written programs with helpers and classes. Each has a `CALL`: a function, its arguments."""

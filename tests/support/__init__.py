@@ -1,0 +1,1 @@
+"""Oracles, checks and test doubles."""

@@ -1,0 +1,1 @@
+"""Holding every definition to the real function, on awkward data and with every keyword."""

@@ -1,0 +1,48 @@
+"""Deciding where each buffer gets its memory: once, before all loops, if its size allows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from transpile.backend.loops import nests
+from transpile.backend.loops.nests import Allocate, Buffer, Launch, Statement
+from transpile.backend.loops.speculation import is_global, larger
+from transpile.backend.loops.views import Unsupported
+
+Path = tuple[tuple[list[Statement], Statement], ...]  # each body on the way, and where in it
+
+
+def allocate(body: list[Statement]) -> None:
+    first: dict[Buffer, Path] = {}  # to the first use, as far as all uses share the way
+
+    def visit(statements: list[Statement], outer: Path) -> None:
+        for statement in statements:
+            path = (*outer, (statements, statement))
+            for access in nests.own_accesses(statement):
+                if access.buffer.shape and access.buffer.role == "local":
+                    known = first.setdefault(access.buffer, path)
+                    shared = sum(a[0] is b[0] for a, b in zip(known, path, strict=False))
+                    first[access.buffer] = known[:shared]
+            if isinstance(statement, Launch):
+                visit([*statement.setup, statement.loop, *statement.finish], path)
+            else:
+                for inner in statement.bodies:
+                    visit(inner, path)
+
+    visit(body, ())
+    for buffer, path in sorted(first.items(), key=lambda item: -item[0].birth):
+        if (buffer.grows or buffer.room != 0) and buffer.swapped:
+            raise Unsupported("an array that both changes places and grows")
+        statements, before = path[-1]
+        owners = [s for _, s in path[:-1] if isinstance(s, Launch | nests.Recursion)]
+        owner: Any = owners[-1] if owners else None  # each thread or call has its own
+        if all(map(is_global, buffer.shape)) or (
+            isinstance(owner, Launch) and before is owner.loop
+        ):
+            statements, at, origin = owner.bodies[0] if owner else body, 0, nests.Origin()
+        else:
+            at, origin = statements.index(before), before.origin
+        statements.insert(
+            at, Allocate(buffer, larger(math.prod(buffer.shape), buffer.room), origin=origin)
+        )

@@ -1,0 +1,1 @@
+"""From gast to formatted text, with the origin of each line."""

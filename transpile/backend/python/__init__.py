@@ -1,0 +1,1 @@
+"""The backend that prints array code over NumPy."""

@@ -1,0 +1,106 @@
+"""`for x, y in zip(xs, ys)`, for a loop that counts through sequences which are as long as it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from transpile.backend.python.prepare import ITEM, count_uses
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
+from transpile.ir.control import Loop
+from transpile.ir.facts import Facts
+from transpile.ir.nodes import frozen
+from transpile.ir.sizes import Size, symbol
+from transpile.ops import python
+from transpile.ops.elementwise import ADD
+from transpile.ops.indexing import GETITEM
+from transpile.ops.lists import LIST_GET
+from transpile.optimize.dead import remove_dead
+from transpile.transforms.loops import replace_nodes
+
+TAKES_ITEM = python.Named("operator", "getitem")
+
+
+def _sequence(read: Node, counter: Var) -> Operand:
+    """`xs`, if the node is `xs[i]`."""
+    if read.op is python.CALL and read.args[0] == TAKES_ITEM and read.args[2] is counter:
+        return (
+            read.args[1] if type(read.args[1]) in (str, tuple) and len(read.operands) == 1 else None
+        )
+    index = {GETITEM: frozen((counter,)), LIST_GET: counter}
+    is_item = read.op in index and frozen(read.args[1]) == index[read.op]
+    return read.args[0] if is_item and type(read.args[0]) is Var else None
+
+
+def _reads(head: Node) -> dict[Node, Operand]:
+    """Each `xs[i]` of a loop from zero, with its `xs`, where that comes from outside the loop."""
+    loop = Loop.of(head)
+    if frozen((loop.start, loop.step)) != frozen((0, 1)) or loop.stop is None:
+        return {}
+    return {
+        node: sequence
+        for node in loop.body.nodes
+        if (sequence := _sequence(node, loop.counter)) is not None
+        if sequence not in loop.body.defined and node.origin.path == head.origin.path
+    }
+
+
+def find_items(block: Block, facts_of: Callable[[Block], Facts]) -> set[Var]:
+    """The items that loops take from sequences which they go through to the end."""
+    reads = [(head, n) for head in block.walk() if head.op is control.LOOP for n in _reads(head)]
+    if not reads:
+        return set()
+    facts = facts_of(block)
+    columns = (n for n in block.nodes if n.op is python.PART and n.args[1] == "column")
+    tables: dict[Size, Var] = {symbol("dim", n.result, 0): n.args[0] for n in columns}
+
+    def is_whole(head: Node, read: Node) -> bool:
+        count = facts.value(Loop.of(head).stop)
+        if read.op is python.CALL:
+            return bool(len(read.args[1]) == count)
+        shape = facts.shape(read.args[0])
+        is_sequence = shape and (read.op is LIST_GET or array_type(read.args[0]).rank)
+        return bool(is_sequence) and tables.get(shape[0], shape[0]) == tables.get(count, count)
+
+    return {read.result for head, read in reads if is_whole(head, read)}
+
+
+def _is_shifted_count(node: Node, head: Node) -> bool:
+    """Whether the node is the `1 + i` of `enumerate(xs, 1)`."""
+    loop = Loop.of(head)
+    if node.op is not ADD or node.args[1] is not loop.counter or type(node.args[0]) is not int:
+        return False
+    is_from_zero = frozen((loop.start, loop.step)) == frozen((0, 1)) and loop.stop is not None
+    return is_from_zero and bool(node.result.name)
+
+
+def over_items(block: Block, items: Collection[Var]) -> Block:
+    """Such a loop has no stop, and begins with its `ITEM` nodes. Only printing may follow."""
+    uses = count_uses(block)
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if node.op is not control.LOOP:
+            return False
+        loop = Loop.of(node)
+        reads = {n: xs for n, xs in _reads(node).items() if n.result in items}
+        shift = next((n for n in loop.body.nodes if _is_shifted_count(n, node)), None)
+        if uses[loop.counter] > len(reads):  # then only what the user has named is worth a place
+            reads = {n: xs for n, xs in reads.items() if n.result.name and not loop.reverse}
+        shift = shift if uses[loop.counter] == len(reads) + 1 else None
+        if not reads and not shift:
+            return False
+        counter, start = (shift.result, shift.args[0]) if shift else (loop.counter, 0)
+        stop = (
+            None
+            if reads
+            else b.emit(ADD, loop.stop, start)
+            if type(loop.stop) is Var
+            else loop.stop + start
+        )
+        first = (n.replace(op=ITEM, args=(xs,)) for n, xs in reads.items())
+        nodes = (*first, *(n for n in loop.body.nodes if n not in reads and n is not shift))
+        body = Block((counter, *loop.carried), nodes, loop.body.results)
+        b.add(node.replace(args=(loop.go, start, stop, 1, *loop.initial), blocks=(body,)))
+        return True
+
+    changed = replace_nodes(block, rewrite)
+    return block if changed is block else remove_dead(changed)

@@ -1,0 +1,184 @@
+"""The last rewrites before printing, which only make the code read or run better as Python."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import transpile_runtime as rt
+from transpile.backend.python.ownership import is_mutable
+from transpile.ir import (
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Op,
+    Var,
+    array_type,
+    control,
+    type_of,
+    variables,
+)
+from transpile.ir.control import Loop
+from transpile.ir.facts import Facts
+from transpile.ir.nodes import rename, substitute
+from transpile.ir.types import INT, Type
+from transpile.ops.elementwise import ADD, CAST, OVER, TIMES
+from transpile.ops.indexing import ADD_AT, GETITEM
+from transpile.ops.lists import (
+    APPEND,
+    LIST_ADD,
+    LIST_GET,
+    LIST_SET,
+    NEW_LIST,
+    POP,
+    UNSTACK,
+    ZEROS_LIKE_LIST,
+)
+from transpile.ops.products import MATMUL
+from transpile.ops.reductions import SUM
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY
+from transpile.ops.sizes import SIZED
+from transpile.ops.tables import TABLE_ADD, TABLE_GET, TABLE_SET
+from transpile.optimize.dead import remove_dead
+from transpile.transforms.activity import reach
+from transpile.transforms.loops import replace_nodes
+
+OR_ZERO = Op("rt.or_zero", rt.or_zero, view=True)
+ITEM = Op("item")  # item(sequence): the one for this iteration. See `heads.py`
+PASSING = (NEW_LIST, APPEND, POP, LIST_GET, LIST_SET, COPY)  # their operands come out as they are
+OF_NUMBERS = (CAST, MATMUL, SUM, TIMES, OVER, ZEROS_LIKE_LIST, UNSTACK)
+
+
+def count_uses(block: Block) -> Counter[Var]:
+    uses = Counter(variables(block.results))
+    for node in block.walk():
+        uses.update(node.operands)
+        uses.update(v for inner in node.blocks for v in variables(inner.results))
+    return uses
+
+
+def count_explicitly(block: Block) -> Block:
+    """Carry a loop's count as a variable where Python's loop does not give it."""
+    uses = count_uses(block)
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if node.op is not control.LOOP:
+            return False
+        loop = Loop.of(node)
+        endless = loop.stop is None
+        if not uses[loop.trips] and not (endless and uses[loop.counter]):
+            return False
+        count = Var(INT, source=("steps", loop.trips))
+        loop.trips.source = count.source
+        body = rename(loop.body.replace(params=()), {loop.counter: count} if endless else {})
+        with b.into(list(body.nodes)) as nodes:
+            more = b.emit(ADD, count, 1)
+        body = Block((*loop.body.params, count), tuple(nodes), (*body.results, more))
+        b.add(
+            node.replace(
+                args=(*node.args, 0), blocks=(body,), results=(Var(INT), *loop.final, loop.trips)
+            )
+        )
+        return True
+
+    return replace_nodes(block, rewrite)
+
+
+def spread(block: Block, seeds: Iterable[Var], through: Callable[[Node], bool]) -> set[Any]:
+    """The seeds, and what they flow to across blocks and through the chosen nodes."""
+    edges: dict[Any, list[Any]] = defaultdict(list)
+    functions: dict[object, Block] = {}
+    for node in block.walk():
+        if control.is_structural(node):
+            pairs = control.flows(node, functions)
+        else:
+            pairs = [(x, v) for x in node.operands for v in node.results if through(node)]
+        for x, v in pairs:
+            if type(x) is Var:
+                edges[x].append(v)
+    return reach(edges, seeds)
+
+
+def maybe_arrays(block: Block) -> set[Var]:
+    """The values of rank 0 that may be 0-d arrays, which `+=` would change in place."""
+
+    def gives_number(node: Node) -> bool:
+        element = node.op is ITEM or (node.op is GETITEM and ... not in node.args[1])
+        return element or node.op.ufunc is not None or node.op in OF_NUMBERS
+
+    def passes(node: Node) -> bool:
+        is_of_list = node.op is ITEM and isinstance(type_of(node.args[0]), ListOf)
+        return is_of_list or node.op in (*PASSING, LIST_ADD, TABLE_GET, TABLE_SET, TABLE_ADD)
+
+    plain = [n for n in block.walk() if not control.is_structural(n) and not passes(n)]
+    seeds = [*block.params, *(v for n in plain if not gives_number(n) for v in n.results)]
+    return spread(block, [v for v in seeds if not _is_python_number(v.type)], passes)
+
+
+def _is_python_number(kind: Type) -> bool:
+    """Or a list of such."""
+    return (
+        _is_python_number(kind.item) if isinstance(kind, ListOf) else getattr(kind, "weak", False)
+    )
+
+
+def fill_placeholders(block: Block) -> Block:
+    """A placeholder is empty, but counts as having the shape of what it stands in for."""
+    seeds = [n.result for n in block.walk() if n.op is control.UNDEFINED and is_mutable(n.result)]
+    blank = spread(block, seeds, lambda n: n.op in PASSING) if seeds else set()
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        x = node.args[0] if node.op is BROADCAST_TO else None
+        if type(x) is not Var or x not in blank or not array_type(x).rank:
+            return False
+        (filled,) = b.node(OR_ZERO, (x,), [x.twin()])
+        b.add(node.replace(args=(filled, *node.args[1:])))
+        return True
+
+    return replace_nodes(block, rewrite) if blank else block
+
+
+def without_markers(block: Block) -> Block:
+    """Drop the nodes that only told the simplifier something."""
+    same: dict[Var, Any] = {}
+
+    def visit(inner: Block) -> Block:
+        nodes = []
+        for node in (n.substitute(same) for n in inner.nodes):
+            if node.op in (BARRIER, SIZED):
+                same[node.result] = node.args[0]
+            else:
+                nodes.append(node.map_blocks(visit))
+        return Block(inner.params, tuple(nodes), substitute(inner.results, same))
+
+    return (
+        remove_dead(visit(block)) if any(n.op in (BARRIER, SIZED) for n in block.walk()) else block
+    )
+
+
+def without_needless_copies(block: Block) -> Block:
+    """`a.copy()` and then `+= b` is `a + b`, where both have one type."""
+    copies = {n.result: n for n in block.walk() if n.op is COPY}
+    facts = cache(lambda: Facts(block))
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if node.op is not ADD_AT or node.args[1] != (...,) or node.args[0] not in copies:
+            return False
+        original = copies[node.args[0]].args[0]
+        if ADD.infer(original, node.args[2]) != node.result.type:  # type: ignore[misc]
+            return False
+        if not node.origin.backward:
+            shapes = [facts().shape(x) for x in (original, node.args[2])]
+            if None in shapes or facts().broadcast(*shapes) != shapes[0]:
+                return False
+        b.node(ADD, (original, node.args[2]), node.results)
+        return True
+
+    return remove_dead(replace_nodes(block, rewrite)) if copies else block
+
+
+def holds_arrays(v: Var) -> bool:
+    return isinstance(v.type, ListOf) and is_mutable(Var(v.type.item))

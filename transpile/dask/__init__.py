@@ -1,0 +1,1 @@
+"""Dask arrays on a mapped axis."""

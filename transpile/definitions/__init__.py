@@ -1,0 +1,1 @@
+"""Libraries' functions as programs that the frontend reads, in a tree like theirs."""

@@ -1,0 +1,1 @@
+"""Definitions for the standard library that need SciPy."""

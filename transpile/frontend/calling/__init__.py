@@ -1,0 +1,1 @@
+"""Calls of functions with source, of library functions, and of rules."""

@@ -1,0 +1,1 @@
+"""Branches, loops and joins, whatever syntax they came from."""

@@ -1,0 +1,422 @@
+"""Python's operators and tests, on any values."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+import transpile_runtime as rt
+from transpile.frontend import prelude
+from transpile.frontend.calling import calls
+from transpile.frontend.flow import control
+from transpile.frontend.model import (
+    arrays,
+    containers,
+    deferred,
+    dicts,
+    dynamic_lists,
+    labelled,
+    layouts,
+    objects,
+    settings,
+    static,
+)
+from transpile.frontend.outside import identities, opaque, stores, unknown_calls
+from transpile.frontend.state import widening
+from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.strategies import Strategy
+from transpile.frontend.state.values import (
+    Cell,
+    Choice,
+    External,
+    Partial,
+    Poison,
+    Record,
+    Ref,
+    Value,
+    decompose,
+    is_array,
+    is_cell,
+    is_constant,
+    is_lazy,
+    is_number,
+    is_opaque,
+    is_unknown,
+)
+from transpile.ir import Node, Opaque, Var
+from transpile.ir.types import BOOL, FLOAT, INT, OBJECT
+from transpile.ops import python
+from transpile.ops.elementwise import NEGATIVE, OPERATORS, POWER, SUBTRACT, TO_PYTHON
+from transpile.ops.lists import LIST_GET
+from transpile.ops.products import times_unknown, unknown_times
+from transpile.ops.registry import OPS
+
+# By the name that each has in the module `operator`.
+UFUNCS = {function.__name__: ufunc for ufunc, function in OPERATORS.items()}
+REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_BINARY = ["matmul", *(name for name, ufunc in UFUNCS.items() if ufunc.nin == 2)]
+# The operator behind each method of an array, and whether the array is its right operand.
+METHODS = {
+    f"__{side}{name.rstrip('_')}__": (name, bool(side))
+    for name in _BINARY
+    for side in ([""] if name in REFLECTED else ["", "r"])
+}
+
+
+def _is_sequence(value: Value) -> bool:
+    return type(value) in (tuple, Record) or is_cell(value, "list")
+
+
+def varies(m: Machine, value: Value) -> bool:
+    content = m.get(value.cell) if type(value) is Ref else value
+    return is_array(value) and type(content) is Var and not content.fixed
+
+
+def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
+    a, b = m.resolve(a), m.resolve(b)
+    if is_array(a) and is_array(b):
+        return _numeric(m, name, a, b)
+    if labelled.meet(m, (a, b)):
+        if name == "matmul":
+            return labelled.product(m, a, b)
+        return labelled.elementwise(m, functools.partial(binary, m, name), (a, b))
+    if (found := objects.overloaded(m, name, a, b)) is not NotImplemented:
+        return found
+    if is_constant(a) and is_constant(b):
+        return calls.fold(m, getattr(operator, name), [a, b])
+    if is_unknown(a) or is_unknown(b) or isinstance(a, str | bytes) or isinstance(b, str | bytes):
+        texts = _is_text(a) or _is_text(b)
+        if texts or not (varies(m, a) or varies(m, b)):
+            formats = name == "mod" and _is_text(a)
+            many = not formats and any(map(_may_hold_texts, (a, b)))
+            kind = OBJECT if many or not texts else BOOL if name in REFLECTED else Opaque(str)
+            return opaque.operate(m, getattr(operator, name), [a, b], kind)
+        if name == "matmul":
+            return calls.call(
+                m, *((unknown_times, [a, b]) if is_unknown(a) else (times_unknown, [a, b]))
+            )
+    elif name == "add" and _is_sequence(a) and _is_sequence(b):
+        if (type(a) is Cell) != (type(b) is Cell):
+            m.throw(TypeError("can only concatenate a list to a list, or a tuple to a tuple"))
+        if type(a) is Cell:
+            return calls.call(m, prelude.list_add, [a, b])
+        return (*containers.items(m, a), *containers.items(m, b))
+    elif name == "mul" and any(_is_sequence(s) and _is_count(n) for s, n in ((a, b), (b, a))):
+        return _repeat(m, *((a, b) if _is_sequence(a) else (b, a)))
+    elif name == "or_" and is_cell(a, "dict") and is_cell(b, "dict"):
+        return _union(m, a, b)
+    elif a is None or b is None or not (_is_numpy(a) or _is_numpy(b)):
+        kinds = f"{opaque.describe(m, a)} and {opaque.describe(m, b)}"
+        if _real_class_may_do(m, name, a, b):
+            m.resorts += [Strategy.ESCAPE.at(v.site) for v in (a, b) if type(v) is Cell]
+            m.refuse(f"this operator is not supported for {kinds}.", "Write it as a loop.")
+        m.throw(TypeError(f"unsupported operand type(s) for {name.rstrip('_')}: {kinds}"))
+    return _numeric(m, name, arrays.as_operand(m, a), arrays.as_operand(m, b))
+
+
+def call_method(m: Machine, name: str, array: Ref, other: Value) -> Value:
+    """`array.__add__(other)` and the like. `NotImplemented` if `other` may decide what it does."""
+    if not is_array(other := m.resolve(other)) and not _is_sequence(other):
+        return NotImplemented
+    name, is_right = METHODS[name]
+    return binary(m, name, *((other, array) if is_right else (array, other)))
+
+
+def _union(m: Machine, a: Cell, b: Cell) -> Value:
+    if a.cls is b.cls is collections.Counter:
+        m.resorts += [Strategy.ESCAPE.at(v.site) for v in (a, b)]
+        m.refuse("`|` is not supported for two counters.", "Write it as a loop.")
+    cls = next((v.cls for v in (a, b) if v.cls not in (None, collections.Counter)), None)
+    return dicts.new(m, containers.content(m, a).items() | containers.content(m, b).items(), cls)
+
+
+def _real_class_may_do(m: Machine, name: str, a: Value, b: Value) -> bool:
+    """Whether an operand is our model of a container, whose real class has this operator."""
+    plain = name.rstrip("_")
+    for value, method in ((a, f"__{plain}__"), (b, f"__{REFLECTED.get(name, f'r{plain}')}__")):
+        is_model = is_cell(value, "dict") or type(value) is frozenset
+        if is_model or (is_cell(value, "object") and value.cls in prelude.STAND_INS):
+            cls = objects.real_of(objects.class_of(m, value))
+            if getattr(cls, method, None) is not getattr(object, method, None):
+                return a is not None and b is not None
+    return False
+
+
+def _is_text(value: Value) -> bool:
+    return type(value) is str or getattr(value, "type", None) == Opaque(str)
+
+
+def _may_hold_texts(value: Value) -> bool:
+    """Whether an operator may work on it element by element, as on an array of strings."""
+    if not is_unknown(value):
+        return False
+    cls = type(value.real) if type(value) is External else value.type.cls
+    return cls is None or (hasattr(cls, "__array__") and not issubclass(cls, np.generic))
+
+
+def _is_numpy(value: Value) -> bool:
+    return is_array(value) and not arrays.type_of(value).weak
+
+
+def _is_count(value: Value) -> bool:
+    return is_number(value) and arrays.type_of(value).kind in "bi"
+
+
+def _repeat(m: Machine, sequence: Value, count: Value) -> Value:
+    if type(sequence) is not Cell:
+        return tuple(containers.items(m, sequence)) * static.static(m, count, "this count")
+    count = settings.specialised(m, count)
+    if type(count) is not Var and type(m.get(sequence)) is tuple and count <= 64:
+        return containers.new_list(m, m.get(sequence) * count)
+    return calls.call(m, prelude.list_repeat, [sequence, count])
+
+
+def _numeric(m: Machine, name: str, a: Value, b: Value) -> Value:
+    if name == "matmul":
+        return calls.call(m, np.matmul, [a, b])
+    if name == "pow" and m.tried(Strategy.COMPLEX_ROOT, (m.origin.file, m.origin.line)):
+        if arrays.type_of(a) == FLOAT and arrays.type_of(b) == FLOAT:
+            return control.branch(
+                m,
+                compare(m, "lt", a, 0),
+                lambda: arrays.apply(m, POWER, calls.call(m, complex, [a]), b),
+                lambda: arrays.apply(m, POWER, a, b),
+            )
+    if name == "pow" and type(b) is Var and arrays.type_of(a) == b.type == INT and not m.in_library:
+        return _integer_power(m, a, b)
+    return arrays.apply(m, OPS[UFUNCS[name]], a, b)
+
+
+def _integer_power(m: Machine, base: Value, exponent: Var) -> Value:
+    """A Python int to a negative power is a float. It counts as an int until that could show."""
+    made = m.definers.get(exponent)
+    is_signed = made is not None and (
+        made.op is SUBTRACT or any(arrays.type_of(v).kind == "f" for v in _numbers(made))
+    )
+    request = Strategy.COMPLEX_ROOT.at((m.origin.file, m.origin.line))
+
+    def fraction() -> Value:
+        return arrays.apply(m, POWER, calls.call(m, float, [base]), exponent)
+
+    if request in m.strategies or (is_signed and "vmap" in m.transforms):
+        whole = functools.partial(arrays.apply, m, POWER, base, exponent)
+        return control.branch(m, compare(m, "lt", exponent, 0), fraction, whole)
+    if made is not None and made.op is NEGATIVE:
+        result = fraction()
+        widening.record(m, result, [widening.Narrower(INT, request)])
+        return result
+    return arrays.apply(m, POWER, base, exponent)
+
+
+def _numbers(node: Node) -> list[Var]:
+    return [v for v in node.operands if is_number(v)]
+
+
+def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
+    """`a += b` and the like. Returns what the target is then bound to."""
+    a, b, plain = m.resolve(a), m.resolve(b), name.rstrip("_")
+    if type(a) is Ref:
+        if a.type.rank is None:  # a number or an array; only other names for it could tell
+            result = binary(m, name, a, b)
+            stores.repeat_in_place(m, a, getattr(operator, f"i{plain}"), b)
+            m.set(a.cell, Poison(a.cell.name, None), repeat=lambda: None)
+            return result
+        if labelled.is_labelled(m, b):  # the array is written to, and the name gets labels
+            in_place(m, name, a, arrays.asarray(m, b))
+            return labelled.elementwise(m, lambda *_: a, [a, b])
+        b = b if is_array(b) else arrays.asarray(m, b)
+        return arrays.assign_result(m, a, binary(m, name, a, b), plain)
+    if labelled.is_stand_in(a):
+        return labelled.in_place(m, name, a, b)
+    if type(a) is frozenset:
+        m.retry(Strategy.REAL_SETS.at())
+    # NumPy's arithmetic goes before a list's own `+=` and `*=`.
+    is_arithmetic = type(b) is Ref or (name == "add" and _is_numpy(b))
+    if is_cell(a, "list") and name in ("add", "mul") and not is_arithmetic:
+        extra = b if name == "add" else binary(m, "mul", a, binary(m, "sub", b, 1))
+        calls.call(m, prelude.LIST["extend"], [a, extra])
+        return a
+    if is_cell(a, "dict") and name == "or_" and a.cls is not collections.Counter:
+        calls.call(m, prelude.DICT["update"], [a, b])
+        return a
+    if is_cell(a, "object") and objects.has_member(m, a.cls, f"__i{plain}__"):
+        if (result := objects.special(m, a, f"i{plain}", b)) is not NotImplemented:
+            return result
+    if (kind := deferred.of_real(a)) and name in ("add", "sub", "mul", "truediv"):
+        return deferred.in_place(m, kind, name, a, b)
+    if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
+        deferred.before_write(m, a, [b])
+        unknown_calls.before_write(m, a)
+        objects.check_attached(m, a)
+        if m.tried(Strategy.IMMUTABLE) and varies(m, b):
+            opaque.call(m, python.SINK, rt.require_immutable, [opaque.reify(m, a)], None)
+            return binary(m, name, a, b)
+        if varies(m, b):  # if it is a number, nothing has leaked
+            m.last_resorts.append(Strategy.IMMUTABLE.at())
+        operands = [opaque.reify(m, a), opaque.reify(m, b)]
+        result = opaque.call(m, python.UNKNOWN, getattr(operator, f"i{plain}"), operands, OBJECT)
+        identities.after_unread_write(m)
+        return result
+    return binary(m, name, a, b)
+
+
+def unary(m: Machine, name: str, a: Value) -> Value:
+    """`neg`, `pos`, `invert` or `abs`."""
+    a = m.resolve(a)
+    if is_array(a):
+        if name == "pos":
+            return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
+        return arrays.apply(m, OPS[UFUNCS[name]], a)
+    if labelled.is_stand_in(a):
+        return labelled.elementwise(m, functools.partial(unary, m, name), [a])
+    if is_unknown(a):
+        if (method := objects.library_method(m, a, f"__{name}__")) is not None:
+            return calls.call(m, method, [])
+        return opaque.operate(m, getattr(operator, name), [a])
+    if is_constant(a):
+        return calls.fold(m, getattr(operator, name), [a])
+    return objects.special(m, a, name)
+
+
+def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
+    """`eq`, `ne`, `lt`, `le`, `gt` or `ge`."""
+    a, b = m.resolve(a), m.resolve(b)
+    if is_constant(a) and is_constant(b):
+        return calls.fold(m, getattr(operator, name), [a, b])
+    if labelled.meet(m, (a, b)):
+        return binary(m, name, a, b)
+    if _is_sequence(a) and _is_sequence(b):
+        if (type(a) is Cell) != (type(b) is Cell) and name in ("eq", "ne"):
+            return name == "ne"
+        return calls.call(m, prelude.compare_sequences, [getattr(operator, name), a, b])
+    if (found := objects.overloaded(m, name, a, b)) is not NotImplemented:
+        return found
+    if name in ("eq", "ne") and not is_unknown(a) and not is_unknown(b):
+        if is_cell(a, "dict") and is_cell(b, "dict"):
+            equal = calls.call(m, prelude.equal_dicts, [a, b])
+            return equal if name == "eq" else control.negate(m, equal)
+        numeric = [is_array(v) or (_is_sequence(v) and any(map(_is_numpy, (a, b)))) for v in (a, b)]
+        if not all(numeric):
+            if Ref in (type(a), type(b)):
+                return opaque.operate(m, getattr(operator, name), [a, b])
+            equal = _equal_otherwise(m, a, b)
+            return equal if name == "eq" else control.negate(m, equal)
+    if is_cell(a, "object") and is_cell(b, "object"):
+        m.throw(TypeError(f"`__{name}__` is not supported between these objects"))
+    code = type | types.FunctionType | types.ModuleType
+    if any(type(v) is External and isinstance(v.real, code) for v in (a, b)):
+        if name in ("eq", "ne") and not any(map(is_opaque, (a, b))):
+            return identical(m, a, b) == (name == "eq")
+    return binary(m, name, a, b)
+
+
+def _equal_otherwise(m: Machine, a: Value, b: Value) -> Value:
+    """`a == b`, for what is no number and has no `__eq__` of the user's."""
+    if containers.is_range(a) and containers.is_range(b):
+        return calls.call(m, prelude.compare_sequences, [operator.eq, a, b])
+    if type(a) is type(b) is slice:
+        return compare(m, "eq", (a.start, a.stop, a.step), (b.start, b.stop, b.step))
+    if type(a) is type(b) is Partial and a.function is b.function:
+        return compare(m, "eq", a.args, b.args)
+    return _same_object(m, a, b) if is_cell(a, "object") and is_cell(b, "object") else a is b
+
+
+def identical(m: Machine, a: Value, b: Value) -> Value:
+    """`a is b`"""
+    a, b = m.narrow(a), m.narrow(b)
+    if type(b) is Choice and type(a) is not Choice:
+        a, b = b, a
+    if type(a) is Choice:
+        first, second = identical(m, a.first, b), identical(m, a.second, b)
+        if type(first) is bool and type(second) is bool:
+            return first if first == second else a.flag if first else control.negate(m, a.flag)
+        return control.branch(m, a.flag, lambda: first, lambda: second)
+    if a is b or (m.in_library and b is prelude.NOTHING):
+        return a is b
+    if m.in_library and {type(a), type(b)} & {str, bytes, int}:  # the `==` beside it decides
+        return False
+    if any(
+        is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))
+    ):
+        operands = [opaque.reify(m, a), opaque.reify(m, b)]
+        return opaque.call(m, python.CONSTANT_CALL, operator.is_, operands, BOOL)
+    if is_number(a) and is_number(b) and Var in (type(a), type(b)):
+        made = [m.definers.get(v) for v in (a, b)]
+        if not m.in_library and all(n and n.op is LIST_GET for n in made):
+            m.refuse("`is` cannot be decided for numbers in a list.", "Compare their positions.")
+        if arrays.type_of(a) == arrays.type_of(b) and arrays.type_of(a).weak:
+            return compare(m, "eq", a, b)
+    if type(a) is type(b) is External:
+        return m.inputs.observe(a.step, "same", b.step)
+    if type(a) is type(b) is Cell:
+        return _same_object(m, a, b, is_shortcut=m.in_library)
+    if type(a) is type(b) is Ref:
+        return not a.path and not b.path and _same_object(m, a.cell, b.cell, m.in_library)
+    if type(a) is type(b) and not m.in_library and (xs := decompose(a)) and not is_constant((a, b)):
+        return _identical_wholes(m, a, b) if xs[0] == decompose(b)[0] else False  # type: ignore[index]
+    return is_constant(a) and type(a) is type(b) and type(a) in (int, str) and a == b
+
+
+def _same_object(m: Machine, a: Cell, b: Cell, is_shortcut: bool = False) -> Value:
+    """If `is_shortcut`, an `==` follows, so that this may say no where it cannot tell."""
+    steps = [layouts.input_behind(m, cell) for cell in (a, b)] if m.reads_program else [None]
+    if a is b or None not in steps:
+        return a is b or m.inputs.observe(steps[0], "same", steps[1])  # type: ignore[arg-type]
+    requests = [a.aliases[b]] if b in a.aliases else dynamic_lists.doubt_of_identity(a, b)
+    if not requests:
+        return False
+    if (found := dynamic_lists.same_item(m, a, b)) is not None:
+        return found
+    if is_shortcut and b not in a.aliases:
+        return False
+    for request in requests:
+        m.retry(request)
+    m.refuse("whether these are one object depends on the data.", "Keep a flag that says so.")
+
+
+def _identical_wholes(m: Machine, a: Value, b: Value) -> Value:
+    """Tuples and closures are taken apart and rebuilt, so only the caller's have an identity."""
+    loaded = m.inputs.values.items()
+    first, second = (next((step for step, value in loaded if value is v), None) for v in (a, b))
+    if first is None or second is None:
+        m.refuse(
+            f"`is` cannot be decided for {opaque.describe(m, a)} here.",
+            "Compare with `==`, or compare their positions or names.",
+            final=True,
+        )
+    return m.inputs.observe(first, "same", second)
+
+
+def truth(m: Machine, value: Value) -> Any:
+    """`bool(value)`: a constant, or a variable of rank 0."""
+    value = m.narrow(value)
+    if type(value) is Choice:
+        return control.branch(m, value.flag, lambda: truth(m, value), lambda: truth(m, value))
+    if is_array(value):
+        operand, kind = arrays.read(m, value), arrays.type_of(value)
+        if type(operand) is not Var:
+            return bool(operand)
+        if kind.rank == 0 and kind.kind == "b":
+            return m.known.get(operand, operand)
+        if kind.rank == 0:
+            return compare(m, "ne", operand, 0)
+        if kind.rank is None:
+            return opaque.call(m, python.CONSTANT_CALL, bool, [operand], BOOL)
+        return m.emit(TO_PYTHON, calls.call(m, prelude.only_element, [value]), bool)
+    if is_unknown(value):
+        if type(value) is External and callable(value.real):
+            return True
+        return opaque.operate(m, bool, [value], BOOL)
+    if is_cell(value, "object"):
+        if objects.has_member(m, value.cls, "__bool__"):
+            return truth(m, objects.special(m, value, "bool"))
+        if not objects.has_member(m, value.cls, "__len__"):
+            return True
+    if type(value) in (Cell, tuple, Record) or is_lazy(value, "range"):
+        return truth(m, containers.length(m, value))
+    return calls.fold(m, bool, [value])

@@ -1,0 +1,1 @@
+"""The world outside the function: its inputs, and code that is not read."""

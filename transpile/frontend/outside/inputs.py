@@ -1,0 +1,643 @@
+"""The world outside the function: arguments, globals, cells and whatever they hold.
+
+Nothing is looked at until the program needs it. Each look records a guard.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import operator
+import os
+import re
+import sys
+import types
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import transpile_runtime as rt
+from transpile import devices, structure
+from transpile.errors import Problem, TranspileError
+from transpile.frontend import prelude
+from transpile.frontend.calling import reading
+from transpile.frontend.model import descriptors, objects, settings, subclasses
+from transpile.frontend.outside import identities, namespaces, opaque, stores
+from transpile.frontend.state import libraries
+from transpile.frontend.state.intrinsics import LOADERS
+from transpile.frontend.state.machine import Access, Machine
+from transpile.frontend.state.strategies import Request, Strategy
+from transpile.frontend.state.values import (
+    UNBOUND,
+    UNLOADED,
+    Cell,
+    Columns,
+    Escaped,
+    External,
+    Fields,
+    Frozen,
+    Lazy,
+    Partial,
+    Record,
+    Ref,
+    Unread,
+    Value,
+    is_constant,
+    same_constant,
+)
+from transpile.guards import paths, wording
+from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var
+from transpile.ir.nodes import rename
+from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
+from transpile.limits import LONGEST_FIXED_LIST, LONGEST_UNROLLED, MOST_ITEMS
+from transpile.ops import python, registry
+from transpile.packages import is_installed, package_of
+
+PLAIN = (
+    str,
+    bytes,
+    type(None),
+    type(...),
+    bool,
+    np.bool_,
+    np.str_,
+    np.dtype,
+    frozenset,
+    re.Pattern,
+)
+
+
+def is_literal(key: Any) -> bool:
+    try:
+        read = ast.literal_eval(repr(key))
+        return type(read) is type(key) and read == key
+    except (ValueError, SyntaxError):
+        return False
+
+
+class Inputs:
+    m: Machine
+
+    def __init__(self, function: Any, args: Any, kwargs: Any, any_rank: bool = False) -> None:
+        self.any_rank = any_rank  # the arguments are stand-ins, whose rank means nothing
+        self.scope = {**paths.HELPERS, "self": function, "args": args, "kwargs": kwargs}
+        self.steps: dict[paths.Step, int] = {}
+        self.routes: list[paths.Step] = []
+        self.guards: dict[paths.Guard, Any] = {}
+        self.values: dict[int, Value] = {}
+        self.variables: dict[int, Var] = {}  # the steps that generated code reads
+        self.step_of: dict[Var, int] = {}
+        self.prologue: list[Node] = []
+        self.first_seen: dict[int, int] = {}  # by the id of a mutable object
+        self.cells: dict[Cell, Value] = {}  # the caller's objects, with what they first held
+        self.constants: dict[int, int] = {}  # the step of each, by its id
+        self.code_steps: dict[Any, int] = {}  # by the definition of a function
+        self.dirty: dict[Cell, None] = {}
+        self.defers_stores = False  # writes to the caller's objects wait until the end
+        self.externals: dict[int, External] = {}
+        self.objects: dict[int, Var] = {}
+        self.targets: dict[Var, Var] = {}
+        self.left_to_python: dict[int, None] = {}  # the steps to mutable objects that have escaped
+        self.has_unread_writes = False
+        self.shows_state = False  # kept code is given an object of the caller's, as it is then
+        self.reads_ahead_in_blocks = False  # see `tables.py`
+        self.examples: dict[Var, Any] = {}
+        self.names: dict[int, str] = {}  # of the steps whose keys say nothing
+        self.calls_cupy = False
+        self.watched = Var(OBJECT, "watched")  # see `watching.py`
+
+    def step(self, parent: int, kind: str, key: Any = None) -> int:
+        route = parent, kind, key
+        if route not in self.steps:
+            value = eval(paths.step_source(route), self.scope)  # built from literals alone
+            self.steps[route] = len(self.routes)
+            self.scope[f"v{len(self.routes)}"] = value
+            self.routes.append(route)
+        return self.steps[route]
+
+    def real(self, step: int) -> Any:
+        return self.scope[f"v{step}"]
+
+    def observe(self, step: int, test: str, key: Any = None) -> Any:
+        guard = step, test, key
+        if guard not in self.guards:
+            self.guards[guard] = eval(paths.guard_source(guard), self.scope)
+        return self.guards[guard]
+
+    def route(self, step: int) -> tuple[Any, ...]:
+        """Names a step in the same way after a `Retry`."""
+        parent, kind, key = self.routes[step]
+        if kind == "call":
+            key = key[0], *map(self.route, key[1])
+        return (*(self.route(parent) if parent >= 0 else ()), (kind, key))
+
+    def name(self, step: int) -> str:
+        parent, kind, key = self.routes[step]
+        if step in self.variables and self.variables[step].name:
+            return self.variables[step].name
+        return key if isinstance(key, str) and key != "cell_contents" else self.names.get(step, "")
+
+    def expression(self, step: Any) -> str:
+        """How the user would write what a step reaches."""
+        return wording.expression(
+            self.routes, step, lambda k: self.scope["self"] if k < 0 else self.real(k)
+        )
+
+    def layout(self, step: int) -> str:
+        return self.observe(step, "layout")
+
+    def shared(self, step: int) -> int:
+        """The first step that led to this same object."""
+        first = self.first_seen.setdefault(id(self.real(step)), step)
+        if first != step:
+            self.observe(step, "same", first)
+        return first
+
+    def in_arguments(self, step: int) -> bool:
+        """Whether generated code finds this by itself, in its arguments."""
+        parent, kind, key = self.routes[step]
+        if kind in ("item", "column") or (kind == "attribute" and not key.startswith("__")):
+            holder = self.real(parent)
+            is_users = libraries.is_plain_object(holder) and package_of(type(holder)) != "transpile"
+            return (is_users or not callable(holder)) and self.in_arguments(parent)
+        return kind in ("argument", "keyword")
+
+    def variable(self, step: int, kind: Type | None = None) -> Var:
+        """The variable through which generated code reads a step."""
+        if step not in self.variables:
+            parent, how, key = self.routes[step]
+            var = Var(kind or Opaque(type(self.real(step))), self.name(step))
+            var.fixed = True
+            if parent >= 0 and self.in_arguments(step):
+                whole = self.variable(parent)
+                if how == "item" and isinstance(self.real(parent), tuple | list):
+                    var.source = f"{{}}_{key}", whole
+                count = len(self.real(parent)) if (parent, "length", None) in self.guards else None
+                self.prologue.append(Node(python.PART, (whole, how, key), {"of": count}, (var,)))
+            self.variables[step], self.step_of[var] = var, step
+        elif kind is not None:  # a list that was passed on before anything looked into it
+            self.variables[step].type = kind
+        return self.variables[step]
+
+    def child(self, parent: int, kind: str, key: Any = None, name: str = "") -> Value:
+        return self.load(self.step(parent, kind, key), name)
+
+    def load(self, step: int, name: str = "") -> Value:
+        if step not in self.values:
+            value = self.values[step] = self._load(step, self.real(step))
+            if name and step in self.variables:
+                self.variables[step].name = name
+            if type(value) in (Ref, Cell):
+                cell: Any = getattr(value, "cell", value)
+                cell.name = name or cell.name
+        return self.values[step]
+
+    def _cell(self, step: int, kind: str, content: Value, cls: Any = None) -> Cell:
+        cell = Cell(kind, self.route(step), cls, self.name(step))
+        cell.step, cell.born = step, -1
+        self.cells[cell] = content
+        return self.m.heap.add(cell, content)
+
+    def _load(self, step: int, real: Any) -> Value:
+        cls, m = type(real), self.m
+        if (
+            isinstance(real, PLAIN)
+            or isinstance(real, enum.Enum)
+            or (cls is int and settings.is_packaged(m, step))
+        ):
+            self.observe(step, "value")
+            libraries.remember(self, step, real)
+            return real
+        if (twin := devices.as_numpy(self, real)) is not real:
+            self.observe(step, "identity")
+            return twin
+        if (
+            libraries.is_known(real)
+            and not _wraps_user_code(real)
+            and not reading.is_opened(m, real)
+        ):
+            self.observe(step, "identity")
+            libraries.remember(self, step, real)
+            return real
+        self.observe(step, "type")
+        if cls in PYTHON_NUMBERS or (isinstance(real, np.generic) and is_numeric(real.dtype)):
+            return self.variable(step, type_of_constant(real))
+        if libraries.is_array(real):
+            if m.tried(Strategy.SAME_ARRAY):
+                return self._once(step, lambda first: self._array(first, real))
+            return self._array(step, real)
+        if isinstance(real, np.ndarray) and is_numeric(real.dtype) and not m.in_package:
+            raise TranspileError(
+                Problem(
+                    m.origin,
+                    f"`{self.name(step) or 'an argument'}` is a {cls.__name__}, whose arithmetic "
+                    "is not that of a plain array.",
+                    "Convert it with np.asarray.",
+                )
+            )
+        if cls is slice or cls is range:
+            parts = [self.child(step, "attribute", name) for name in ("start", "stop", "step")]
+            return slice(*parts) if cls is slice else Lazy("range", tuple(parts))
+        if cls is tuple or structure.is_namedtuple(cls):
+            if self._is_too_large(step):
+                return self.variable(step)
+            names = getattr(cls, "_fields", None) or [""] * len(real)
+            items = tuple(
+                self.child(step, "item", k, names[k]) for k in range(self.observe(step, "length"))
+            )
+            return items if cls is tuple else Record(self.child(step, "type"), items)
+        return self._callable(step, real) or self._object(step, real)
+
+    def _is_too_large(self, step: int) -> bool:
+        wanted = self.m.tried(Strategy.READ_WHOLE, self.route(step))
+        return len(self.real(step)) > MOST_ITEMS and not wanted
+
+    def _array(self, step: int, real: Any) -> Value:
+        if not is_numeric(self.observe(step, "dtype")):
+            return self.variable(step)
+        stand_in = self.any_rank and self.in_arguments(step)
+        kind = Array(real.dtype, None if stand_in else self.observe(step, "rank"))
+        if self.m.tried(Strategy.ESCAPE, self.route(step)) or self._exposed(step):
+            cell = self._cell(step, "array", Escaped(kind, self.variable(step)))
+            self.left_to_python[step] = None
+        else:
+            cell = self._cell(step, "array", self.variable(step, kind))
+        cell.layout = frozenset([step])
+        return Ref(cell, (), kind)
+
+    def _exposed(self, step: int) -> bool:
+        """Whether unknown code that the program calls may change this behind its back."""
+        return self.may_change(step) and not self.in_arguments(step)
+
+    def may_change(self, step: int) -> bool:
+        """Whether this is read again after unread code has run. See `watching.py` for the rest."""
+        return self.m.tried(Strategy.ALL_LIVE) and not self.in_package(step)
+
+    def in_package(self, step: int) -> bool:
+        """Whether the way here leads through the globals of an installed package."""
+        while step >= 0:
+            parent, _, key = self.routes[step]
+            if key in ("__globals__", "__dict__") and type(names := self.real(step)) is dict:
+                if "__spec__" in names:
+                    return is_installed(str(names.get("__file__")))
+            step = parent
+        return False
+
+    def _callable(self, step: int, real: Any) -> Value:
+        for cls, load in LOADERS.items():
+            if isinstance(real, cls):
+                return load(self, step)
+        if isinstance(real, types.MethodType):
+            function, owner = (self.child(step, "attribute", n) for n in ("__func__", "__self__"))
+            # Such as `stats.norm`
+            named = owner is real.__self__ and not isinstance(owner, type | enum.Enum)
+            if not named and (type(owner) is not External or isinstance(owner.real, type)):
+                return Partial(function, (owner,))
+            return Lazy("method", (owner, self.child(step, "attribute", "__name__")))
+        if type(real) is functools.partial:
+            function, args = (self.child(step, "attribute", name) for name in ("func", "args"))
+            keywords = self.step(step, "attribute", "keywords")
+            given = {k: self.child(keywords, "item", k) for k in self.observe(keywords, "keys")}
+            return Partial(function, args, Fields.of(given))
+        if package_of(type(real)) == "numba" and hasattr(real, "py_func"):
+            if self.observe(step, "target") is not None:
+                return None
+            return self.child(step, "attribute", "py_func")
+        if package_of(type(real)) == "numba" and type(real).__name__ == "DUFunc":
+            return Partial(prelude.vectorized, (self.child(step, "attribute", "__wrapped__"),))
+        if type(getattr(real, "__self__", None)).__name__ in ("ufunc", "SuperLU"):
+            owner, name = (self.child(step, "attribute", n) for n in ("__self__", "__name__"))
+            return objects.get(self.m, owner, name)
+        if isinstance(real, type):
+            self.observe(step, "identity")
+            return self._once(step, lambda first: External(first, real))
+        return None
+
+    def _once(self, step: int, make: Any) -> Value:
+        first = self.shared(step)
+        return make(step) if first == step else self.load(first)
+
+    def _object(self, step: int, real: Any) -> Value:
+        cls, m = type(real), self.m
+        if (real is sys.modules or real is os.environ) and not m.tried(
+            Strategy.ESCAPE, self.route(step)
+        ):
+            return namespaces.as_object(m, self.shared(step))
+        if cls is set and self.in_package(step) and not m.tried(Strategy.REAL_SETS):
+            if all(isinstance(item, str | int | type) for item in real):
+                return self.child(step, "contents")
+        if isinstance(real, rt.Ragged):
+            return self._cell(step, "list", UNLOADED, rt.Ragged)
+        if cls in (list, dict, OrderedDict, defaultdict):
+            kind = "list" if cls is list else "dict"
+            if self._is_too_large(step) and not (cls is list and paths.item_kind(real)):
+                return self.variable(step)
+        elif libraries.is_plain_object(real) or reading.is_opened(m, real):
+            kind = "object"
+        else:
+            return External(step, real)
+        route = self.route(step)
+        escapes = m.tried(Strategy.ESCAPE, route) and not m.tried(Strategy.MODELLED_LIST, route)
+        if escapes and kind == "list":
+            m.last_resorts.append(Strategy.MODELLED_LIST.at(route))
+        if escapes or (kind != "object" and self._exposed(step)):
+            self.left_to_python[step] = None
+            return self.variable(step)
+
+        def make(step: int) -> Cell:
+            owner = None if cls in (list, dict) else self.child(step, "type")
+            if cls is defaultdict:
+                owner = Lazy("defaultdict", (self.child(step, "attribute", "default_factory"),))
+            return self._cell(step, kind, UNLOADED, owner)
+
+        return self._once(step, make)
+
+    def slot(self, parent: int, kind: str, key: str, name: str) -> Cell:
+        """The cell for one of the caller's variables: a global, or a cell of a closure."""
+        if (parent, kind, key) not in self.values:
+            there = (
+                self.observe(parent, "has", key)
+                if kind == "item"
+                else key != "cell_contents" or _is_filled(self.real(parent))
+            )
+            cell = Cell("variable", (self.route(parent), key), (parent, kind, key), name)
+            cell.step, cell.born = parent, -1
+            self.values[parent, kind, key] = cell  # type: ignore[index]
+            self.cells[cell] = UNLOADED if there else UNBOUND
+            self.m.heap.add(cell, self.cells[cell])
+        return self.values[parent, kind, key]  # type: ignore[index]
+
+    def fill(self, cell: Cell) -> Value:
+        """What one of the caller's objects holds when the call begins."""
+        if self.cells[cell] is UNLOADED:
+            self.cells[cell] = self._content(cell, cell.step)  # type: ignore[arg-type]
+        return self.cells[cell]
+
+    def _content(self, cell: Cell, step: int) -> Value:
+        real = self.real(step)
+        if cell.kind == "variable":
+            parent, how, key = cell.cls
+            return self.child(parent, how, key, cell.name)
+        if cell.kind == "dict":
+            keys = self.observe(step, "keys")
+            if all(map(is_literal, keys)):
+                return Fields(keys, tuple(Unread(step, "item", key) for key in keys))
+            # Steps are stored as text, which cannot spell these keys, so they go by position.
+            listed, values = self.step(step, "keys"), self.step(step, "values")
+            for k, key in enumerate(keys):
+                self.observe(self.step(listed, "item", k), "type")
+                libraries.remember(self, self.step(listed, "item", k), key)
+            return Fields(keys, tuple(Unread(values, "item", k) for k in range(len(keys))))
+        if cell.kind == "object":
+            keys = (
+                self.observe(self.step(step, "attribute", "__dict__"), "keys")
+                if hasattr(real, "__dict__")
+                else ()
+            )
+            slots = [
+                k for k in libraries.slots(type(real)) if self.observe(step, "has attribute", k)
+            ]
+            intercepts = descriptors.has_own(type(real), "__getattribute__")
+            fields = {k: Unread(step, "attribute", k) for k in (*keys, *slots)}
+            for k in keys:
+                if descriptors.overrides_instance(type(real), k) or intercepts:
+                    fields[k] = Unread(self.step(step, "attribute", "__dict__"), "item", k)
+            return Fields.of(fields | subclasses.given_fields(step, type(real)))
+        kind = paths.item_kind(real)
+        trees = isinstance(kind, tuple) and isinstance(kind[0], type) and kind[0] is not list
+        site = Strategy.FIXED_LENGTH.at(self.route(step))
+        if kind is None or site in self.m.strategies or (trees and len(real) <= LONGEST_UNROLLED):
+            return tuple(self.child(step, "item", k) for k in range(self.observe(step, "length")))
+        items = self._cell(step, "items", None)
+        return Columns(self._pattern(step, self.observe(step, "items"), 1), items, object(), site)
+
+    def _pattern(self, step: int, kind: Any, depth: int) -> Value:
+        if isinstance(kind, tuple) and kind[0] is list:
+            return Frozen("list", None, self._pattern(step, kind[2], depth + 1))
+        if (
+            isinstance(kind, tuple)
+            and kind[0] in (tuple, dict)
+            and not isinstance(kind[0], np.dtype)
+        ):
+            if depth > 1:
+                self.m.retry(Strategy.FIXED_LENGTH.at(self.route(step)))
+            keys = kind[1] or range(len(kind) - 2)
+            parts = tuple(
+                self._pattern(self.step(step, "column", k), p, 1) for k, p in zip(keys, kind[2:])
+            )
+            return parts if kind[0] is tuple else Frozen("dict", None, Fields(kind[1], parts))
+        item: Type = Array(*kind) if isinstance(kind, tuple) else type_of_constant(kind(0))
+        for _ in range(depth):
+            item = ListOf(item)
+        return self.variable(step, item)
+
+    def live(self, parent: int, kind: str, key: Any, value: Value) -> Value:
+        """A value from one of the caller's objects, read again now if it may have changed."""
+        m = self.m
+        changing = self.may_change(parent) or m.tried(Strategy.LIVE, (self.route(parent), key))
+        if (
+            not changing
+            or key in ("__name__", "__package__")
+            or not (type(value) is Var or value is None or type(value) in (Ref, bool, str))
+        ):
+            return value
+        function = operator.getitem if kind == "item" else getattr
+        current = opaque.look(m, function, [self.variable(parent), opaque.reify(m, key)], OBJECT)
+        if type(value) is Ref:
+            if value.cell.step is not None:
+                m.request(Strategy.ESCAPE.at(value.cell.site))
+            cell = m.cell("array", Escaped(value.type, current))
+            cell.site = None  # it is not made here
+            return Ref(cell, (), value.type)
+        if type(value) is Var and isinstance(value.type, Array) and self.may_change(parent):
+            return opaque.snapshot(m, current, value.type)
+        return current
+
+    def current(self, slot: Cell, value: Value) -> Value:
+        """`live`, for what one of the caller's variables holds."""
+        parent, kind, key = slot.cls
+        return self.live(parent, kind, key, value)
+
+    def is_switch(self, cell: Cell, content: Value) -> bool:
+        """Whether a write only changes settings of a package, as its context managers do.
+
+        The examples of a batch may all do that, if each puts them back: see `require_restored`.
+        """
+        if cell.step is None or cell.kind not in ("variable", "dict"):
+            return False
+        if not self.in_package(cell.step) or self._unshared(cell) in self.m.strategies:
+            return False
+        parts = content.values if type(content) is Fields else (content,)
+        return all(
+            type(v) is Unread or is_constant(v) or (type(v) is Var and v.fixed) for v in parts
+        )
+
+    def _unshared(self, cell: Cell) -> Request:
+        return (Strategy.LIVE if cell.kind == "variable" else Strategy.ESCAPE).at(cell.site)
+
+    def require_restored(self, changes: dict[Cell, Value]) -> None:
+        """Start again if an example of a batch leaves the next one other settings."""
+
+        def held(content: Value) -> dict[object, Value]:
+            fields = content.items() if type(content) is Fields else {None: content}
+            return {key: self.if_loaded(value) for key, value in fields.items()}
+
+        for cell, content in changes.items():
+            if cell.step is not None and cell.kind in ("variable", "dict"):
+                old, new = held(self.m.get(cell)), held(content)
+                if list(old) != list(new) or not all(
+                    map(same_constant, old.values(), new.values())
+                ):
+                    self.m.retry(self._unshared(cell))
+
+    def is_live(self, parent: int, key: Any) -> bool:
+        """Whether a store there is made at once, as it is where examples share the object."""
+        m, site = self.m, Strategy.LIVE.at((self.route(parent), key))
+        if m.shared_before >= 0:
+            m.retry(site)
+        return self.may_change(parent) or site in m.strategies
+
+    def if_loaded(self, value: Value) -> Value:
+        """A part of one of the caller's objects, without recording a look at it."""
+        if type(value) is not Unread:
+            return value
+        step = self.steps.get((value.parent, value.kind, value.key))
+        return value if step is None else self.values.get(step, value)
+
+    def content_if_loaded(self, cell: Cell) -> Value:
+        content = self.m.heap[cell]
+        return self.cells[cell] if content is UNLOADED else content
+
+    def external(self, cell: Cell) -> External:
+        """The real object behind one of the caller's cells."""
+        assert cell.step is not None
+        return self.externals.setdefault(cell.step, External(cell.step, self.real(cell.step)))
+
+    def as_object(self, step: int) -> Var:
+        """The input itself. An array's own variable is its contents, which may be copied."""
+        var = self.variable(step)
+        if isinstance(var.type, Opaque):
+            return var
+        if step not in self.objects:
+            self.objects[step] = itself = Var(OBJECT, source=("{}", var))
+            itself.fixed = True
+            self.prologue.append(Node(python.ITSELF, (var,), {}, (itself,)))
+        return self.objects[step]
+
+    def write_target(self, step: int) -> Var:
+        """The input, for a store. The program then computes with a copy of an array."""
+        var = self.variable(step)
+        if not isinstance(var.type, Array | ListOf):
+            return var
+        target = self.targets.setdefault(var, var.twin())
+        target.fixed = True
+        return target
+
+    def program(self, nodes: Sequence[Node], result: Operand) -> Block:
+        """The whole function, from its prologue on."""
+        boxed = self._boxed_numbers()
+        copies = {var: var.twin() for var in (*self.targets, *boxed)}
+        unbox = libraries.find_name(operator.getitem)
+        targets = {target: var for var, target in self.targets.items()}
+        body = rename(Block((), tuple(nodes), (result,)), copies | targets)
+        needed = set(body.free)
+        copying = [
+            Node(python.EFFECT, (unbox, var, ()), {}, (copy,))
+            if var in boxed
+            else Node(python.LITERAL, (var,), {}, (copy,))
+            for var, copy in copies.items()
+            if copy in needed
+        ]
+        return body.replace(nodes=(*self.prologue, *copying, *body.nodes))
+
+    def _boxed_numbers(self) -> list[Var]:
+        """The inputs that are arrays of rank 0. The program computes with the numbers in them."""
+        contents = (content for cell, content in self.cells.items() if cell.kind == "array")
+        return [v for v in contents if type(v) is Var and getattr(v.type, "rank", None) == 0]
+
+    def before_list_change(self, cell: Cell, content: Value) -> None:
+        before = self.m.get(cell)
+        if type(before) is tuple and type(content) is tuple:
+            resizes = len(before) != len(content)
+        else:
+            resizes = self.m.resized[cell] > 0
+        stores.before_list_change(self.m, cell, resizes)
+
+    def repeat_change(self, cell: Cell, content: Value) -> None:
+        stores.repeat_change(self.m, cell, content)
+
+    def settle_writes(self, cell: Cell, poisoned: Sequence[Cell]) -> None:
+        if not self.defers_stores or cell in self.m.real_slots:
+            identities.settle_writes(self.m, cell, poisoned)
+
+    def check_reachable(self) -> None:
+        """An array must be left to Python if unread code may reach it by another way."""
+        m = self.m
+        arrays = [c for c in self.cells if c.kind == "array"]
+        followed = [c for c in arrays if type(self.cells[c]) is not Escaped]
+        if not self.has_unread_writes:
+            followed = [c for c in followed if c in m.written and m.accesses[Access.READ]]
+        for cell in followed:
+            for step in self.left_to_python:
+                if self.observe(self.external(cell).step, "overlaps", step):
+                    m.request(Strategy.ESCAPE.at(cell.site))
+
+    def check_sharing(self) -> None:
+        """An input that is written to must not share memory with another."""
+        m = self.m
+        for cell in [c for c in self.cells if c.kind != "variable" and c in m.written]:
+            self._check_holder(cell)
+            for other in self.cells:
+                if (
+                    other is cell
+                    or other.step == cell.step
+                    or type(self.cells[other]) is type(self.cells[cell]) is Escaped
+                    or other.kind not in (cell.kind, "items")
+                ):
+                    continue
+                if cell.kind != "array":
+                    self.observe(cell.step, "same", other.step)  # type: ignore[arg-type]
+                elif self.observe(cell.step, "overlaps", other.step):  # type: ignore[arg-type]
+                    self._share_memory(cell, other)
+
+    def _share_memory(self, written: Cell, other: Cell) -> None:
+        """Ask for a way of following two inputs that overlap, or refuse."""
+        m, pair = self.m, (written, other)
+        first, second = (self.external(cell).real for cell in pair)
+        if other.kind == "items" and len(second) <= LONGEST_FIXED_LIST:
+            m.retry(Strategy.FIXED_LENGTH.at(other.site))
+        if m.ever_protected.isdisjoint(pair):
+            if first is second and m.request(Strategy.SAME_ARRAY.at()):
+                return
+            requested = [m.request(Strategy.ESCAPE.at(cell.site)) for cell in pair]
+            if any(requested):
+                return
+        one, another = (self.expression(cell.step) for cell in pair)
+        reason = f"`{one}` is written to, and shares memory with `{another}`."
+        raise TranspileError(Problem(m.origin, reason, "Pass a copy of one of them."))
+
+    def _check_holder(self, cell: Cell) -> None:
+        """A write reaches the caller's array only at the end, too late for the library's code."""
+        holder = self.routes[cell.step][0]  # type: ignore[index]
+        if holder in self.variables and isinstance(self.real(holder), tuple(registry.STAND_INS)):
+            name = type(self.real(holder)).__name__
+            raise TranspileError(
+                f"`.{cell.name}` of a {name} from outside the function is written to, and code "
+                f"that is not transformed then uses it.\nMake a new {name} inside the function."
+            )
+
+
+def _is_filled(cell: types.CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
+
+
+def _wraps_user_code(real: Any) -> bool:
+    inner = getattr(real, "__wrapped__", None) if isinstance(real, types.FunctionType) else None
+    return inner is not None and not libraries.is_library(inner)

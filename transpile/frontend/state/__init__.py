@@ -1,0 +1,1 @@
+"""What the abstract interpreter holds: values, the heap, frames and source."""

@@ -1,0 +1,1 @@
+"""Running Python's statements and expressions."""

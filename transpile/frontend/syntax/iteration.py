@@ -1,0 +1,501 @@
+"""Running something for each item of an iterable: as a loop, or unrolled."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from transpile.frontend import prelude
+from transpile.frontend.calling import calls, tracking
+from transpile.frontend.flow import control
+from transpile.frontend.model import (
+    containers,
+    dynamic_lists,
+    instances,
+    objects,
+    operators,
+    static,
+)
+from transpile.frontend.outside import opaque
+from transpile.frontend.state.intrinsics import intrinsic
+from transpile.frontend.state.machine import Machine, Refusal
+from transpile.frontend.state.strategies import Strategy
+from transpile.frontend.state.values import (
+    Cell,
+    External,
+    Lazy,
+    Record,
+    Ref,
+    Stream,
+    Value,
+    is_cell,
+    is_constant,
+    is_lazy,
+    is_number,
+    is_unknown,
+)
+from transpile.ir import Block, Var
+from transpile.ir.control import LOOP, RAISE, Loop
+from transpile.ir.types import BOOL, INT, OBJECT
+from transpile.limits import FEW_CHARACTERS, FEW_ITERATIONS, MOST_CONSTANT_KEYS, MOST_UNROLLED
+from transpile.ops import python
+from transpile.packages import package_of
+
+Body = Callable[[Value], Any]
+# Iterators over something with a length. Their parts are (position, *arguments).
+ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat", "cycle")
+_INDEXED = (tuple, str, bytes, range, frozenset)
+SPENT = "spent"
+KEEP_LOOPS = (Strategy.TABLE, Strategy.LOOKUP, Strategy.SELECT)
+
+
+@dataclass(eq=False)
+class Sequence:
+    """Items that can be had in any order."""
+
+    length: Any  # `None` if there is no end
+    get: Callable[[Any], Value]
+    unlike: int | None = None  # so many items at most, which may differ in kind: unroll
+    lists: tuple[Cell, ...] = ()
+    is_text: bool = False  # its items are strings, which the loop knows only at run time
+
+
+def sequence(m: Machine, value: Value) -> Sequence:
+    value = m.resolve(value)
+    if is_lazy(value, *ITERATORS):
+        start, whole = m.get(value.parts[0]), of_iterator(m, value)
+        m.set(value.parts[0], SPENT)
+        if type(start) is int and start == 0:
+            return whole
+        length = None if whole.length is None else operators.binary(m, "sub", whole.length, start)
+        unlike = whole.unlike and whole.unlike - static.static(m, start)
+        return Sequence(length, lambda i: whole.get(operators.binary(m, "add", i, start)), unlike)
+    if is_cell(value, "object") and value.cls in prelude.STAND_INS:
+        return sequence(m, _of_object(m, value))
+    if is_lazy(value, "values"):
+        return _values(m, *value.parts)
+    if is_cell(value, "dict"):
+        value = m.get(value).keys
+    if type(value) is frozenset:
+        salted = "'" in repr(value)  # the order of strings differs from process to process
+        value = tuple(sorted(value, key=repr) if salted else value)
+    if containers.is_range(value):
+        start, _, step = containers.range_bounds(value)
+        return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
+    is_flat = is_lazy(value, "flat")
+    if (
+        type(value) not in (Ref, tuple, Record, str, bytes)
+        and not is_flat
+        and not containers.is_text(value)
+        and not is_cell(value, "list")
+    ):
+        value = dynamic_lists.map_items(m, value, lambda item: item)
+    if type(value) is Ref and value.type.rank == 0:
+        m.throw(TypeError("iteration over a 0-d array"))
+    length = containers.length(m, value)
+    lists = (value,) if type(value) is Cell else ()
+    if _is_long_text(m, value):
+        m.last_resorts.append(Strategy.UNROLL.at(m.site))
+        return Sequence(length, lambda i: containers.getitem(m, value, i), None, lists, True)
+    return Sequence(
+        length,
+        lambda i: containers.getitem(m, value, i),
+        None if type(length) is Var else length,
+        lists,
+    )
+
+
+@intrinsic(prelude.values_of)
+def _values_of(m: Machine, table: Value) -> Lazy:
+    return Lazy("values", (m.resolve(table),))
+
+
+@intrinsic(prelude.is_written_later)
+def _is_written_later(m: Machine, array: Ref) -> bool:
+    request = Strategy.GROWING.at(m.site)
+    array.cell.on_write += (request,)
+    return request in m.strategies
+
+
+def _values(m: Machine, table: Cell) -> Sequence:
+    keys = m.get(table).keys
+
+    def get(i: Value) -> Value:
+        if type(i) is int and m.get(table).keys is keys:
+            return m.force(m.get(table).values[i])
+        if type(i) is int:
+            return containers.getitem(m, table, keys[i])
+        return containers.getitem(m, containers.content(m, table).values, i)
+
+    return Sequence(len(keys), get, len(keys))
+
+
+def _is_long_text(m: Machine, value: Value) -> bool:
+    """Whether to loop over a string, or over many. Native code has no strings, and so unrolls."""
+    held = m.get(value) if is_cell(value, "list") else value
+    if type(held) not in (str, tuple) or m.native or m.in_library:
+        return False
+    most = MOST_UNROLLED if m.in_package else FEW_ITERATIONS  # a package's strings are settings
+    is_long = len(held) > (FEW_CHARACTERS if type(held) is str and not m.in_package else most)
+    return is_long and all(type(x) is str for x in held) and not m.tried(Strategy.UNROLL, m.site)
+
+
+def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
+    return operators.binary(m, "add", start, operators.binary(m, "mul", step, i))
+
+
+def of_iterator(m: Machine, value: Lazy) -> Sequence:
+    """All the items of an iterator, from its beginning."""
+    position, parts = m.get(value.parts[0]), value.parts[1:]
+    if not (type(position) is int or type(position) is Var and position.type == INT):
+        m.retry(Strategy.GROWING.at(value.parts[0].site))
+        _used_twice(m)
+    if value.kind == "count":
+        return Sequence(None, lambda i: _nth(m, parts[0], parts[1], i))
+    if value.kind == "repeat":
+        return Sequence(parts[1], lambda i: parts[0])
+    if value.kind == "zip" and len(parts) > 2 and not parts[0] and is_lazy(parts[1], *ITERATORS):
+        if all(part is parts[1] for part in parts[2:]):
+            return _in_groups(m, sequence(m, parts[1]), len(parts) - 1)
+    if value.kind == "zip":
+        return _zipped(m, [sequence(m, part) for part in parts[1:]], parts[0])
+    inner = sequence(m, parts[0])
+    if value.kind == "cycle":
+        return Sequence(None, lambda i: inner.get(operators.binary(m, "mod", i, inner.length)))
+    if value.kind == "enumerate":
+        return Sequence(
+            inner.length,
+            lambda i: (_nth(m, parts[1], 1, i), inner.get(i)),
+            inner.unlike,
+            inner.lists,
+            inner.is_text,
+        )
+    if value.kind == "reversed":
+        last = operators.binary(m, "sub", inner.length, 1)
+        return Sequence(
+            inner.length,
+            lambda i: inner.get(operators.binary(m, "sub", last, i)),
+            inner.unlike,
+            inner.lists,
+            inner.is_text,
+        )
+    return inner
+
+
+def _in_groups(m: Machine, whole: Sequence, size: int) -> Sequence:
+    """`zip(items, items, ...)`, where `items` is one iterator."""
+    length = None if whole.length is None else operators.binary(m, "floordiv", whole.length, size)
+    return Sequence(
+        length,
+        lambda i: tuple(whole.get(_nth(m, k, size, i)) for k in range(size)),
+        whole.unlike and whole.unlike // size,
+        whole.lists,
+    )
+
+
+def _zipped(m: Machine, parts: list[Sequence], strict: bool) -> Sequence:
+    unlike = min((p.unlike for p in parts if p.unlike is not None), default=None)
+    lengths = []
+    for part in parts:
+        held = m.get(part.lists[0]) if part.lists and unlike is not None else None
+        dynamic_lists.fix_length(m, held)  # one of the caller's lists, beside a tuple
+        lengths += [] if part.length is None else [part.length]
+    if strict and len(lengths) > 1:
+        calls.call(m, prelude.check_lengths, lengths)
+        lengths = [unlike] if unlike is not None else lengths[:1]
+    length = (calls.call(m, min, lengths) if len(lengths) > 1 else lengths[0]) if lengths else None
+    lists = tuple(cell for part in parts for cell in part.lists)
+    is_text = any(part.is_text for part in parts)
+    return Sequence(
+        length if parts else 0, lambda i: tuple(p.get(i) for p in parts), unlike, lists, is_text
+    )
+
+
+def _used_twice(m: Machine) -> None:
+    m.refuse("this iterator has been used before.", "Turn it into a list first.")
+
+
+def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few: int = 0) -> None:
+    """`for item in iterable: body(item)`, ending early once the cell `stop` is true.
+
+    A constant range of at most `few` items is unrolled.
+    """
+    iterable = m.resolve(iterable)
+    if is_cell(iterable, "object"):
+        iterable = _of_object(m, iterable)
+    elif type(iterable) is External and (items := objects.library_method(m, iterable, "__iter__")):
+        iterable = calls.call(m, items, [])
+    elif type(iterable) is External and _is_standard_sequence(iterable.real):
+        iterable = m.inputs.child(iterable.step, "contents")
+    if instances.is_enum(iterable):
+        iterable = instances.members(m, iterable)
+    if is_cell(iterable, "list") and m.tried(Strategy.GROWING, iterable.site):
+        iterable = calls.call(m, prelude.growing, [iterable])
+    if _is_stepped(m, iterable):
+        iterable = calls.call(m, prelude.stepwise, [iterable])
+    if type(iterable) is Stream:
+        _stream(m, iterable, body, stop)
+    elif is_lazy(iterable, "zip") and _is_pulled(m, iterable) and not iterable.parts[1]:
+        _pulled_zip(m, iterable, body, stop)
+    elif _is_unknown_iterable(iterable):
+        _unknown(m, iterable, body, stop)
+    elif is_lazy(iterable, "enumerate") and _is_pulled(m, iterable.parts[1]):
+        each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
+    elif is_number(iterable) or (is_constant(iterable) and not hasattr(iterable, "__iter__")):
+        m.throw(TypeError(f"{opaque.describe(m, iterable)} is not iterable"))
+    elif is_constant(iterable) and not isinstance(iterable, _INDEXED):
+        _unknown(m, iterable, body, stop)
+    else:
+        _indexed(m, iterable, body, stop, 64 if m.in_library else few)
+
+
+def _is_standard_sequence(real: object) -> bool:
+    """Whether this is one of the sequences of Python's library, such as `sys.version_info`."""
+    return isinstance(real, tuple | list) and package_of(type(real)) in sys.stdlib_module_names
+
+
+def _of_object(m: Machine, value: Cell) -> Value:
+    if not objects.has_member(m, value.cls, "__iter__"):
+        is_sized = objects.has_member(m, value.cls, "__len__")
+        return calls.call(m, prelude.by_index if is_sized else prelude.by_index_error, [value])
+    iterator = m.resolve(objects.special(m, value, "iter"))
+    return calls.call(m, prelude.by_next, [iterator]) if is_cell(iterator, "object") else iterator
+
+
+def _is_stepped(m: Machine, value: Value) -> bool:
+    """Whether this iterator is used more than once, so that a loop must keep its position."""
+    return is_lazy(value, *ITERATORS) and m.tried(Strategy.GROWING, value.parts[0].site)
+
+
+def _is_unknown_iterable(value: Value) -> bool:
+    return is_unknown(value) and not containers.is_text(value)
+
+
+def _is_pulled(m: Machine, value: Value) -> bool:
+    """Whether making the items may have effects or no end, so that each must wait its turn."""
+    if is_lazy(value, "zip", "enumerate") and not _is_stepped(m, value):
+        return any(_is_pulled(m, part) for part in value.parts[1:])
+    return type(value) is Stream or _is_unknown_iterable(value) or _is_stepped(m, value)
+
+
+def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None:
+    """A `zip` in which one generator sets the pace, and the others are asked in their turn."""
+    used, _, *parts = zipped.parts
+    if m.get(used) != 0:
+        _used_twice(m)
+    m.set(used, SPENT)
+    pulled = [k for k, part in enumerate(parts) if _is_pulled(m, part)]
+    streams = [k for k in pulled if not is_unknown(parts[k]) and not _is_stepped(m, parts[k])]
+    leader = (streams or pulled)[0]
+    sources: dict[Cell, Value] = {}
+    for k in streams[1:]:
+        parts[k] = _gathered(m, parts[k], sources)
+    others = [None if k == leader else calls.call(m, iter, [part]) for k, part in enumerate(parts)]
+    rows = calls.call(
+        m, prelude.zip_around, [tuple(others[:leader]), parts[leader], tuple(others[leader + 1 :])]
+    )
+    each(m, rows, body, stop)
+    if any(m.heap[cell] is not content for cell, content in sources.items()):
+        m.resorts += [
+            Strategy.GENERATOR.at(zipped.parts[2 + k].site)
+            for k in streams[1:]
+            if type(zipped.parts[2 + k]) is Stream
+        ]
+        m.refuse("this loop changes what a generator in its `zip` reads.", "Index a list instead.")
+
+
+def _gathered(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
+    """The items of a generator, made early. What it read to make them is added to `sources`."""
+    start, count, outer, m.reads = m.moment(), len(m.nodes), m.reads, {}
+    try:
+        made = dynamic_lists.map_items(m, stream, lambda item: item)
+    finally:
+        reads, m.reads = m.reads, outer
+    sources |= {c: m.heap[c] for c in reads if c.born < start and c.kind != "items"}
+    for node in Block((), tuple(m.nodes[count:]), ()).walk():
+        endless = node.op is LOOP and Loop.of(node).stop is None and Loop.of(node).go_on is True
+        if endless or (node.op.effect and node.op is not RAISE):
+            m.resorts += (
+                [Strategy.GENERATOR.at(stream.site)] if getattr(stream, "site", None) else []
+            )
+            m.refuse(
+                "this `zip` has a second generator, which has effects or no end.",
+                "Write the two as one generator, or as one loop.",
+            )
+    return made
+
+
+def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
+    if m.get(stream.used) is not False:
+        m.resorts += [Strategy.GENERATOR.at(stream.site)] if stream.site else []
+        _used_twice(m)
+    m.set(stream.used, True)
+    consumer = m.frame, m.calls, m.place, m.origin
+
+    def resume(item: Value) -> None:
+        producer = m.frame, m.calls, m.place, m.origin
+        m.frame, _, m.place, m.origin = consumer
+        try:
+            body(item)
+        except Refusal as refusal:
+            in_body.append(refusal)
+            raise
+        finally:
+            m.frame, m.calls, m.place, m.origin = producer
+
+    in_body: list[Refusal] = []
+    try:
+        stream.run(resume, stop)
+    except Refusal as refusal:
+        if stream.site and refusal not in in_body:
+            m.resorts.append(Strategy.GENERATOR.at(stream.site))
+        raise
+
+
+def _going(m: Machine, stop: Cell | None) -> Value:
+    return True if stop is None else control.negate(m, m.heap[stop])
+
+
+def _step(m: Machine, stop: Cell | None, body: Body, item: Callable[[], Value]) -> None:
+    if stop is not None:
+        m.heap[stop] = False
+    body(item())
+
+
+def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None:
+    iterator = opaque.operate(m, iter, [iterable])
+    stop = stop or m.variable(False)
+
+    def iteration(counter: Var) -> Value:
+        item = opaque.call(m, python.UNKNOWN, next, [iterator, iterator], OBJECT)
+        last = opaque.call(m, python.CONSTANT_CALL, operator.is_, [item, iterator], BOOL)
+        control.branch(m, last, lambda: None, lambda: _step(m, stop, body, lambda: item))
+        return control.branch(m, last, lambda: False, lambda: _going(m, stop))
+
+    control.loop(m, True, (0, None, 1), iteration)
+
+
+def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
+    backwards = is_lazy(iterable, "reversed") and m.heap[iterable.parts[0]] == 0
+    inner = iterable.parts[1] if backwards else iterable
+    items = sequence(m, iterable)
+    count, site = items.length, m.site
+    unroll = m.tried(Strategy.UNROLL, site)
+    peel = m.tried(Strategy.PEEL, site) and not unroll
+    if items.unlike is not None and (items.unlike <= FEW_ITERATIONS or not _is_regular(m, items)):
+        rollback = m.checkpoint()
+        try:
+            _unrolled(m, items, items.unlike, body, stop)
+        except Refusal:
+            rollback()
+            if type(count) is not Var or (known := _known_count(m, count)) is None:
+                raise
+            _unrolled(m, Sequence(known, items.get), known, body, stop)
+        return
+    if type(count) is int and count <= (FEW_ITERATIONS if peel or unroll else few):
+        _unrolled(m, items, count, body, stop)
+        return
+    if containers.is_range(inner):
+        bounds, get = containers.range_bounds(inner), lambda i: i
+    elif backwards:
+        bounds, get = (0, count, 1), sequence(m, inner).get
+    else:
+        bounds, get = (0, count, 1), items.get
+    rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
+    first = len(m.nodes)
+    resorts = len(m.resorts)
+    try:
+        if peel:
+            _unrolled(m, items, 1, body, stop)
+            bounds, get, backwards = (1, count, 1), items.get, False
+        if not unroll or (known := _known_count(m, count)) is None:
+
+            def iteration(counter: Var) -> Value:
+                _step(m, stop, body, lambda: get(counter))
+                return _going(m, stop)
+
+            control.loop(m, _going(m, stop), bounds, iteration, backwards)
+            m.loop_results |= {
+                v: Strategy.PEEL.at(site) for node in m.nodes[first:] for v in node.results
+            }
+            _require_same_length(m, items, resized, stop)
+            return
+    except Refusal as refusal:
+        rollback()
+        helpful = {resort.strategy for resort in m.resorts[resorts:]}.intersection(KEEP_LOOPS)
+        most = FEW_ITERATIONS if helpful else MOST_UNROLLED
+        if helpful and FEW_ITERATIONS < (items.unlike or 0) <= MOST_CONSTANT_KEYS:
+            if not refusal.final and _melts_away(m, items, body, stop):
+                return
+        most = 0 if items.is_text and helpful == {Strategy.LOOKUP} else most
+        if refusal.final or (known := _known_count(m, count, most)) is None:
+            raise
+    items.length = known
+    _unrolled(m, items, known, body, stop)
+
+
+def _melts_away(m: Machine, items: Sequence, body: Body, stop: Cell | None) -> bool:
+    """Unroll a loop over constant records, if their tests leave little of it."""
+    rollback, first, count = m.checkpoint(), len(m.nodes), items.unlike or 0
+    try:
+        _unrolled(m, items, count, body, stop)
+        if sum(1 for _ in Block((), tuple(m.nodes[first:]), ()).walk()) <= count:
+            return True
+    except Refusal:
+        pass
+    rollback()
+    return False
+
+
+def _is_regular(m: Machine, items: Sequence) -> bool:
+    """Whether a long list or tuple can be looped over like an array."""
+    rollback = m.checkpoint()
+    try:
+        rows = [items.get(k) for k in range(items.unlike or 0)]
+        return not any(type(row) is str for row in rows) and dynamic_lists.are_alike(m, rows)
+    finally:
+        rollback()
+
+
+def _known_count(m: Machine, count: Value, most: int = MOST_UNROLLED) -> int | None:
+    guards = dict(m.inputs.guards) if m.reads_program else None
+    try:
+        known = static.evaluate(m, count)
+    except static.NotStatic:
+        known = None
+    if known is not None and known <= most:
+        return known
+    if guards is not None:
+        m.inputs.guards = guards
+    return None
+
+
+def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | None) -> None:
+    resized, loop = [m.resized[cell] for cell in items.lists], m.place
+
+    def step(k: int) -> None:
+        with tracking.iteration(m, loop, count):
+            _step(m, stop, body, functools.partial(items.get, k))
+
+    for k in range(count):
+        going = _going(m, stop)
+        if going is False:
+            break
+        if type(items.length) is Var:
+            there = operators.compare(m, "lt", k, items.length)
+            going = there if going is True else operators.binary(m, "and_", going, there)
+        control.branch(m, going, functools.partial(step, k), lambda: None)
+        _require_same_length(m, items, resized, stop)
+
+
+def _require_same_length(
+    m: Machine, items: Sequence, resized: list[int], stop: Cell | None
+) -> None:
+    if resized != [m.resized[cell] for cell in items.lists] and _going(m, stop) is not False:
+        for cell in items.lists:
+            m.retry(Strategy.GROWING.at(cell.site))
+        m.refuse("this loop changes the length of the list that it runs over.", "Use `while`.")

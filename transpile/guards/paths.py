@@ -1,0 +1,232 @@
+"""Paths from a call to the things that its code depends on, and the tests that guard them.
+
+A *step* is `(parent step, kind, key)`. A *guard* is `(step, test, argument)`. Keys and arguments
+are Python literals, so both can be stored as text and written into a dispatcher.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import operator
+import os
+import re
+import sys
+from collections import OrderedDict
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from transpile import structure
+from transpile.substitutes import SUBSTITUTES, position, targets
+
+Step = tuple[int, str, Any]
+Guard = tuple[int, str, Any]
+
+# The key of the kind "call" is its own source, the steps that fill that in, and a serial number.
+STEPS = {
+    "self": "self",
+    "argument": "args[{key!r}]",
+    "keyword": "kwargs[{key!r}]",
+    "module": "import_module({key!r})",
+    "attribute": "getattr({0}, {key!r})",
+    "item": "{0}[{key!r}]",
+    "keys": "tuple({0})",
+    "values": "tuple({0}.values())",
+    "type": "type({0})",
+    "member": "member({0}, {key!r})",
+    "registration": "REGISTRY[{0}]",
+    "nested": "nested({0})[{key!r}]",
+    "inherited": "member(v{key[1]}, {key[0]!r}, {0})",
+    "substitute": "SUBSTITUTES[{key!r}]",
+    "contents": "contents({0})",
+    "remembered": "{0}(*{key[0]!r}, **dict({key[1]!r}))",
+    "column": "[item[{key!r}] for item in {0}]",
+}
+
+# What a guard observes. The code holds as long as every observation stays the same.
+# The test "holds" has its own source for a key.
+TESTS = {
+    "type": "type({0})",
+    "identity": "{0}",
+    "value": "(type({0}), {0})",
+    "repr": "repr({0})",
+    "digest": "digest({0})",
+    "dtype": "{0}.dtype",
+    "rank": "{0}.ndim",
+    "size": "{0}.shape[{key!r}]",
+    "size one": "{0}.shape[{key!r}] == 1",
+    "layout": "layout({0})",
+    "writeable": "is_writeable({0})",
+    "code": "{0}.__code__",
+    "length": "len({0})",
+    "keys": "tuple({0})",
+    "has": "{key!r} in {0}",
+    "has attribute": "hasattr({0}, {key!r})",
+    "has member": "member({0}, {key!r}) is not MISSING",
+    "items": "item_kind({0})",
+    "same": "{0} is v{key}",
+    "overlaps": "overlaps({0}, v{key})",
+    "targets": "targets()",
+    "target": "position({0})",
+    "must fit": "{0}",  # a condition on sizes, without which the function raises
+    "may fit": "{0}",  # the same, on only some of its paths
+    "registered": "type({0}) in REGISTRY",
+}
+MISSING = object()
+
+
+def member(cls: type, name: str, after: type | None = None) -> Any:
+    """What a class or its bases define under a name, before any descriptor acts."""
+    bases = cls.__mro__
+    for base in bases[bases.index(after) + 1 if after else 0 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def nested(code: CodeType) -> list[CodeType]:
+    """The code of the functions that are defined inside, at any depth."""
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [found for each in inner for found in (each, *nested(each))]
+
+
+def contents(x: Any) -> Any:
+    """What an instance of a subclass of a container holds, whatever its methods say."""
+    if isinstance(x, set):
+        return frozenset(x)
+    if isinstance(x, tuple):
+        return tuple(tuple.__iter__(x))
+    if isinstance(x, list):
+        return list.copy(x)
+    return dict(OrderedDict.items(x) if isinstance(x, OrderedDict) else dict.items(x))
+
+
+def digest(a: Any) -> str:
+    a = np.asarray(a)
+    return f"{a.shape} {hashlib.sha256(a.tobytes()).hexdigest()}" if a.ndim else repr(a.item())
+
+
+def layout(a: Any) -> str:
+    return "C" if a.flags.c_contiguous else "F" if a.flags.f_contiguous else "strided"
+
+
+def is_writeable(a: Any) -> bool:
+    return not isinstance(a, np.ndarray) or a.flags.writeable
+
+
+def overlaps(a: Any, b: Any, depth: int = 4) -> bool:
+    """Whether an array shares memory with another, or with one that an object holds."""
+    if not hasattr(b, "dtype") or isinstance(b, np.generic):
+        held = b if isinstance(b, list | tuple | dict) else getattr(b, "__dict__", ())
+        parts = held.values() if isinstance(held, dict) else held
+        return depth > 0 and any(overlaps(a, x, depth - 1) for x in parts if type(x) is not float)
+    if isinstance(a, np.ndarray) != isinstance(b, np.ndarray) and hasattr(b, "device"):
+        return False  # one is on a GPU
+    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+def leaf_kind(x: Any) -> Any:
+    cls = type(x)
+    if cls is np.ndarray:
+        return (x.dtype, x.ndim) if x.dtype.kind in "biufcV" and x.ndim else None
+    if cls is tuple or cls is dict or cls is list:
+        parts = (
+            [item_kind(x)] if cls is list else [*map(leaf_kind, x.values() if cls is dict else x)]
+        )
+        keys = tuple(x) if cls is dict else ()
+        return None if not parts or any(p is None for p in parts) else (cls, keys, *parts)
+    return cls if cls in (float, int, complex, bool) or isinstance(x, np.number) else None
+
+
+def item_kind(items: Any) -> Any:
+    """What all the items of a list are, if they are numbers, arrays or like trees of them."""
+    if not isinstance(items, list):  # a Ragged
+        return items.data.dtype, items.data.ndim
+    classes = set(map(type, items))
+    if len(classes) != 1:
+        return None
+    kinds = {
+        leaf_kind(x) for x in (items if classes & {np.ndarray, tuple, dict, list} else items[:1])
+    }
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+HELPERS = {
+    "member": member,
+    "nested": nested,
+    "contents": contents,
+    "import_module": importlib.import_module,
+    "digest": digest,
+    "layout": layout,
+    "is_writeable": is_writeable,
+    "overlaps": overlaps,
+    "item_kind": item_kind,
+    "MISSING": MISSING,
+    "REGISTRY": structure.REGISTRY,
+    "SUBSTITUTES": SUBSTITUTES,
+    "targets": targets,
+    "position": position,
+    "operator": operator,
+}
+
+
+def short_name(file: str) -> str:
+    """A source file's name without its folder. Those that Jupyter makes up mean nothing."""
+    made_up = re.search(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-", file)
+    return "cell" if made_up else os.path.basename(file)
+
+
+def step_source(step: Step) -> str:
+    parent, kind, key = step
+    if kind == "call":
+        return key[0].format(*(f"v{number}" for number in key[1]))
+    if kind == "attribute" and key.isascii() and key.isidentifier():
+        return f"v{parent}.{key}"
+    return STEPS[kind].format(f"v{parent}", key=key)
+
+
+def needs(step: Step) -> list[int]:
+    """The steps that this one reads."""
+    parent, kind, key = step
+    others = [key[1]] if kind == "inherited" else key[1] if kind == "call" else []
+    return [number for number in (parent, *others) if number >= 0]
+
+
+def guard_source(guard: Guard) -> str:
+    step, test, key = guard
+    return (key if test == "holds" else TESTS[test]).format(f"v{step}", key=key)
+
+
+def describe(observed: Any) -> str:
+    """An observation as text that means the same in another process."""
+    if isinstance(observed, CodeType):
+        parts = [observed.co_code, observed.co_linetable, observed.co_exceptiontable]
+        names = (observed.co_names, observed.co_varnames, observed.co_freevars, observed.co_consts)
+        place = (observed.co_filename, observed.co_qualname, observed.co_firstlineno)
+        counts = (observed.co_argcount, observed.co_posonlyargcount, observed.co_kwonlyargcount)
+        text = describe((names, place, counts, observed.co_flags))
+        return hashlib.sha256(b"".join(parts) + text.encode(errors="replace")).hexdigest()[:20]
+    if type(observed) is tuple:
+        return f"({', '.join(map(describe, observed))})"
+    if type(observed) is frozenset:
+        return f"{{{', '.join(sorted(map(describe, observed)))}}}"
+    if isinstance(observed, ModuleType):
+        return f"module {observed.__name__}"
+    if isinstance(observed, type):
+        shape = (
+            getattr(observed, "_fields", None),
+            tuple(getattr(observed, "__dataclass_fields__", ())),
+        )
+        return f"{[f'{c.__module__}.{c.__qualname__}' for c in observed.__mro__]} {shape}"
+    if isinstance(observed, str | bytes):
+        return repr(observed)
+    if callable(observed) and hasattr(observed, "__name__"):
+        name = getattr(observed, "__qualname__", observed.__name__)
+        home, owner = getattr(observed, "__module__", None), getattr(observed, "__self__", None)
+        if getattr(sys.modules.get("scipy.special"), observed.__name__, None) is observed:
+            home = "scipy.special"
+        return f"{type(observed).__name__} {home}.{name} {describe(owner)}"
+    text, addresses = re.subn(r" at 0x\w+", "", repr(observed))
+    return f"{text} {getattr(observed, 'name', '')}" if addresses else text

@@ -1,0 +1,1 @@
+"""Showing the generated code, and what it costs."""

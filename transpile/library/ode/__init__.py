@@ -1,0 +1,1 @@
+"""`tp.odeint`. The compiler reads this package as a user's code."""
