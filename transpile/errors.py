@@ -84,6 +84,10 @@ class ShapeError(TranspileError, ValueError):
     __module__ = "transpile"
 
 
+class ChangeError(TranspileError, TypeError):
+    """While the code ran, a value was changed in a way that it does not follow."""
+
+
 class NoForwardMode(TypeError):
     """Forward mode met a `custom_vjp`. A transform that can use reverse mode instead does."""
 

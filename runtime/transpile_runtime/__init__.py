@@ -117,6 +117,7 @@ from transpile_runtime.memory import (
     too_little,
 )
 from transpile_runtime.objects import (
+    Changed,
     Refused,
     as_array,
     as_result,

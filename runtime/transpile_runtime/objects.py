@@ -17,6 +17,10 @@ class Refused(Exception):
         return " ".join(self.args)
 
 
+class Changed(Refused, TypeError):
+    """A value has been changed in a way that the generated code does not follow."""
+
+
 def instance(cls: Any, /, **fields: Any) -> Any:
     """An object with these attributes. Its `__init__` does not run."""
     made = object.__new__(cls)
@@ -54,9 +58,10 @@ def unpack(items: Any, count: int) -> Any:
 def require_immutable(x: Any) -> None:
     """The target of `+=` and the like, where the other operand is differentiated."""
     if hasattr(x, "__iadd__"):
-        raise TypeError(
+        raise Changed(
             f"a {type(x).__name__} from code that is not transformed is changed in place by a "
-            "differentiated value; copy it with np.array first"
+            "differentiated value.",
+            "Copy it with np.array first.",
         )
 
 
@@ -87,9 +92,10 @@ def as_result(x: Any) -> Any:
 def expect(x: Any, dtype: Any, rank: int) -> Any:
     """A snapshot of an array that unknown code can reach, which must have kept its type."""
     if np.ndim(x) != rank or np.result_type(x) != dtype:
-        raise TypeError(
+        raise Changed(
             f"a value changed from {np.dtype(dtype)} of rank {rank} to {np.result_type(x)} of rank "
-            f"{np.ndim(x)} while the transformed function was running"
+            f"{np.ndim(x)} while the transformed function was running.",
+            "Give it one dtype and rank throughout.",
         )
     return x.copy() if isinstance(x, np.ndarray) else x
 
@@ -145,9 +151,10 @@ def call_reading(watched: Any) -> Any:
     before = state()
     result = function(*args, **kwargs)
     if state() != before:
-        raise TypeError(
+        raise Changed(
             f"{getattr(function, '__name__', function)} changed an argument that is differentiated "
-            "or batched, and transpile cannot follow that. Pass it a copy, and use what it returns."
+            "or batched, and transpile cannot follow that.",
+            "Pass it a copy, and use what it returns.",
         )
     return result
 
@@ -178,19 +185,21 @@ def require_same(watched: Any, before: list[list[Any]]) -> None:
         same = [a is b or (type(a) is type(b) is bytes and a == b) for a, b in zip(old, new)]
         if len(old) != len(new) or not all(same):
             what = f"`{names[same.index(False)]}`" if names else f"a {type(holder).__name__}"
-            raise RuntimeError(
+            raise Refused(
                 f"code that is not transformed has changed {what}, which the transformed code "
-                "takes as a setting. If that only happens once, as when a table is loaded, call "
-                "the plain function first. Otherwise make the change outside."
+                "takes as a setting.",
+                "If that only happens once, as when a table is loaded, call the plain function "
+                "first. Otherwise make the change outside.",
             )
 
 
 def require_copy(shape: tuple[int, ...]) -> None:
     """Check that flattening a transposed array copies it, as the code was written to expect."""
     if sum(n > 1 for n in shape) < len(shape):
-        raise ValueError(
+        raise Refused(
             f"flattening this transposed array of shape {shape} may give a view, and one of the "
-            "two is written to afterwards. Use .flatten() for a copy."
+            "two is written to afterwards.",
+            "Use .flatten() for a copy.",
         )
 
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from transpile import structure
 from transpile.cache import dispatch
-from transpile.errors import Problem, TranspileError
+from transpile.errors import ChangeError, Problem, TranspileError
 from transpile.wrapping import Wrapping, signature_of, unwrapped
-from transpile_runtime import Ragged, Refused
+from transpile_runtime import Changed, Ragged, Refused
 
 # The public functions that the frontend carries out when transformed code calls them.
 DECORATORS: set[Any] = set()
@@ -92,7 +92,8 @@ class Transformed(Wrapping):
                     Transformed(Repair(), self.__wrapped__)(*args, **kwargs)
             origin = variant.blame(error)
             if isinstance(error, Refused):
-                raise TranspileError(Problem(origin, *error.args)) from None
+                kind = ChangeError if isinstance(error, Changed) else TranspileError
+                raise kind(Problem(origin, *error.args)) from None
             raise
 
     @property

@@ -374,7 +374,6 @@ def _may_interfere(accesses: Counter[Access]) -> bool:
 
 def _result(m: Machine, leaf: Value) -> Value:
     if type(leaf) is Var and leaf.type == OBJECT:
-        m.may_refuse = True
         leaf = arrays.wrap(m, opaque.call(m, python.EFFECT, rt.as_result, [leaf], ANY_ARRAY))
     leaf = as_data(m, leaf)
     if _is_ragged(leaf):

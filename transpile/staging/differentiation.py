@@ -219,7 +219,7 @@ def value_and_grad(
         return [_scalar(m, value)], aux
 
     with sharing(m, options.memory):
-        staged.run((function, *args, *kwargs.values()), call)
+        staged.run((*args, *kwargs.values()), call)
     (out,) = staged.outputs
     nodes, backward = _reverse(staged, options.memory)
     aux = staged.leave(nodes)
@@ -294,7 +294,7 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
         outputs, value = outputs_of(m, value)
         return outputs, (value, aux)
 
-    staged.run((function, *primals, *kwargs.values()), call)
+    staged.run((*primals, *kwargs.values()), call)
     from transpile.transforms.forward import forward
 
     block = forward(staged.block, tangents, staged.outputs)
@@ -352,7 +352,7 @@ def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keyw
         return outputs, (value, aux)
 
     with sharing(m, options.memory):
-        staged.run((function, *primals), call)
+        staged.run(tuple(primals), call)
     # The pullback keeps its tapes and checkpoints for the next call, while it makes others.
     memory = options.memory and options.memory.held(2)
     nodes, backward = _reverse(staged, memory, sparse=True)

@@ -200,7 +200,7 @@ def stage_call(
         return outputs, (value, aux)
 
     with sharing(m, options.memory):
-        staged.run((function, *args, *kwargs.values()), call)
+        staged.run((*args, *kwargs.values()), call)
     kinds = [type_of(x) for x in (*staged.inputs, *staged.outputs)]
     if not all(isinstance(kind, Array) for kind in kinds):
         m.refuse(

@@ -44,17 +44,17 @@ def put(batch: Any, lanes: Any, part: Any, fresh: bool = False) -> Any:
         batch[lanes] = part
     elif isinstance(batch, Lists):
         batch.put(lanes, part)
+    elif isinstance(batch, list):  # of Python objects, which keep their identity
+        for lane, item in zip(lanes.tolist(), part, strict=True):
+            batch[lane] = item
     else:
         batch = _put_rows(batch, lanes, part)
     return batch
 
 
 def put_each(batch: Any, lanes: Any, part: Any) -> list[Any]:
-    """The same for values of any kind, which end up in a list."""
-    items = batch if isinstance(batch, list) else list(batch)
-    for lane, item in zip(lanes.tolist(), part, strict=True):
-        items[lane] = snapshot(item)
-    return items
+    """The same for arrays and lists of any size, of which copies end up in a list."""
+    return put(batch if isinstance(batch, list) else list(batch), lanes, map(snapshot, part))
 
 
 def _put_rows(batch: Ragged, lanes: Any, part: Ragged) -> Ragged:

@@ -298,7 +298,11 @@ class Merger:
             path = self.value(_part(x, "path"), _part(y, "path"), "")
             return Ref(refs[0].cell, path, refs[0].type)
         escaped = [type(v) is Ref and self._escaped(k, v.cell) for k, v in enumerate(pair)]
-        stays_escaped = all(escaped) and not x.path and not y.path and x.type == y.type
+        stays_escaped = (
+            sum(escaped) == len(refs)
+            and not any(v.path for v in refs)
+            and refs[0].type == refs[-1].type
+        )
         for k, v in enumerate(() if stays_escaped else pair):
             if v is not DEAD and (type(v) is not Ref or v.path or escaped[k]):
                 with self.on(k):

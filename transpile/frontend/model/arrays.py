@@ -387,13 +387,11 @@ def as_operand(m: Machine, value: Value) -> Value:
     if is_array(value):
         return value
     if is_unknown(value) and not m.in_library and not labelled.is_labelled(m, value):
-        m.may_refuse = True
         return wrap(m, _converted(m, rt.as_operand, value), DENSE)
     return wrap(m, _gather(m, value), DENSE)
 
 
 def _converted(m: Machine, conversion: Any, unknown: Value) -> Var:
-    m.may_refuse = True
     return opaque.call(m, python.EFFECT, conversion, [opaque.reify(m, unknown)], ANY_ARRAY)
 
 

@@ -104,7 +104,6 @@ def _require(m: Machine, test: Any, *args: Operand, reason: str) -> None:
     def refuse() -> None:
         m.throw(_on_labels(m, rt.Refused, reason, TO_NUMPY, kind=Opaque(rt.Refused)))
 
-    m.may_refuse = True
     control.branch(m, _on_labels(m, test, *args, kind=BOOL), lambda: None, refuse)
 
 
@@ -125,7 +124,6 @@ def _parts(m: Machine, value: Value) -> Parts:
         _refuse(m, "a dimension whose name is not a string")
     if type(value) is External and dims is not None:
         m.inputs.observe(m.inputs.step(value.step, "attribute", "dims"), "value")
-    m.may_refuse = True
     operands = [opaque.reify(m, value), cls.__name__, dims]
     values = tables.read_ahead(m, np.asarray, [value], {})
     if values is not None:
@@ -283,7 +281,7 @@ def _positions(
     left = tuple(axis for axis in axes if axis not in chosen or not _is_single(m, chosen[axis]))
     named = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     labels = _on_labels(m, rt.positions, own.labels, how, *opaque.reify(m, tuple(args)), **named)
-    m.may_refuse, kind = True, Array(np.dtype(np.intp), len(left))
+    kind = Array(np.dtype(np.intp), len(left))
     found = arrays.wrap(m, _on_labels(m, rt.position_array, labels, len(left), kind=kind))
     return labels, found, left[::-1] if how == "transpose" else left
 

@@ -277,7 +277,6 @@ def after_unread_write(m: Machine) -> None:
             def check(real: Value, content: Var = content) -> None:
                 if type(real) is Var:
                     opaque.call(m, python.SINK, rt.require_unchanged, [real, content], None)
-                    m.may_refuse = True
 
             with_real(m, cell, check)
 

@@ -55,6 +55,12 @@ from transpile.ops import python
 LITERALS = (type(None), type(...), str, bytes, np.dtype, np.str_, python.Named)
 
 HOMES_OF_ERRORS = ("builtins", "dataclasses", "transpile", "numpy.linalg")
+# These may raise `rt.Refused`, which the program's handlers must let through.
+REFUSING = (
+    *(rt.Refused, rt.as_array, rt.as_operand, rt.as_result, rt.call_reading, rt.expect),
+    *(rt.require_copy, rt.require_immutable, rt.require_same, rt.require_unchanged),
+    *(rt.labels_of, rt.numbers_of, rt.position_array),
+)
 
 
 def describe(m: Machine, value: Value) -> str:
@@ -99,6 +105,7 @@ def call(
     """
     if op is python.UNKNOWN:
         m.accesses[access] += 1
+    m.may_refuse |= any(function is check for check in REFUSING)
     if m.trusts_objects and op in (python.UNKNOWN, python.STORE):
         m.retry(Strategy.EXPOSED.at())
     kinds = () if kind is None else kind if type(kind) is tuple else (kind,)

@@ -83,8 +83,9 @@ def keep(
     """A call that stays as it is written. It is refused later if a derivative must pass through."""
     if (found := tables.read_ahead(m, function, args, kwargs)) is not None:
         return found
-    refusal = reading.offered(m, function, refusal or _no_derivative(m, function))
     owner, name = function.parts if is_lazy(function, "method") else (None, "")
+    is_python = refusal is not None or Var in (type(function), type(owner))
+    refusal = reading.offered(m, function, refusal or _no_derivative(m, function))
     real = function if owner is None else _unbound(m, owner, name)
     if name:
         deferred.before_call(m, function, args)
@@ -137,6 +138,8 @@ def keep(
             callee = opaque.look(m, getattr, [_shared(m, owner, None), name], OBJECT)
     if user_code and not m.tried(Strategy.WATCHED):
         m.request(Strategy.ALL_LIVE.at())
+    if "derivative" not in m.transforms and is_python and not library:
+        _hand_over(m, seen)
     if user_code and watching.is_on(m):
         return watching.around(m, lambda: _unknown(m, callee, operands, keywords, seen, refusal))
     return _unknown(m, callee, operands, keywords, seen, refusal)
@@ -338,6 +341,14 @@ def _held(m: Machine, result: Var, seen: dict[Any, Operand]) -> Var:
             if cell in m.written:
                 m.request(Strategy.ESCAPE.at(cell.site))
     return result
+
+
+def _hand_over(m: Machine, seen: dict[Any, Operand]) -> None:
+    """Python code may well write to its arguments. An example of a batch can give up its own."""
+    for key in seen:
+        cell = getattr(key, "cell", key)
+        if cell.kind != "variable":
+            m.request(Strategy.ESCAPE.at(cell.site))
 
 
 def _unknown(m: Machine, callee: Any, args: Any, kwargs: Any, seen: Any, refusal: Any) -> Var:

@@ -12,7 +12,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.calling.rules import inline
-from transpile.ir import Array, Builder, ListOf, Node, Op, Operand, Type, Var, type_of
+from transpile.ir import Array, Builder, ListOf, Node, Op, Opaque, Operand, Type, Var, type_of
 from transpile.ir.facts import axes
 from transpile.ir.nodes import frozen, map_variables
 from transpile.ir.sizes import is_undefined
@@ -376,7 +376,8 @@ class Lanes:
                 target, self.emit(SETITEM, target.var, (lanes,), self.per_lane(value))
             )
         part = self.convert(value, target.form, target.items).var
-        helper = rt.put_each if target.form is Form.EACH else rt.put
+        is_copied = target.form is Form.EACH and not isinstance(target.type, Opaque)
+        helper = rt.put_each if is_copied else rt.put
         keywords = {"fresh": True} if fresh and target.form is Form.DENSE else {}
         return self.updated(
             target, self.call(helper, target.var.type, target.var, lanes, part, **keywords)
