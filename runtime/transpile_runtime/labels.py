@@ -6,12 +6,14 @@ own numbers mean nothing. Neither library is imported here.
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
 
 from transpile_runtime.objects import Refused, as_array
 
+ARITHMETIC = [f"__{r}{name}__" for name in "add sub mul truediv pow".split() for r in ("", "r")]
 KINDS = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
 TO_NUMPY = "Call .to_numpy() on it first."
 
@@ -30,6 +32,10 @@ def as_operand(x: Any) -> Any:
             remedy = TO_NUMPY if hasattr(x, "to_numpy") else "Convert it with np.asarray first."
             name = type(x).__name__
             raise Refused(f"the arithmetic of this {name} cannot be followed here.", remedy)
+    if type(x) is not float and isinstance(x, int | float | complex):
+        if any(inspect.isfunction(getattr(x.__class__, name)) for name in ARITHMETIC):
+            reason = f"the arithmetic of this {type(x).__name__} cannot be followed here."
+            raise Refused(reason, "Convert it with float first.")
     return as_array(x)
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
+
+BOUND_BUILTIN = types.BuiltinMethodType | types.MethodWrapperType
 
 
 class Refused(Exception):
@@ -100,12 +103,14 @@ def expect(x: Any, dtype: Any, rank: int) -> Any:
     return x.copy() if isinstance(x, np.ndarray) else x
 
 
+def new_cell() -> types.CellType:
+    return types.CellType()
+
+
 def closure(code: Any, namespace: Any, defaults: Any, keywords: Any, /, **cells: Any) -> Any:
     """A nested function of the user's, for unknown code to call."""
-    held = tuple(
-        types.CellType(cells[name]) if name in cells else types.CellType()
-        for name in code.co_freevars
-    )
+    given = {k: x if type(x) is types.CellType else types.CellType(x) for k, x in cells.items()}
+    held = tuple(given.get(name, new_cell()) for name in code.co_freevars)
     function = types.FunctionType(code, namespace, None, defaults, held)
     function.__kwdefaults__ = keywords
     for name, cell in zip(code.co_freevars, held, strict=True):
@@ -120,7 +125,7 @@ def _state(x: Any, inside: tuple[int, ...] = ()) -> Any:
     parts = x.values() if isinstance(x, dict) else x if isinstance(x, list | tuple | deque) else ()
     if isinstance(x, types.FunctionType):
         parts = [cell.cell_contents for cell in x.__closure__ or () if cell != types.CellType()]
-    elif isinstance(x, types.BuiltinMethodType) and isinstance(x.__self__, np.ndarray):
+    elif isinstance(x, BOUND_BUILTIN) and isinstance(x.__self__, np.ndarray):
         parts = [x.__self__]
     elif isinstance(x, functools.partial):
         parts = [a for a in (*x.args, *x.keywords.values()) if isinstance(a, np.ndarray)]
@@ -191,6 +196,23 @@ def require_same(watched: Any, before: list[list[Any]]) -> None:
                 "If that only happens once, as when a table is loaded, call the plain function "
                 "first. Otherwise make the change outside.",
             )
+
+
+def require_kept(now: Any, before: Any, name: str) -> None:
+    if now is not before:
+        raise Refused(
+            f"code that is not transformed has replaced `{name}`.",
+            "Have that code return the new value, or make the change outside.",
+        )
+
+
+def require_spent(items: Any) -> None:
+    """The items of a generator expression were all made before unknown code was given them."""
+    if operator.length_hint(items):
+        raise Refused(
+            "this does not run to its end a generator expression that has side effects.",
+            "Write it as a generator function.",
+        )
 
 
 def require_copy(shape: tuple[int, ...]) -> None:

@@ -410,3 +410,10 @@ def test_a_correlation_keeps_its_digits_at_a_large_offset():
     x, y = 1e12 + np.array([0.3, -1.2, 0.8, 1.9]), np.array([1.0, 0.2, -0.4, 0.3])
     r, _ = tp.value_and_grad(lambda x: stats.pearsonr(x, y).statistic)(x)
     assert_allclose(r, np.corrcoef(x - 1e12, y)[0, 1], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "function", [ndimage.gaussian_laplace, ndimage.gaussian_gradient_magnitude]
+)
+def test_gaussian_derivatives_with_a_mode_for_each_axis(function, rng):
+    check_value(lambda a: function(a, 1.0, mode=("wrap", "nearest")), rng.normal(size=(5, 6)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, signal, special
+from scipy import special
 
 from support.sweep import calls, checks
 from transpile.frontend.state import libraries
@@ -22,32 +22,14 @@ def name(function):
     return f"{module.partition('._')[0]}.{function.__name__}"
 
 
-# Faults that are not mended yet, all on degenerate input. docs/limits.md names them.
-FAULTS_ON_DATA = {
-    linalg.lu_solve: "an infinity spreads further",
-    signal.filtfilt: "an infinite denominator gives zeros",
-    signal.freqresp: "a state-space system that is singular or not finite raises otherwise",
-    signal.impulse: "a denominator that is zero or infinite",
-    signal.step: "a denominator that is zero or infinite",
-    signal.lfilter_zi: "a leading zero in the denominator gives NaN",
-    signal.peak_widths: "minus infinity gives an IndexError",
-    signal.savgol_filter: "a NaN near an end does not raise",
-    signal.sosfilt_zi: "a pole at 1 gives NaN, and does not raise",
-    signal.sosfiltfilt: "a pole at 1 gives NaN, and does not raise",
-}
-FAULTS_OF_FORM = dict.fromkeys([signal.impulse, signal.step], "boolean coefficients")
-
-
-def each_function(faults):
-    def marks(f):
-        if f in faults:
-            yield pytest.mark.xfail(reason=faults[f], raises=AssertionError, strict=True)
-        if f not in QUICK:
-            yield pytest.mark.slow
-
-    swept = [f for f in sorted(CALLS, key=name) if CALLS[f]]
-    params = [pytest.param(f, marks=list(marks(f)), id=name(f)) for f in swept]
-    return pytest.mark.parametrize("function", params)
+each_function = pytest.mark.parametrize(
+    "function",
+    [
+        pytest.param(f, marks=() if f in QUICK else pytest.mark.slow, id=name(f))
+        for f in sorted(CALLS, key=name)
+        if CALLS[f]
+    ],
+)
 
 
 def test_each_function_is_known_when_it_is_imported_by_name():
@@ -61,11 +43,11 @@ def test_no_definition_escapes():
     assert {f.__name__ for f in missing if f not in polynomials} <= set(WITHOUT_ARRAYS)
 
 
-@each_function(FAULTS_ON_DATA)
+@each_function
 def test_awkward_data(function):
     assert checks.data_faults(CALLS[function][0], np.random.default_rng(0)) == []
 
 
-@each_function(FAULTS_OF_FORM)
+@each_function
 def test_dtypes_keywords_and_views(function):
     assert checks.form_faults(CALLS[function][0]) == []

@@ -163,7 +163,7 @@ def test_unread_code_is_checked_to_leave_settings_alone(changes):
 
     METHOD["name"] = "square"
     if changes:
-        with pytest.raises(RuntimeError, match="takes as a setting"):
+        with pytest.raises(tp.TranspileError, match="takes as a setting"):
             tp.grad(f)(3.0)
     else:
         assert tp.grad(f)(3.0) == 6

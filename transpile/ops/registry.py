@@ -160,6 +160,11 @@ def is_discontiguous(a: Any) -> bool:
     return not a.flags.c_contiguous
 
 
+def is_in_c_order(a: Any) -> bool:
+    """Whether the compiler knows that the plain function holds this array in C order."""
+    return a.flags.c_contiguous
+
+
 def is_stand_in(value: Any) -> bool:
     """Whether this is an instance of one of `STAND_INS`, and not the library's own object."""
     return type(value) in STAND_INS.values()

@@ -17,6 +17,7 @@ from transpile.ops.registry import (
     compile_time,
     defines,
     is_discontiguous,
+    is_in_c_order,
     is_static,
     method,
     static,
@@ -298,7 +299,7 @@ def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None
     if static(order) == "F":
         return RESHAPE(a.T, shape[::-1]).T
     is_run = is_static(a.ndim) and a.ndim <= 1 and len(shape) == 1
-    if order != "C" and not is_run:
+    if order != "C" and not is_run and not is_in_c_order(a):
         unsupported(f"order={order!r} depends on the layout in memory.", "Pass 'C' or 'F'.")
     return RESHAPE(a, shape)
 

@@ -32,7 +32,8 @@ DATA = {
     linalg.eigh: ("zeros",),
     # SciPy divides by a zero on a diagonal where we raise, or raises where we pivot.
     **dict.fromkeys([linalg.cho_solve, linalg.cho_solve_banded], ("a zero", "zeros", "ties")),
-    linalg.lu_solve: ("x0 with zeros",),
+    # With pivoting, an infinite entry also spoils the other unknowns.
+    linalg.lu_solve: ("x0 with zeros", "x0 with an infinity"),
     linalg.solve_toeplitz: ("a zero",),
     # FITPACK returns the knots that it had reached.
     interpolate.splprep: NOT_FINITE,

@@ -148,7 +148,7 @@ def meshgrid(*xi, copy=True, sparse=False, indexing="xy"):
     lines = [np.ravel(x) if static(copy) else np.reshape(x, -1) for x in xi]
     grids = [at_least(vector_on(x, k, len(xi)), len(xi)) for x, k in zip(lines, axes)]
     if not static(sparse):
-        grids = [np.broadcast_to(grid, tuple([len(lines[k]) for k in axes])) for grid in grids]
+        grids = [BROADCAST_VIEW(grid, tuple([len(lines[k]) for k in axes])) for grid in grids]
     return tuple([np.copy(grid) if static(copy) else grid for grid in grids])
 
 

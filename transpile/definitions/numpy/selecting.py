@@ -163,15 +163,28 @@ def bincount(x, /, weights=None, minlength=0):
 def apply_along_axis(func1d, axis, arr, *args, **kwargs):
     a = np.asarray(arr)
     axis = axis_of(axis, a.ndim)
-    out = _each_row(func1d, np.moveaxis(a, axis, -1), args, kwargs)
-    new = out.ndim - a.ndim + 1
-    return np.moveaxis(out, tuple(range(a.ndim - 1, out.ndim)), tuple(range(axis, axis + new)))
-
-
-def _each_row(function, a, args, kwargs):
+    rows = np.moveaxis(a, axis, -1)
     if a.ndim == 1:
-        return np.array(function(a, *args, **kwargs))
-    return np.stack([_each_row(function, part, args, kwargs) for part in a])
+        return np.array(func1d(rows, *args, **kwargs))
+    if 0 in rows.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = _each_row(func1d, rows, args, kwargs)
+    new = tuple(range(a.ndim - 1, results.ndim))
+    return np.moveaxis(results, new, tuple(range(axis, axis + len(new))))
+
+
+def _each_row(function, a, args, kwargs, dtype=None):
+    """The first row's result decides the dtype."""
+    if a.ndim == 1:
+        return np.array(function(a, *args, **kwargs), dtype)
+    if dtype is not None:
+        return np.stack([_each_row(function, part, args, kwargs, dtype) for part in a])
+    first = _each_row(function, a[0], args, kwargs)
+    out = np.zeros((len(a), *first.shape), first.dtype)
+    out[0] = first
+    for k in range(1, len(a)):
+        out[k] = _each_row(function, a[k], args, kwargs, first.dtype)
+    return out
 
 
 @defines(np.apply_over_axes, aliasing=True)

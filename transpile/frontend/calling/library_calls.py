@@ -32,6 +32,7 @@ from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     Cell,
+    External,
     Keywords,
     Lazy,
     Record,
@@ -69,6 +70,13 @@ AS_ARRAYS = (
     *(np.array, np.asarray, np.ravel, np.diag, np.trace),
     *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve),
 )
+# Given an object that is no array, each calls its method of this name, if there is one.
+DELEGATING = {np.amax: "max", np.amin: "min", np.around: "round"} | {
+    getattr(np, name): name
+    for name in """all any argmax argmin argpartition argsort choose clip compress cumprod cumsum
+    max mean min nonzero prod repeat reshape round searchsorted squeeze std sum swapaxes take
+    transpose var""".split()
+}
 CONVERTING = (np.array, np.asanyarray, np.asarray, np.ascontiguousarray)
 IMMUTABLE = (str, bytes, frozenset, np.dtype, re.Pattern, re.Match)
 
@@ -133,6 +141,11 @@ def _operand(m: Machine, value: Value) -> Operand:
         return opaque.reify(m, value)
 
 
+def _has_own_method(m: Machine, value: Value, name: str) -> bool:
+    is_users = is_cell(value, "object") and type(value.cls) is External
+    return is_users and objects.has_member(m, value.cls, name)
+
+
 def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
     if isinstance(function, types.FunctionType) and libraries.package_of(function) == "transpile":
         if function in registry.COMPILE_TIME:
@@ -157,6 +170,8 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     if args and not m.in_library and _may_be_given_back(function, args, kwargs):
         if (found := _view_of_unknown(m, function, args, kwargs)) is not None:
             return found
+    if args and function in DELEGATING and _has_own_method(m, args[0], DELEGATING[function]):
+        return calls.read_library(m, function, args, kwargs)
     if args and not m.in_library and function in AS_ARRAYS:
         args[0] = deferred.without_matrix(m, args[0])
     if (

@@ -96,7 +96,7 @@ INTRINSICS |= {
     delattr: lambda m, x, name: objects.delete(m, x, static.static(m, name)),
     operator.delitem: lambda m, x, index: containers.delitem(m, x, index),
     super: lambda m, cls, x: Lazy("super", (x, cls)),
-    vars: lambda m, x: objects.get(m, x, "__dict__"),
+    vars: lambda m, *x: objects.get(m, x[0], "__dict__") if x else calls.call(m, locals, []),
     operator.getitem: lambda m, x, index: containers.getitem(m, x, index),
     operator.setitem: lambda m, x, index, value: containers.setitem(m, x, index, value),
     operator.contains: lambda m, x, item: containers.contains(m, x, item),

@@ -29,11 +29,16 @@ from transpile.ops.indexing import GETITEM
 from transpile.ops.shapes import BROADCAST_TO, COPY
 
 
-def _require_c_order(m: Machine, array: Value, name: str) -> None:
+@intrinsic(registry.is_in_c_order)
+def _has_c_order(m: Machine, array: Value) -> bool:
     layout = arrays.layout_of(array)
     kind = arrays.type_of(array)
     is_known = layout is not None and kind.rank is not None and kind.dtype is not None
-    if not is_known or not all(m.inputs.layout(step) == "C" for step in layout or ()):
+    return is_known and all(m.inputs.layout(step) == "C" for step in layout or ())
+
+
+def _require_c_order(m: Machine, array: Value, name: str) -> None:
+    if not _has_c_order(m, array):
         m.refuse(
             f"`{name}` depends on where the array lies in memory, which transforms do not keep.",
             "Take a copy in C order first, with `.copy()`.",

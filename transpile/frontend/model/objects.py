@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import functools
 import operator
 import os
@@ -176,6 +177,9 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
         )
     if descriptors.has_own(type(real), "__get__") and not libraries.is_library(type(real)):
         return descriptors.run(m, load(), "__get__", owner, cls)
+    if type(cls) is External and after is None and _is_class_data(real, name):
+        holder = getattr(owner, "step", None)
+        return m.inputs.live(cls.step if holder is None else holder, "attribute", name, load())
     if owner is None:
         return load()
     if getattr(real, "__objclass__", None) is np.ndarray and array_classes.is_instance(owner):
@@ -205,6 +209,11 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
     if hasattr(type(real), "__get__"):
         m.refuse(f"`{name}` is a descriptor of a kind that is not supported.", "Use a property.")
     return load()
+
+
+def _is_class_data(real: Any, name: str) -> bool:
+    is_fixed = name.startswith("__") or callable(real) or isinstance(real, enum.Enum)
+    return not is_fixed and not hasattr(type(real), "__get__")
 
 
 def library_method(m: Machine, owner: Value, name: str) -> Value:
@@ -399,6 +408,8 @@ def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
     found = bind(m, owner, owner.cls, name)
     if found is MISSING and has_member(m, owner.cls, "__getattr__"):
         return special(m, owner, "getattr", name)
+    if found is MISSING and owner.step is not None and not m.in_library:
+        m.inputs.require_absent(owner.step, name)
     if found is MISSING and labelled.is_stand_in(owner):
         return labelled.missing_member(m, owner, name)
     if found is MISSING and stands_for(owner) and name not in libraries.CHANGING:
@@ -681,6 +692,11 @@ def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     method = bind(m, owner, owner.cls, f"__{name}__") if is_instance else MISSING
     if method is MISSING and _real_has(owner, f"__{name}__"):
         method = get(m, owner, f"__{name}__")
+    if method is MISSING and is_cell(owner, "object") and owner.cls in prelude.STAND_INS:
+        if hasattr(prelude.STAND_INS[owner.cls], f"__{name}__"):
+            m.resorts.append(Strategy.ESCAPE.at(owner.site))
+            what = opaque.describe(m, owner)
+            m.refuse(f"`__{name}__` of {what} is not supported.", "Use its items or parts.")
     if method is MISSING:
         m.throw(TypeError(f"{opaque.describe(m, owner)} does not support `__{name}__`"))
     return calls.call(m, method, args)

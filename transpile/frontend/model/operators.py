@@ -60,11 +60,11 @@ from transpile.ops.registry import OPS
 UFUNCS = {function.__name__: ufunc for ufunc, function in OPERATORS.items()}
 REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _BINARY = ["matmul", *(name for name, ufunc in UFUNCS.items() if ufunc.nin == 2)]
-# The operator behind each method of an array, and whether the array is its right operand.
+# The operator behind each method of an array, and "r" if it is reflected or "i" if in place.
 METHODS = {
-    f"__{side}{name.rstrip('_')}__": (name, bool(side))
+    f"__{form}{name.rstrip('_')}__": (name, form)
     for name in _BINARY
-    for side in ([""] if name in REFLECTED else ["", "r"])
+    for form in ([""] if name in REFLECTED else ["", "r", "i"])
 }
 
 
@@ -123,8 +123,10 @@ def call_method(m: Machine, name: str, array: Ref, other: Value) -> Value:
     """`array.__add__(other)` and the like. `NotImplemented` if `other` may decide what it does."""
     if not is_array(other := m.resolve(other)) and not _is_sequence(other):
         return NotImplemented
-    name, is_right = METHODS[name]
-    return binary(m, name, *((other, array) if is_right else (array, other)))
+    name, form = METHODS[name]
+    if form == "i":
+        return in_place(m, name, array, other)
+    return binary(m, name, *((other, array) if form == "r" else (array, other)))
 
 
 def _union(m: Machine, a: Cell, b: Cell) -> Value:
@@ -353,6 +355,10 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
             return compare(m, "eq", a, b)
     if type(a) is type(b) is External:
         return m.inputs.observe(a.step, "same", b.step)
+    for given, other in ((a, b), (b, a)):
+        if type(given) is External and given.real is other:  # such as a library's sentinel
+            m.inputs.observe(given.step, "identity")
+            return True
     if type(a) is type(b) is Cell:
         return _same_object(m, a, b, is_shortcut=m.in_library)
     if type(a) is type(b) is Ref:

@@ -131,6 +131,8 @@ def _isinstance(m: Machine, x: Value, classes: Value) -> Value:
         real = _real_classes(m, classes)
         if cls is frozenset and issubclass(set, real) != issubclass(frozenset, real):
             m.retry(Strategy.REAL_SETS.at())  # it may stand for a set
+        if _looks_at_instances(real):
+            raise static.NotStatic
         if cls is not None:
             found = calls.fold(m, issubclass, [objects.real_of(cls), real])
             widening.tell(m, x, lambda narrower, _: _is_there(x, narrower, real) != found)
@@ -140,6 +142,14 @@ def _isinstance(m: Machine, x: Value, classes: Value) -> Value:
         ):
             return False
     return opaque.call(m, python.CONSTANT_CALL, isinstance, opaque.reify(m, (x, classes)), BOOL)
+
+
+def _looks_at_instances(classes: Any) -> bool:
+    """Whether a metaclass may answer `isinstance` in another way than `issubclass`."""
+    if type(classes) is tuple:
+        return any(map(_looks_at_instances, classes))
+    own = (vars(meta) for meta in type(classes).__mro__)
+    return any("__instancecheck__" in names and "__subclasscheck__" not in names for names in own)
 
 
 def _is_there(x: Value, narrower: widening.Narrower, classes: Any) -> bool:

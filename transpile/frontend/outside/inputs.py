@@ -13,8 +13,8 @@ import os
 import re
 import sys
 import types
-from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections import ChainMap, OrderedDict, defaultdict
+from collections.abc import MappingView, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import reading
 from transpile.frontend.model import descriptors, objects, settings, subclasses
 from transpile.frontend.outside import identities, namespaces, opaque, stores
-from transpile.frontend.state import libraries
+from transpile.frontend.state import bytecode, libraries
 from transpile.frontend.state.intrinsics import LOADERS
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Request, Strategy
@@ -76,6 +76,10 @@ def is_literal(key: Any) -> bool:
         return type(read) is type(key) and read == key
     except (ValueError, SyntaxError):
         return False
+
+
+# Objects that are left to Python, and through which it sees a dict or an array of the caller's.
+WINDOWS = (types.MappingProxyType, ChainMap, MappingView, np.flatiter, np.nditer, memoryview)
 
 
 class Inputs:
@@ -223,7 +227,7 @@ class Inputs:
             libraries.remember(self, step, real)
             return real
         self.observe(step, "type")
-        if cls in PYTHON_NUMBERS or (isinstance(real, np.generic) and is_numeric(real.dtype)):
+        if cls in PYTHON_NUMBERS or _is_numpy_number(real):
             return self.variable(step, type_of_constant(real))
         if libraries.is_array(real):
             if m.tried(Strategy.SAME_ARRAY):
@@ -437,15 +441,18 @@ class Inputs:
     def live(self, parent: int, kind: str, key: Any, value: Value) -> Value:
         """A value from one of the caller's objects, read again now if it may have changed."""
         m = self.m
-        changing = self.may_change(parent) or m.tried(Strategy.LIVE, (self.route(parent), key))
-        if (
-            not changing
-            or key in ("__name__", "__package__")
-            or not (type(value) is Var or value is None or type(value) in (Ref, bool, str))
-        ):
+        is_stored = m.tried(Strategy.LIVE, (self.route(parent), key))
+        if not (is_stored or self.may_change(parent)) or key in ("__name__", "__package__"):
+            return value
+        is_data = value is None or type(value) in (Var, Ref, bool, str)
+        if not (is_data or is_stored or self._may_be_replaced(parent, kind, key, value)):
             return value
         function = operator.getitem if kind == "item" else getattr
         current = opaque.look(m, function, [self.variable(parent), opaque.reify(m, key)], OBJECT)
+        if not (is_data or is_stored):  # the code has been written for this very object
+            before = self.as_object(self.step(parent, kind, key))
+            opaque.call(m, python.SINK, rt.require_kept, [current, before, str(key)], None)
+            return value
         if type(value) is Ref:
             if value.cell.step is not None:
                 m.request(Strategy.ESCAPE.at(value.cell.site))
@@ -455,6 +462,21 @@ class Inputs:
         if type(value) is Var and isinstance(value.type, Array) and self.may_change(parent):
             return opaque.snapshot(m, current, value.type)
         return current
+
+    def _may_be_replaced(self, parent: int, kind: str, key: Any, value: Value) -> bool:
+        """Whether unread code may have run by now, and put something else in this place."""
+        m, real = self.m, objects.real_of(value)
+        if value is UNBOUND or isinstance(real, types.ModuleType):
+            return False
+        if kind == "item" and (callable(real) or type(value) is Partial):
+            return key in bytecode.assigned_globals(self.real(parent))
+        return self.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
+
+    def require_absent(self, parent: int, name: str) -> None:
+        """The code is written for an object that lacks this attribute, even after unread code."""
+        if self.may_change(parent) and self._may_be_replaced(parent, "attribute", name, None):
+            there = opaque.look(self.m, hasattr, [self.variable(parent), name], OBJECT)
+            opaque.call(self.m, python.SINK, rt.require_kept, [there, False, name], None)
 
     def current(self, slot: Cell, value: Value) -> Value:
         """`live`, for what one of the caller's variables holds."""
@@ -496,9 +518,9 @@ class Inputs:
     def is_live(self, parent: int, key: Any) -> bool:
         """Whether a store there is made at once, as it is where examples share the object."""
         m, site = self.m, Strategy.LIVE.at((self.route(parent), key))
-        if m.shared_before >= 0:
+        if m.shared_before >= 0 or self.may_change(parent):
             m.retry(site)
-        return self.may_change(parent) or site in m.strategies
+        return site in m.strategies
 
     def if_loaded(self, value: Value) -> Value:
         """A part of one of the caller's objects, without recording a look at it."""
@@ -569,6 +591,9 @@ class Inputs:
     def repeat_change(self, cell: Cell, content: Value) -> None:
         stores.repeat_change(self.m, cell, content)
 
+    def new_real_cell(self) -> Var:
+        return opaque.call(self.m, python.EFFECT, rt.new_cell, [], Opaque(types.CellType))
+
     def settle_writes(self, cell: Cell, poisoned: Sequence[Cell]) -> None:
         if not self.defers_stores or cell in self.m.real_slots:
             identities.settle_writes(self.m, cell, poisoned)
@@ -576,6 +601,8 @@ class Inputs:
     def check_reachable(self) -> None:
         """An array must be left to Python if unread code may reach it by another way."""
         m = self.m
+        if self.dirty and any(isinstance(self.real(step), WINDOWS) for step in self.variables):
+            m.request(Strategy.AT_ONCE.at())
         arrays = [c for c in self.cells if c.kind == "array"]
         followed = [c for c in arrays if type(self.cells[c]) is not Escaped]
         if not self.has_unread_writes:
@@ -588,6 +615,7 @@ class Inputs:
     def check_sharing(self) -> None:
         """An input that is written to must not share memory with another."""
         m = self.m
+        self._check_attributes()
         for cell in [c for c in self.cells if c.kind != "variable" and c in m.written]:
             self._check_holder(cell)
             for other in self.cells:
@@ -602,6 +630,16 @@ class Inputs:
                     self.observe(cell.step, "same", other.step)  # type: ignore[arg-type]
                 elif self.observe(cell.step, "overlaps", other.step):  # type: ignore[arg-type]
                     self._share_memory(cell, other)
+
+    def _check_attributes(self) -> None:
+        """Leave both to Python, if one of the dicts is the `__dict__` of one of the objects."""
+        steps = [*self.left_to_python, *(c.step for c in self.cells if c.kind == "dict")]
+        dicts = {id(self.real(step)): step for step in steps if step is not None}
+        for owner in [cell for cell in self.cells if cell.kind == "object"]:
+            step = dicts.get(id(getattr(self.external(owner).real, "__dict__", owner)))
+            if step is not None and self.routes[step][2] != "__dict__":
+                self.m.request(Strategy.ESCAPE.at(self.route(step)))
+                self.m.request(Strategy.ESCAPE.at(owner.site))
 
     def _share_memory(self, written: Cell, other: Cell) -> None:
         """Ask for a way of following two inputs that overlap, or refuse."""
@@ -628,6 +666,11 @@ class Inputs:
                 f"`.{cell.name}` of a {name} from outside the function is written to, and code "
                 f"that is not transformed then uses it.\nMake a new {name} inside the function."
             )
+
+
+def _is_numpy_number(real: object) -> bool:
+    """An instance of a subclass may have other arithmetic."""
+    return isinstance(real, np.generic) and is_numeric(real.dtype) and type(real) is real.dtype.type
 
 
 def _is_filled(cell: types.CellType) -> bool:

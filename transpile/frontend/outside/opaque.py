@@ -23,7 +23,7 @@ from transpile.frontend.model import (
     objects,
     subclasses,
 )
-from transpile.frontend.outside import identities, tables
+from transpile.frontend.outside import identities, stores, tables
 from transpile.frontend.state import libraries, source, widening
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
@@ -59,7 +59,7 @@ HOMES_OF_ERRORS = ("builtins", "dataclasses", "transpile", "numpy.linalg")
 REFUSING = (
     *(rt.Refused, rt.as_array, rt.as_operand, rt.as_result, rt.call_reading, rt.expect),
     *(rt.require_copy, rt.require_immutable, rt.require_same, rt.require_unchanged),
-    *(rt.labels_of, rt.numbers_of, rt.position_array),
+    *(rt.labels_of, rt.numbers_of, rt.position_array, rt.require_kept, rt.require_spent),
 )
 
 
@@ -332,8 +332,17 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
     held = {}
     for name, cell in closure.cells.items().items():
         content = m.get(cell)
-        if content is not UNBOUND and getattr(content, "definition", None) is not definition:
+        if getattr(content, "definition", None) is definition:
+            continue
+        if cell in m.real_cells:
+            stores.fill_real_cell(m, cell, content)
+            held[name] = m.real_cells[cell]
+        elif content is not UNBOUND:
             held[name] = reify(m, content, seen)
+        if isinstance(seen, identities.Seen) and cell.step is None:  # it may be called later
+            cell.on_write += (Strategy.ESCAPE.at(cell.site),)
+            if cell.born < m.loop_began and cell in m.written:
+                m.request(Strategy.ESCAPE.at(cell.site))
     keywords = {key: reify(m, v, seen) for key, v in closure.keyword_defaults.items().items()}
     parts = [code, m.inputs.variable(closure.module), reify(m, closure.defaults, seen), keywords]
     made = call(m, python.EFFECT, rt.closure, parts, Opaque(types.FunctionType), held)

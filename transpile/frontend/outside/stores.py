@@ -26,6 +26,7 @@ from transpile.frontend.state.values import (
     Poison,
     Ref,
     Value,
+    may_be_unbound,
 )
 from transpile.ir import Operand, Var
 from transpile.ir.types import OBJECT
@@ -89,6 +90,11 @@ def repeat_append(m: Machine, cell: Cell, item: Value) -> None:
 
 def repeat_change(m: Machine, cell: Cell, content: Value) -> None:
     """A variable, list, dict or object is about to hold this content."""
+    if cell in m.real_cells:
+        fill_real_cell(m, cell, content)
+    elif cell.kind == "variable":
+        for request in cell.on_write:
+            m.retry(request)
     if not _is_repeated_now(m, cell):
         return
 
@@ -101,6 +107,12 @@ def repeat_change(m: Machine, cell: Cell, content: Value) -> None:
         store(m.inputs.variable(cell.step))
     else:
         _on_real(m, cell, store)
+
+
+def fill_real_cell(m: Machine, cell: Cell, content: Value) -> None:
+    if not may_be_unbound(content):
+        operands = [m.real_cells[cell], "cell_contents", identities.publish(m, content)]
+        opaque.put(m, setattr, operands)
 
 
 def before_list_change(m: Machine, cell: Cell, resizes: bool) -> None:

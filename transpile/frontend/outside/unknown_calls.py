@@ -26,14 +26,17 @@ from transpile.frontend.state.values import (
     Closure,
     External,
     Lazy,
+    Poison,
     Record,
     Ref,
+    Stream,
     Value,
     decompose,
     is_array,
     is_constant,
     is_lazy,
 )
+from transpile.frontend.syntax import iteration
 from transpile.ir import Array, Op, Opaque, Operand, Type, Var, variables
 from transpile.ir.types import ANY_ARRAY, OBJECT, type_of_constant
 from transpile.ops import python, registry
@@ -94,10 +97,14 @@ def keep(
     if library and getattr(real, "__objclass__", None) in (list, dict, set):
         return _on_container(m, function, args, kwargs, refusal)
     is_numerical = library and libraries.package_of(real) in ("numpy", "scipy")
-    if is_numerical and m.native and _reads_layout(m, real, owner, args, kwargs):
+    may_be_moved = m.native or "vmap" in m.transforms or owner is not None
+    if is_numerical and may_be_moved and _reads_layout(m, real, owner, args, kwargs):
         reason = f"{opaque.describe(m, function)} depends on the layout in memory here."
         m.refuse(reason, "Pass order='C' or order='F'.", final=True)
     seen: dict[Any, Operand] = {} if is_numerical else identities.Seen(widening.in_form)
+    runs_to_end = library and libraries.package_of(real) in ("builtins", "numpy", "scipy")
+    if not runs_to_end and any(map(_is_iterator, args)):
+        return _with_iterators(m, function, args, kwargs, refusal)
     callee, operands = opaque.reify(m, function, seen), [opaque.reify(m, arg, seen) for arg in args]
     keywords = {key: opaque.reify(m, value, seen) for key, value in kwargs.items()}
 
@@ -116,8 +123,8 @@ def keep(
         and purity.is_random(real)
         and not (getattr(real, "__name__", "") == "shuffle" or "out" in kwargs)
     ):
-        if type(owner) is not External or not isinstance(owner.real, np.random.Generator):
-            m.accesses[Access.DRAW] += 1  # a generator among the inputs can be set back
+        is_input = type(owner) is External and isinstance(owner.real, np.random.Generator)
+        m.accesses[Access.INPUT_DRAW if is_input else Access.DRAW] += 1
         remedy = "Draw with fixed parameters, then scale and shift: mu + sigma * rng.normal()."
         refusal = (Problem(m.origin, "a random draw has no derivative.", remedy),)
         return _typed(m, emit, python.EFFECT, _scratch(real), operands, keywords, {})
@@ -145,8 +152,35 @@ def keep(
     return _unknown(m, callee, operands, keywords, seen, refusal)
 
 
+def _is_iterator(value: Value) -> bool:
+    return type(value) is Stream or is_lazy(value, *iteration.ITERATORS)
+
+
+def _with_iterators(
+    m: Machine, function: Value, args: Sequence[Value], kwargs: dict[str, Value], refusal: Any
+) -> Value:
+    """Unread code may stop early or take its time, though the items are made beforehand."""
+    given, acting = list(args), []
+    for k, arg in enumerate(args):
+        if not _is_iterator(arg):
+            continue
+        position = arg.used if type(arg) is Stream else arg.parts[0]
+        start, writes, accesses = m.moment(), len(m.writes), m.accesses.copy()
+        given[k] = opaque.reify(m, arg, identities.Seen(widening.in_form))
+        changed = [w.cell for w in m.writes[writes:] if w.cell.born < start and w.cell.name]
+        if changed or set(m.accesses - accesses) - {Access.READ}:
+            if type(arg) is Stream and arg.site:
+                m.retry(Strategy.GENERATOR.at(arg.site))
+            acting.append(given[k])
+        m.heap[position] = Poison("", None, handed_over=True)
+    result = keep(m, function, given, kwargs, refusal)
+    for items in acting:
+        opaque.call(m, python.SINK, rt.require_spent, [items], None)
+    return result
+
+
 def _reads_layout(m: Machine, real: Any, owner: Value, args: Any, kwargs: Any) -> bool:
-    """Whether a call tells the order in memory, which kernels do not keep."""
+    """Whether a call tells the order in memory, which kernels, batches and copies do not keep."""
     given = [owner, *args, *kwargs.values()]
     has_axes = any(type(v) is Ref and v.type.rank not in (0, 1) for v in given)
     by_order = any(type(v) is str and v in ("A", "K") for v in given)

@@ -31,6 +31,7 @@ class Access(enum.Enum):
     READ = enum.auto()
     SHOW = enum.auto()  # it cannot be undone, but the program cannot see it
     DRAW = enum.auto()  # it cannot be undone, and gives something else when it is repeated
+    INPUT_DRAW = enum.auto()  # from a generator among the inputs, which can be set back
     BLIND_WRITE = enum.auto()  # it changes something without looking at it, as a store does
     ANYTHING = enum.auto()
 
@@ -119,6 +120,7 @@ class Machine(Builder):
         self.widened: dict[Var, list[widening.Narrower]] = {}
         self.is_silent = False  # what is only shown or logged is left out
         self.real_slots: dict[Cell, Cell] = {}
+        self.real_cells: dict[Cell, Var] = {}  # of variables that unread code sees in a closure
         self.lent: dict[Cell, None] = {}  # the cells that unread code has been given to keep
         self.unread_changes: list[Problem] = []  # of unread calls that may fill in an object
         self.accesses: Counter[Access] = Counter()  # of the world outside, by kept calls
@@ -212,7 +214,11 @@ class Machine(Builder):
         return self.heap.add(cell, content)
 
     def variable(self, content: Value = DEAD, name: str = "") -> Cell:
-        return self.cell("variable", content, name=name)
+        cell = self.cell("variable", content, name=name)
+        cell.site = (cell.site, name) if name else cell.site
+        if name and self.tried(Strategy.ESCAPE, cell.site):
+            self.real_cells[cell] = self.inputs.new_real_cell()
+        return cell
 
     def get(self, cell: Cell) -> Value:
         """A cell's content, for the program to read."""
@@ -228,6 +234,11 @@ class Machine(Builder):
             raise Refusal
         this = f"`{cell.name}`" if cell.name else "this value"
         self.retry(poison.site)
+        if poison.handed_over:
+            self.refuse(
+                "this iterator has been given to code that is not transformed.",
+                "Give that code a list, and keep the position yourself.",
+            )
         if poison.interrupted:
             self.refuse(
                 f"{this} is read after an exception that may have come while it was being changed.",

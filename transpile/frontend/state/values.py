@@ -77,7 +77,7 @@ class Cell:
         # For an array: the inputs that must be C-contiguous for it to be, if that is known.
         self.layout: frozenset[int] | None = None
         self.is_copy = False  # made from what may be a view, which `aliases` leads back to
-        self.on_write: tuple[Request, ...] = ()  # for an array: what a write to it calls for
+        self.on_write: tuple[Request, ...] = ()  # what a write to it calls for
         # For a part of another object: how to find its real object there. It may give `None`.
         self.find_real: Callable[[Any, Cell, Any], Any] | None = None
         self.position: Any = None  # for such an item too: a `dynamic_lists.Position`
@@ -258,6 +258,7 @@ class Poison:
     writer: str
     site: Request | None  # what would tell
     interrupted: bool = False  # a statement in `try` was changing it when it failed
+    handed_over: bool = False  # it is the position of an iterator that unread code was given
 
 
 _NOT_CONSTANT = (Var, Ref, Cell, Compound, External, Choice, Intrinsic, Unread, Stream, Columns)

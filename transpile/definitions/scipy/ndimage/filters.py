@@ -108,24 +108,27 @@ def uniform_filter(input, size=3, *, axes=None, **options):
     return _each_axis(uniform_filter1d, input, size, axes, options)
 
 
-def _partials(image, sigma, order, axes, options):
-    axes = axes_of(axes, np.ndim(image))
+def _partials(image, sigma, order, axes, smoothed, options):
+    """The derivative along each of `axes`. Its mode serves for all the axes that it smooths."""
+    modes = per_axis(options.get("mode", "reflect"), len(axes))
+    orders = [[order * (j == k) for j in smoothed] for k in axes]
     return [
-        gaussian_filter(image, sigma, [order * (j == k) for j in axes], axes=axes, **options)
-        for k in axes
+        gaussian_filter(image, sigma, orders[k], axes=smoothed, **{**options, "mode": modes[k]})
+        for k in range(len(axes))
     ]
 
 
 @models(ndimage.gaussian_laplace)
 def gaussian_laplace(input, sigma, *, axes=None, **options):
-    return sum(_partials(input, sigma, 2, axes, options))
+    axes = axes_of(axes, np.ndim(input))
+    return sum(_partials(input, sigma, 2, axes, axes, options))
 
 
 @models(ndimage.gaussian_gradient_magnitude)
 def gaussian_gradient_magnitude(input, sigma, *, axes=None, **options):
     """SciPy smooths along every axis, whichever it takes slopes along."""
-    slopes = _partials(input, sigma, 1, None, options)
-    return np.linalg.norm(np.stack([slopes[k] for k in axes_of(axes, np.ndim(input))]), axis=0)
+    axes, every = axes_of(axes, np.ndim(input)), axes_of(None, np.ndim(input))
+    return np.linalg.norm(np.stack(_partials(input, sigma, 1, axes, every, options)), axis=0)
 
 
 @models(ndimage.laplace)

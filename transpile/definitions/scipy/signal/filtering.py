@@ -7,6 +7,7 @@ import math
 import numpy as np
 from scipy import ndimage, signal
 
+import transpile_runtime as rt
 from transpile.definitions.numpy.calculus import CONVOLVE_EACH
 from transpile.definitions.numpy.rearranging import at_least, finite
 from transpile.definitions.numpy.scans import backwards
@@ -52,10 +53,20 @@ def lfilter(b, a, x, axis=-1, zi=None):
     return np.moveaxis(y, -1, axis), np.moveaxis(state, -1, axis)
 
 
+def _gain(b, a):
+    """The output at rest for an input of 1, of each filter along the last axis."""
+    if np.any(a[..., 0] == 0):
+        raise rt.Refused("a filter's denominator starts with a zero.", "Remove that coefficient.")
+    total = np.sum(a / a[..., :1], axis=-1)
+    if np.any(total == 0):
+        raise np.linalg.LinAlgError("Singular matrix")
+    return np.sum(b / a[..., :1], axis=-1) / total
+
+
 @models(signal.lfilter_zi)
 def lfilter_zi(b, a):
-    b, a = _normalised(b, a)
-    return np.cumsum((b - a * (np.sum(b) / np.sum(a)))[:0:-1])[::-1]
+    gain, (b, a) = _gain(coefficients(b), coefficients(a)), _normalised(b, a)
+    return np.cumsum((b - a * gain)[:0:-1])[::-1]
 
 
 def sections(sos):
@@ -85,17 +96,14 @@ def sosfilt(sos, x, axis=-1, zi=None):
     return np.moveaxis(x, -1, axis), np.moveaxis(states, -1, axis + 1)
 
 
-def _gains(sos):
-    return np.sum(sos[:, :3], axis=1) / np.sum(sos[:, 3:], axis=1)
-
-
 @models(signal.sosfilt_zi)
 def sosfilt_zi(sos):
     sos = inexact(sos)
     if sos.ndim != 2 or sos.shape[1] != 6:
         raise ValueError("sos must be shape (n_sections, 6)")
-    sos, gains = sos / sos[:, 3:4], _gains(sos)
-    levels = np.concatenate([np.ones(1, gains.dtype), np.cumprod(gains[:-1])])
+    passed = np.sum(sos[:-1, :3], axis=1) / np.sum(sos[:-1, 3:], axis=1)
+    levels = np.concatenate([np.ones(1, passed.dtype), np.cumprod(passed)])
+    sos, gains = sos / sos[:, 3:4], _gain(sos[:, :3], sos[:, 3:])
     terms = levels[:, None] * (sos[:, :3] - sos[:, 3:] * gains[:, None])
     return np.stack([terms[:, 1] + terms[:, 2], terms[:, 2]], axis=1)
 
@@ -127,7 +135,7 @@ def filtfilt(b, a, x, axis=-1, padtype="odd", padlen=None, method="pad"):
     only("method", method, "pad")
     b, a, x = coefficients(b), coefficients(a), inexact(x)
     axis, edge = axis_of(axis, x.ndim), 3 * max(len(a), len(b)) if padlen is None else padlen
-    gain = np.sum(b) / np.sum(a)
+    gain = _gain(b, a)
     return _there_and_back(lambda y: FILTER(b, a, y, axis=axis), gain, x, axis, padtype, edge)
 
 
@@ -136,7 +144,7 @@ def sosfiltfilt(sos, x, axis=-1, padtype="odd", padlen=None):
     sos, x = sections(sos), inexact(x)
     if padlen is None:
         padlen = 3 * (2 * len(sos) + 1 - min(np.sum(sos[:, 2] == 0), np.sum(sos[:, 5] == 0)))
-    axis, gain = axis_of(axis, x.ndim), np.prod(_gains(sos))
+    axis, gain = axis_of(axis, x.ndim), np.prod(_gain(sos[:, :3], sos[:, 3:]))
     return _there_and_back(lambda y: _cascade(sos, y, axis), gain, x, axis, padtype, padlen)
 
 
@@ -159,8 +167,8 @@ def savgol_filter(
     # The filter is linear, so its effect on the identity is the fit that it makes at the ends.
     fit = as_written(signal.savgol_filter, (float, 2), np.eye(size), size, polyorder, deriv)
     y = ndimage.convolve1d(x, weights, mode="constant")
-    y[..., :half] = x[..., :size] @ fit[:, :half]
-    y[..., x.shape[-1] - half :] = x[..., -size:] @ fit[:, size - half :]
+    y[..., :half] = finite(x[..., :size]) @ fit[:, :half]
+    y[..., x.shape[-1] - half :] = finite(x[..., -size:]) @ fit[:, size - half :]
     return np.moveaxis(cast(y / delta**deriv, x.dtype), -1, axis)
 
 

@@ -14,7 +14,14 @@ from transpile.definitions.scipy.signal.design import trimmed
 from transpile.definitions.scipy.signal.filtering import coefficients
 from transpile.definitions.stand_ins import stand_in, stands_for
 from transpile.ops.common import inexact, only
-from transpile.ops.registry import defines, is_one, is_stand_in, models, static, unsupported
+from transpile.ops.registry import (
+    defines,
+    is_one,
+    is_stand_in,
+    models,
+    static,
+    unsupported,
+)
 
 _TRANSFER, _STATES = type(signal.lti(1, [1, 1])), type(signal.lti(1, 1, 1, 1))
 
@@ -43,6 +50,8 @@ def tf2ss(num, den):
     num, den = coefficients(num), trimmed(den)
     only("the rank of num", num.ndim, 1)
     n = len(den) - 1
+    if den[0] == 0:
+        raise ValueError("Denominator must have at least one nonzero element.")
     if n == 0 or np.any(num[: -n - 1] != 0):
         raise ValueError("The transfer function is improper, or has no pole.")
     num, den = np.append(np.zeros(n), num)[-n - 1 :] / den[0], den[1:] / den[0]
@@ -53,6 +62,17 @@ def tf2ss(num, den):
 def _matrices(system):
     parts = _parts(system)
     return tf2ss(*parts) if len(parts) == 2 else [inexact(at_least(m, 2)) for m in parts]
+
+
+def _monic(system):
+    """As `lti` keeps a transfer function: with a denominator that leads with 1, unless it is 0."""
+    parts = _parts(system)
+    if len(parts) != 2:
+        return parts
+    only("the numerator being boolean", np.asarray(parts[0]).dtype == bool, False)
+    den = trimmed(parts[1])
+    lead = np.where(den[0] == 0, 1, den[0])
+    return coefficients(parts[0]) / lead, den / lead
 
 
 def _held(a, b, dt, ramp):
@@ -80,7 +100,7 @@ def _columns(u):
 
 
 def _simulated(system, U, T, X0, interp):
-    (a, b, c, d), dt = _matrices(system), T[1] - T[0]
+    (a, b, c, d), dt = _matrices(_monic(system)), T[1] - T[0]
     if T[0] < 0 or not np.allclose(np.diff(T), dt):
         raise ValueError("Time steps must be equally spaced, from a nonnegative time.")
     if U is None or (np.ndim(U) == 0 and static(U) == 0):
@@ -122,9 +142,13 @@ def freqresp(system, w=None, n=10000):
     a, b, c, d = _matrices(system)
     if d.size != 1:
         raise ValueError("freqresp() requires a SISO (single input, single output) system.")
-    return w, (c @ np.linalg.solve(1j * w[:, None, None] * np.eye(len(a)) - a, b[None]) + d)[
-        :, 0, 0
-    ]
+    if not np.all(np.isfinite(a + b @ c)):
+        raise np.linalg.LinAlgError("Array must not contain infs or NaNs")
+    identity = np.eye(len(a))
+    shifted = 1j * w[:, None, None] * identity - a
+    at_pole = np.linalg.slogdet(shifted)[1] == -np.inf
+    states = np.linalg.solve(np.where(at_pole[:, None, None], identity, shifted), b[None])
+    return w, np.where(at_pole, np.nan, (c @ states + d)[:, 0, 0])
 
 
 @defines(signal.bode, aliasing=True)

@@ -77,11 +77,13 @@ def peak_prominences(x, peaks, wlen=None):
     return x[np.asarray(peaks, int)] - np.maximum(x[left], x[right]), left, right
 
 
-def _crossing(x, heights, outer, side):
-    """Where the signal passes each height, between the sample `outer` and the next one inward."""
+def _crossing(x, heights, place, side):
+    """`place`, where the signal passes each height, from the sample outside it and the next."""
+    outer = np.where(np.isnan(place), 0, side * np.floor(side * place)).astype(int)
     below = x[outer] < heights
     rise = x[np.where(below, outer + side, outer)] - x[outer]
-    return outer + side * np.where(below, (heights - x[outer]) / np.where(below, rise, 1), 0)
+    share = np.where(below, (heights - x[outer]) / np.where(below, rise, 1), 0)
+    return np.where(np.isnan(place), np.nan, outer + side * share)
 
 
 @models(signal.peak_widths)
@@ -92,8 +94,7 @@ def peak_widths(x, peaks, rel_height=0.5, prominence_data=None, wlen=None):
         signal.peak_widths, [(float, 1)] * 4, x, peaks, rel_height, data
     )
     heights = x[np.asarray(peaks, int)] - data[0] * rel_height
-    left = _crossing(x, heights, np.floor(left).astype(int), 1)
-    right = _crossing(x, heights, np.ceil(right).astype(int), -1)
+    left, right = _crossing(x, heights, left, 1), _crossing(x, heights, right, -1)
     return right - left, heights, left, right
 
 
