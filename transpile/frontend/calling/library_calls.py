@@ -12,7 +12,15 @@ import numpy as np
 from transpile.devices import runs_on_device
 from transpile.errors import Problem
 from transpile.frontend import prelude
-from transpile.frontend.calling import arguments, calls, functions, library_values, ranks, reading
+from transpile.frontend.calling import (
+    arguments,
+    calls,
+    functions,
+    library_values,
+    memoised,
+    ranks,
+    reading,
+)
 from transpile.frontend.model import (
     arrays,
     builtins,
@@ -165,6 +173,8 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     libraries.load_rules(function)
     if type(function).__hash__ is None:
         return unknown_calls.keep(m, function, args, kwargs)
+    if type(function) is memoised.MEMOISED and is_constant((*args, *kwargs.values())):
+        return calls.fold(m, function, args, kwargs)  # a library's look-up of its own settings
     if (found := labelled.call_function(m, function, args, kwargs)) is not None:
         return found
     if args and not m.in_library and _may_be_given_back(function, args, kwargs):

@@ -60,6 +60,9 @@ def _signature(m: Machine, function: Value) -> Value:
 def _full_argspec(m: Machine, function: Value) -> Value:
     """Unlike `signature`, this lists a bound `self`, and does not look through a wrapper."""
     function = m.resolve(function)
+    if is_constant(function):  # a library's
+        spec = calls.fold(m, inspect.getfullargspec, [function], raw=True)
+        return Record(inspect.FullArgSpec, tuple(static.adopt(m, field) for field in spec))
     is_bound = type(function) is Partial and len(function.args) == 1 and not function.keywords.keys
     inner = m.resolve(function.function) if is_bound else function
     if type(inner) is Partial or objects.find(m, inner, "__wrapped__") is not objects.MISSING:
