@@ -89,6 +89,49 @@ RIGHT = {
             FIELDS["rate"] += 1
             return BOX.rate * x[0]
         """,
+    "variable of a closure that NumPy keeps": """
+        def f(x):
+            rate = 1.0
+            scale = np.frompyfunc(lambda a: a * rate, 1, 1)
+            rate = 2.0
+            return float(scale(1.0)) * x[0]
+        """,
+    "variable in a query": """
+        import pandas as pd
+        TABLE = pd.DataFrame({"age": [1.0, 2.0, 3.0]})
+        def f(x):
+            least = 1.5
+            return len(TABLE.query("age > @least")) * x[0]
+        """,
+    "list that grows after it is reversed": """
+        def f(x):
+            items = [1.0, 2.0]
+            backwards = reversed(items)
+            items.append(5.0)
+            return sum(backwards) * x[0]
+        """,
+    "exception that is no Exception": """
+        import sys
+        LOG = []
+        leave = eval("lambda: sys.exit(1)")
+        def f(x):
+            try:
+                try:
+                    leave()
+                finally:
+                    LOG.append(1)
+            except SystemExit:
+                return len(LOG) * x[0]
+            return x[1]
+        """,
+    "exception that is being handled": """
+        import sys
+        def f(x):
+            try:
+                return x[7]
+            except Exception:
+                return x[0] if sys.exc_info()[0] is IndexError else x[1]
+        """,
     "vars": """
         def f(x):
             return 2 * vars()["x"][1]
@@ -163,6 +206,21 @@ REFUSED = {
         GAIN = Decibels(3.0)
         def f(x):
             return GAIN * x[0]
+        """,
+    "kept waiting": """
+        import itertools
+        RNG = np.random.default_rng(0)
+        def f(x):
+            pairs = itertools.zip_longest((RNG.normal() for _ in x), "a")
+            return sum(draw * RNG.normal() for draw, _ in pairs) * x[0]
+        """,
+    "one member by another": """
+        def f(x):
+            rate = 5.0
+            class Model:
+                rate = 3.0
+                twice = 2 * rate
+            return Model.twice * x[0]
         """,
     "depends on the layout": """
         WEIGHTS = np.arange(4.0).reshape(2, 2)

@@ -414,7 +414,7 @@ class FunctionWriter:
             if self.schedule.uses[v]
         ]
         handler = gast.ExceptHandler(
-            name("Exception"),
+            name("BaseException"),
             name(caught),
             [assign([name(self.names[error])], name(caught)), *blanks],
         )

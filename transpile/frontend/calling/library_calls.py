@@ -78,13 +78,6 @@ AS_ARRAYS = (
     *(np.array, np.asarray, np.ravel, np.diag, np.trace),
     *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve),
 )
-# Given an object that is no array, each calls its method of this name, if there is one.
-DELEGATING = {np.amax: "max", np.amin: "min", np.around: "round"} | {
-    getattr(np, name): name
-    for name in """all any argmax argmin argpartition argsort choose clip compress cumprod cumsum
-    max mean min nonzero prod repeat reshape round searchsorted squeeze std sum swapaxes take
-    transpose var""".split()
-}
 CONVERTING = (np.array, np.asanyarray, np.asarray, np.ascontiguousarray)
 IMMUTABLE = (str, bytes, frozenset, np.dtype, re.Pattern, re.Match)
 
@@ -149,9 +142,10 @@ def _operand(m: Machine, value: Value) -> Operand:
         return opaque.reify(m, value)
 
 
-def _has_own_method(m: Machine, value: Value, name: str) -> bool:
+def _has_own_method(m: Machine, value: Value, name: str | None) -> bool:
+    """NumPy's function of this name then calls that."""
     is_users = is_cell(value, "object") and type(value.cls) is External
-    return is_users and objects.has_member(m, value.cls, name)
+    return is_users and name is not None and objects.has_member(m, value.cls, name)
 
 
 def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
@@ -180,7 +174,7 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     if args and not m.in_library and _may_be_given_back(function, args, kwargs):
         if (found := _view_of_unknown(m, function, args, kwargs)) is not None:
             return found
-    if args and function in DELEGATING and _has_own_method(m, args[0], DELEGATING[function]):
+    if args and _has_own_method(m, args[0], labelled.METHOD_OF.get(function)):
         return calls.read_library(m, function, args, kwargs)
     if args and not m.in_library and function in AS_ARRAYS:
         args[0] = deferred.without_matrix(m, args[0])

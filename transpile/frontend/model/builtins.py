@@ -260,6 +260,11 @@ def can_iterate(m: Machine, x: Value) -> bool:
     return any(objects.has_member(m, cls, name) for name in ("__iter__", "__getitem__"))
 
 
+def _length_now(m: Machine, x: Value) -> Value:
+    """`reversed` starts at the end that a list has when it is called."""
+    return containers.length(m, x) if is_cell(m.resolve(x), "list") else None
+
+
 _ITERATORS: dict[Any, Any] = {
     zip: lambda m, *parts, strict=False: _iterator(
         m, "zip", static.static(m, strict), *(_iterable(m, part) for part in parts)
@@ -267,8 +272,8 @@ _ITERATORS: dict[Any, Any] = {
     enumerate: lambda m, iterable, start=0: _iterator(
         m, "enumerate", _iterable(m, iterable), start
     ),
-    reversed: lambda m, x: _iterator(m, "reversed", x),
-    itertools.cycle: lambda m, x: _iterator(m, "cycle", calls.call(m, list, [x])),
+    reversed: lambda m, x: _iterator(m, "reversed", x, _length_now(m, x)),
+    itertools.cycle: lambda m, x: _iterator(m, "cycle", iteration.gathered(m, x)),
     itertools.count: lambda m, start=0, step=1: _iterator(m, "count", start, step),
     itertools.repeat: lambda m, x, times=None: _iterator(m, "repeat", x, times),
 }

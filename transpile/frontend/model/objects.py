@@ -257,6 +257,10 @@ def find(m: Machine, owner: Value, name: str) -> Value:
     owner = m.resolve(owner)
     if name == "__class__" and (cls := class_of(m, owner)) is not None:
         return cls
+    if name in ("__cause__", "__context__") and not m.in_package:
+        m.refuse(f"`{name}` of an exception is not kept.", "Keep that exception in a variable.")
+    if name == "f_locals" and not m.in_package:
+        m.refuse("a frame would be one of the generated code.", "Pass the variables.", final=True)
     if is_array(owner):
         return _of_array(m, owner, name)
     if is_cell(owner, "object"):

@@ -49,7 +49,7 @@ from transpile.frontend.state.values import (
     is_opaque,
     is_unknown,
 )
-from transpile.frontend.syntax import iteration
+from transpile.frontend.syntax import exceptions, iteration
 from transpile.ir import Var
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.ops import python
@@ -259,3 +259,18 @@ def _locals(m: Machine) -> Value:
 
 
 INTRINSICS |= {f: _sees_the_frame(f.__name__) for f in (eval, exec)}
+
+
+@intrinsic(sys.exception)
+def _exception(m: Machine) -> Value:
+    """In generated code, a handler runs after its `except` clause has ended."""
+    if m.frame.handling is None:
+        m.refuse("the exception that a caller handles is not known here.", "Pass it in.")
+    return exceptions.exposed(m, m.frame.handling)
+
+
+@intrinsic(sys.exc_info)
+def _exc_info(m: Machine) -> Value:
+    error = _exception(m)
+    real = opaque.reify(m, error)
+    return calls.call(m, type, [error]), error, opaque.operate(m, getattr, [real, "__traceback__"])

@@ -14,8 +14,17 @@ from transpile.frontend.model import static
 from transpile.frontend.outside import identities, opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import intrinsic
-from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.machine import Frame, Machine
 from transpile.frontend.state.values import UNBOUND, Cell, Fields, Value
+
+
+def find_cell(m: Machine, name: str) -> Cell | None:
+    frame: Frame | None = m.frame
+    while frame is not None:
+        if name in frame.cells:
+            return frame.cells[name]
+        frame = frame.parent
+    return None
 
 
 def read_global(m: Machine, module: Any, name: str) -> Value:

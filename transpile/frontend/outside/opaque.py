@@ -339,10 +339,8 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
             held[name] = m.real_cells[cell]
         elif content is not UNBOUND:
             held[name] = reify(m, content, seen)
-        if isinstance(seen, identities.Seen) and cell.step is None:  # it may be called later
-            cell.on_write += (Strategy.ESCAPE.at(cell.site),)
-            if cell.born < m.loop_began and cell in m.written:
-                m.request(Strategy.ESCAPE.at(cell.site))
+    if isinstance(seen, identities.Seen):
+        call_later(m, closure)
     keywords = {key: reify(m, v, seen) for key, v in closure.keyword_defaults.items().items()}
     parts = [code, m.inputs.variable(closure.module), reify(m, closure.defaults, seen), keywords]
     made = call(m, python.EFFECT, rt.closure, parts, Opaque(types.FunctionType), held)
@@ -350,6 +348,15 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
         return made
     fields = {key: reify(m, v, seen) for key, v in m.get(closure.attributes).items().items()}
     return call(m, python.EFFECT, rt.amended, [made, fields], Opaque(types.FunctionType))
+
+
+def call_later(m: Machine, function: Value) -> None:
+    """Unread code may keep this. If it is a closure, it must see later assignments."""
+    for cell in function.cells.values if type(function) is Closure else ():
+        if cell.step is None:
+            cell.on_write += (Strategy.ESCAPE.at(cell.site),)
+            if cell.born < m.loop_began and cell in m.written:
+                m.request(Strategy.ESCAPE.at(cell.site))
 
 
 def stored(m: Machine, value: Value) -> Operand:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import operator
 import os
 import pathlib
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -17,11 +18,13 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.frontend.model import arrays
+from transpile.frontend.model import arrays, dicts, static
+from transpile.frontend.outside import namespaces
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
+    UNBOUND,
     Cell,
     Escaped,
     External,
@@ -91,6 +94,25 @@ def _only_reads(function: Any, args: Sequence[Any], kwargs: Keywords) -> bool:
     if isinstance(function, np.ufunc):
         return len(args) == function.nin and any(map(_is_table, args))
     return function in (*LOOKS, *OPERATORS.values()) and any(map(_is_table, args))
+
+
+def variables_of_query(m: Machine, function: Value, args: Sequence[Value]) -> Keywords:
+    """The keyword with the variables that pandas would look for in its caller's frame."""
+    owner, name = function.parts if is_lazy(function, "method") else (None, "")
+    if getattr(function, "__name__", "") == "eval" and package_of(function) == "pandas":
+        pattern = r"[^\W\d]\w*"
+    elif name in ("query", "eval") and _is_table(example(m, owner)):
+        pattern = r"(?<=@)\w+"
+    else:
+        return {}
+    words = re.findall(pattern, static.static(m, args[0], "this expression")) if args else ()
+    cells = {word: namespaces.find_cell(m, word) for word in words}
+    found = {
+        word: m.get(cell) if cell else namespaces.read_global(m, m.frame.module, word)
+        for word, cell in cells.items()
+    }
+    known = {word: value for word, value in found.items() if value is not UNBOUND}
+    return {"local_dict": dicts.new(m, known)} if known else {}
 
 
 # Reading ahead

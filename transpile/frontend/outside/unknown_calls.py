@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import operator
 import random
@@ -14,7 +15,8 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.errors import Origin, Problem
-from transpile.frontend.calling import reading
+from transpile.frontend import prelude
+from transpile.frontend.calling import calls, reading
 from transpile.frontend.model import arrays, deferred, dynamic_lists, objects, operators, static
 from transpile.frontend.outside import identities, opaque, purity, tables, watching
 from transpile.frontend.state import libraries, widening
@@ -86,6 +88,7 @@ def keep(
     """A call that stays as it is written. It is refused later if a derivative must pass through."""
     if (found := tables.read_ahead(m, function, args, kwargs)) is not None:
         return found
+    kwargs = tables.variables_of_query(m, function, args) | kwargs
     owner, name = function.parts if is_lazy(function, "method") else (None, "")
     is_python = refusal is not None or Var in (type(function), type(owner))
     refusal = reading.offered(m, function, refusal or _no_derivative(m, function))
@@ -102,6 +105,9 @@ def keep(
         reason = f"{opaque.describe(m, function)} depends on the layout in memory here."
         m.refuse(reason, "Pass order='C' or order='F'.", final=True)
     seen: dict[Any, Operand] = {} if is_numerical else identities.Seen(widening.in_form)
+    if is_numerical and (isinstance(real, type) or real is np.frompyfunc):
+        for arg in (*args, *kwargs.values()):
+            opaque.call_later(m, arg)
     runs_to_end = library and libraries.package_of(real) in ("builtins", "numpy", "scipy")
     if not runs_to_end and any(map(_is_iterator, args)):
         return _with_iterators(m, function, args, kwargs, refusal)
@@ -165,10 +171,9 @@ def _with_iterators(
         if not _is_iterator(arg):
             continue
         position = arg.used if type(arg) is Stream else arg.parts[0]
-        start, writes, accesses = m.moment(), len(m.writes), m.accesses.copy()
-        given[k] = opaque.reify(m, arg, identities.Seen(widening.in_form))
-        changed = [w.cell for w in m.writes[writes:] if w.cell.born < start and w.cell.name]
-        if changed or set(m.accesses - accesses) - {Access.READ}:
+        drain = functools.partial(opaque.reify, m, arg, identities.Seen(widening.in_form))
+        given[k], has_effects = iteration.with_effects(m, drain)
+        if has_effects:
             if type(arg) is Stream and arg.site:
                 m.retry(Strategy.GENERATOR.at(arg.site))
             acting.append(given[k])
@@ -214,6 +219,8 @@ def _on_container(
     m: Machine, method: Value, args: Sequence[Value], kwargs: dict[str, Value], refusal: Any
 ) -> Value:
     """A method of a real list, dict or set, which may keep its arguments but not change them."""
+    if is_lazy(method, "method") and method.parts[1] == "extend" and type(args[0]) is Stream:
+        return calls.call(m, prelude.LIST["extend"], [method.parts[0], args[0]])
     adds = is_lazy(method, "method") and method.parts[1] in ("append", "extend", "add")
     if is_lazy(method, "method") and method.parts[1] in ("add", "discard", "get", "setdefault"):
         dynamic_lists.require_identity(m, tuple(args[:1]))

@@ -16,7 +16,12 @@ from transpile.frontend.prelude.builtins import (
     rounded,
 )
 from transpile.frontend.prelude.collections import STAND_INS, Deque, Table, values_of
-from transpile.frontend.prelude.iterators import is_written_later, vectorized, vectorized_as
+from transpile.frontend.prelude.iterators import (
+    gathered,
+    is_written_later,
+    vectorized,
+    vectorized_as,
+)
 from transpile.frontend.prelude.methods import array_attribute, count_into, cycled, harmless, refill
 from transpile.frontend.prelude.objects import (
     INHERITED,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,15 @@ def _reusable(items: Any) -> Any:
     if isinstance(items, np.ndarray):
         return items.copy() if items.ndim == 1 else items
     return items if isinstance(items, range | tuple | str) else list(items)
+
+
+def gathered(items: Any) -> list[Any]:
+    """`list`, where Python would take each item only in its turn. The frontend checks that."""
+    return list(items)
+
+
+def _pool(items: Any) -> Any:
+    return _reusable(items) if isinstance(items, Sized) else gathered(items)
 
 
 @entry(FUNCTIONS, itertools.product)
@@ -189,14 +198,14 @@ def _compress(data: Any, selectors: Any) -> Iterator[Any]:
 
 @entry(FUNCTIONS, itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
-    pools = [_reusable(items) for items in iterables]
+    pools = [_pool(items) for items in iterables]
     for i in range(max(len(pool) for pool in pools)):
         yield tuple(pool[i] if i < len(pool) else fillvalue for pool in pools)
 
 
 @entry(FUNCTIONS, itertools.tee)
 def _tee(iterable: Any, n: int = 2) -> Any:
-    pool = _reusable(iterable)
+    pool = _pool(iterable)
     return tuple(iter(pool) for _ in range(static(n)))
 
 
@@ -238,7 +247,7 @@ def vectorized(function: Any, *args: Any) -> Any:
 
 @entry(FUNCTIONS, itertools.groupby)
 def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
-    pool = _reusable(iterable)
+    pool = _pool(iterable)
     keys = pool if key is None else [key(item) for item in pool]
     start = 0
     for end in range(1, len(pool) + 1):

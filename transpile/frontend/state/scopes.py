@@ -168,7 +168,8 @@ class Definition:
         self.free: Names = used - self.locals - self.declared_global
         if "super" in used:
             self.free |= {"__class__"}
-        if "locals" in used:
+        by_name = any(node.attr in ("query", "eval") for node in every(gast.Attribute))  # pandas
+        if by_name or "locals" in used or "vars" in used:
             self.captured |= self.locals
 
     @cached_property

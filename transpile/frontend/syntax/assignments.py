@@ -80,7 +80,7 @@ def assign(m: Machine, target: Any, value: Value) -> None:
 
 
 def bind_name(m: Machine, name: str, value: Value) -> None:
-    cell = expressions.find_cell(m, name)
+    cell = namespaces.find_cell(m, name)
     if cell is None:
         namespaces.write_global(m, m.frame.module, name, value)
     else:

@@ -11,6 +11,7 @@ from typing import Any
 import gast
 
 from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.scopes import loaded
 from transpile.frontend.state.values import UNBOUND, Value, is_constant
 from transpile.frontend.syntax import assignments, expressions
 
@@ -21,8 +22,12 @@ def run_class(m: Machine, s: Any) -> None:
         _refuse(m, s, "has a decorator, or a base from outside")
     outer, own = m.frame, m.variable(UNBOUND, "__class__")
     m.frame = replace(outer, cells={"__class__": own}, parent=outer)
+    members: dict[str, Value] = {}
     try:
-        members = dict(pair for part in s.body for pair in _members(m, part))
+        for part in s.body:
+            if not loaded(part).isdisjoint(members):
+                _refuse(m, part, "defines one member by another")
+            members.update(_members(m, part))
     finally:
         m.frame = outer
     made = type(s.name, tuple(bases), {**members, "__module__": "__main__", "__local__": True})

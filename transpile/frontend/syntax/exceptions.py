@@ -19,7 +19,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.flow import attempts, cold, control
 from transpile.frontend.flow.merge import Side
 from transpile.frontend.model import objects
-from transpile.frontend.outside import opaque
+from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import UNBOUND, Cell, Fields, Poison, Value, is_constant
@@ -235,7 +235,7 @@ def _assigned_last(m: Machine, statement: Any) -> set[Cell | None]:
         return set()
     target = statement.targets[-1] if type(statement) is gast.Assign else statement.target
     is_private = type(target) is gast.Name and target.id in m.frame.definition.changed_by(statement)
-    return {expressions.find_cell(m, target.id)} if is_private else set()
+    return {namespaces.find_cell(m, target.id)} if is_private else set()
 
 
 def exposed(m: Machine, error: Value) -> Value:

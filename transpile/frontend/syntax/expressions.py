@@ -118,17 +118,8 @@ def test(m: Machine, node: Any) -> Any:
     return settings.decided(m, operators.truth(m, value))
 
 
-def find_cell(m: Machine, name: str) -> Cell | None:
-    frame: Frame | None = m.frame
-    while frame is not None:
-        if name in frame.cells:
-            return frame.cells[name]
-        frame = frame.parent
-    return None
-
-
 def _name(m: Machine, node: Any) -> Value:
-    cell = find_cell(m, node.id)
+    cell = namespaces.find_cell(m, node.id)
     if cell is None:
         return namespaces.look_up(m, node.id)
     value = m.narrow(m.get(cell))
@@ -283,10 +274,10 @@ def _call(m: Machine, node: Any) -> Value:
     function = m.narrow(evaluate(m, node.func))
     if function is super and not node.args:
         definition = m.frame.definition
-        local = classes.is_local(m.get(find_cell(m, "__class__")))  # type: ignore[arg-type]
+        local = classes.is_local(m.get(namespaces.find_cell(m, "__class__")))  # type: ignore[arg-type]
         first = (definition if local else definition.outermost).node.args
-        owner = m.get(find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
-        return Lazy("super", (owner, m.get(find_cell(m, "__class__"))))  # type: ignore[arg-type]
+        owner = m.get(namespaces.find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
+        return Lazy("super", (owner, m.get(namespaces.find_cell(m, "__class__"))))  # type: ignore[arg-type]
 
     if [type(arg) for arg in node.args] == [gast.Starred] and not node.keywords:
         if any(function is f for f in (zip, *prelude.SPREAD)):
@@ -359,7 +350,9 @@ def _slice(m: Machine, node: Any) -> Value:
 def function(m: Machine, node: Any) -> Closure:
     """The closure that a `def` or a lambda makes."""
     definition, spec = m.frame.definition.inner(node), node.args
-    cells = {name: cell for name in sorted(definition.free) if (cell := find_cell(m, name))}
+    cells = {
+        name: cell for name in sorted(definition.free) if (cell := namespaces.find_cell(m, name))
+    }
     defaults = tuple(evaluate(m, default) for default in spec.defaults)
     keywords = {p.id: evaluate(m, d) for p, d in zip(spec.kwonlyargs, spec.kw_defaults) if d}
     parts = definition, m.frame.module, Fields.of(cells), defaults, Fields.of(keywords)

@@ -22,7 +22,7 @@ from transpile.frontend.model import (
 )
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.intrinsics import intrinsic
-from transpile.frontend.state.machine import Machine, Refusal
+from transpile.frontend.state.machine import Access, Machine, Refusal
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     Cell,
@@ -39,7 +39,7 @@ from transpile.frontend.state.values import (
     is_unknown,
 )
 from transpile.ir import Block, Var
-from transpile.ir.control import LOOP, RAISE, Loop
+from transpile.ir.control import LOOP, Loop
 from transpile.ir.types import BOOL, INT, OBJECT
 from transpile.limits import FEW_CHARACTERS, FEW_ITERATIONS, MOST_CONSTANT_KEYS, MOST_UNROLLED
 from transpile.ops import python
@@ -175,11 +175,12 @@ def of_iterator(m: Machine, value: Lazy) -> Sequence:
             inner.is_text,
         )
     if value.kind == "reversed":
-        last = operators.binary(m, "sub", inner.length, 1)
+        length = inner.length if parts[1] is None else parts[1]
+        last = operators.binary(m, "sub", length, 1)
         return Sequence(
-            inner.length,
+            length,
             lambda i: inner.get(operators.binary(m, "sub", last, i)),
-            inner.unlike,
+            length if type(length) is int and inner.unlike is not None else inner.unlike,
             inner.lists,
             inner.is_text,
         )
@@ -213,6 +214,20 @@ def _zipped(m: Machine, parts: list[Sequence], strict: bool) -> Sequence:
     return Sequence(
         length if parts else 0, lambda i: tuple(p.get(i) for p in parts), unlike, lists, is_text
     )
+
+
+def with_effects(m: Machine, run: Callable[[], Value]) -> tuple[Value, bool]:
+    """`run()`, and whether it has done anything that a later run would do at another time."""
+    start, writes, accesses = m.moment(), len(m.writes), m.accesses.copy()
+    value = run()
+    changes = any(w.cell.born < start and w.cell.name for w in m.writes[writes:])
+    return value, changes or bool(set(m.accesses - accesses) - {Access.READ})
+
+
+@intrinsic(prelude.gathered)
+def gathered(m: Machine, iterable: Value) -> Value:
+    is_stream = type(iterable := m.resolve(iterable)) is Stream
+    return _made_early(m, iterable, {}) if is_stream else calls.call(m, list, [iterable])
 
 
 def _used_twice(m: Machine) -> None:
@@ -293,7 +308,7 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
     leader = (streams or pulled)[0]
     sources: dict[Cell, Value] = {}
     for k in streams[1:]:
-        parts[k] = _gathered(m, parts[k], sources)
+        parts[k] = _made_early(m, parts[k], sources)
     others = [None if k == leader else calls.call(m, iter, [part]) for k, part in enumerate(parts)]
     rows = calls.call(
         m, prelude.zip_around, [tuple(others[:leader]), parts[leader], tuple(others[leader + 1 :])]
@@ -308,24 +323,22 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
         m.refuse("this loop changes what a generator in its `zip` reads.", "Index a list instead.")
 
 
-def _gathered(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
+def _made_early(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
     """The items of a generator, made early. What it read to make them is added to `sources`."""
     start, count, outer, m.reads = m.moment(), len(m.nodes), m.reads, {}
     try:
-        made = dynamic_lists.map_items(m, stream, lambda item: item)
+        drain = functools.partial(dynamic_lists.map_items, m, stream, lambda item: item)
+        made, has_effects = with_effects(m, drain)
     finally:
         reads, m.reads = m.reads, outer
     sources |= {c: m.heap[c] for c in reads if c.born < start and c.kind != "items"}
-    for node in Block((), tuple(m.nodes[count:]), ()).walk():
-        endless = node.op is LOOP and Loop.of(node).stop is None and Loop.of(node).go_on is True
-        if endless or (node.op.effect and node.op is not RAISE):
-            m.resorts += (
-                [Strategy.GENERATOR.at(stream.site)] if getattr(stream, "site", None) else []
-            )
-            m.refuse(
-                "this `zip` has a second generator, which has effects or no end.",
-                "Write the two as one generator, or as one loop.",
-            )
+    loops = [Loop.of(n) for n in Block((), tuple(m.nodes[count:]), ()).walk() if n.op is LOOP]
+    if has_effects or any(loop.stop is None and loop.go_on is True for loop in loops):
+        m.resorts += [Strategy.GENERATOR.at(stream.site)] if getattr(stream, "site", None) else []
+        m.refuse(
+            "a generator that has effects or no end cannot be kept waiting here.",
+            "Make a list of its items first, or write one loop.",
+        )
     return made
 
 
