@@ -253,7 +253,7 @@ def restore(array: Any, contents: Any) -> None:
 
 
 def require_unchanged(real: Any, contents: Any) -> None:
-    if real.tobytes() != contents.tobytes():
+    if real is not None and real.tobytes() != contents.tobytes():
         raise Refused(
             "this changed a differentiated or batched array that was stored earlier.",
             "Store a copy, or write to the array under its own name.",

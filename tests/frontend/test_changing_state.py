@@ -132,6 +132,20 @@ RIGHT = {
             except Exception:
                 return x[0] if sys.exc_info()[0] is IndexError else x[1]
         """,
+    "number that changes its type": """
+        BOX = types.SimpleNamespace(rate=0)
+        def f(x):
+            keep(0)
+            BOX.rate = BOX.rate + 0.5
+            return BOX.rate * x[0]
+        """,
+    "array of unknown rank that is kept": """
+        def f(x):
+            weights = np.where([True, False, True, True], keep(np.ones(4)), 0.5)
+            kept = keep(weights)
+            weights += 1
+            return kept @ x
+        """,
     "vars": """
         def f(x):
             return 2 * vars()["x"][1]

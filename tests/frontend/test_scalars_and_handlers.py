@@ -199,3 +199,13 @@ def test_list_of_indices_and_nan():
         return sum(terms[k] for k in slots if not np.isnan(k))
 
     check_grad(f)
+
+
+def test_a_python_float_on_one_path_keeps_single_precision():
+    def f(s, floor):
+        out = np.float32(s) + max(floor, 0.5)
+        return out + out * s
+
+    for floor in np.array([0.0, 2.0]):
+        found, expected = tp.jit(f)(0.25, floor), f(0.25, floor)
+        assert (found, found.dtype) == (expected, expected.dtype)

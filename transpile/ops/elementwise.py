@@ -208,9 +208,10 @@ WHERE = elementwise(
 
 
 @defines(np.where)
-def where(condition: Any, x: Any = None, y: Any = None) -> Any:
-    if x is None:
+def where(condition: Any, *sides: Any) -> Any:
+    if len(sides) == 0:
         return np.nonzero(condition)
+    x, y = sides
     return WHERE(np.asarray(condition, bool), operand(x), operand(y))
 
 

@@ -583,7 +583,7 @@ def _slot(m: Machine, owner: Value, name: str) -> Cell | None:
 
 def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
     """Give an object an attribute of its own."""
-    if owner.step is not None and m.inputs.is_live(owner.step, name):
+    if owner.step is not None and m.inputs.is_live(owner, name, value):
         operands = [m.inputs.variable(owner.step), name, identities.publish(m, value)]
         opaque.put(m, stores.setter_of(owner), operands)
         if name not in m.get(owner).keys:

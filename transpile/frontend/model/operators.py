@@ -223,6 +223,10 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
     """`a += b` and the like. Returns what the target is then bound to."""
     a, b, plain = m.resolve(a), m.resolve(b), name.rstrip("_")
     if type(a) is Ref:
+        if a.type.rank is None and (real := arrays.real_object(m, a)) is not None:
+            opaque.put(m, getattr(operator, f"i{plain}"), [real, opaque.reify(m, b)])
+            identities.after_unread_write(m)
+            return a
         if a.type.rank is None:  # a number or an array; only other names for it could tell
             result = binary(m, name, a, b)
             stores.repeat_in_place(m, a, getattr(operator, f"i{plain}"), b)

@@ -45,11 +45,12 @@ from transpile.frontend.state.values import (
     Ref,
     Unread,
     Value,
+    is_array,
     is_constant,
     same_constant,
 )
 from transpile.guards import paths, wording
-from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var
+from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, type_of
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
 from transpile.limits import LONGEST_FIXED_LIST, LONGEST_UNROLLED, MOST_ITEMS
@@ -453,9 +454,11 @@ class Inputs:
             before = self.as_object(self.step(parent, kind, key))
             opaque.call(m, python.SINK, rt.require_kept, [current, before, str(key)], None)
             return value
+        if type(value) is Ref and value.cell.step is not None:
+            m.request(Strategy.ESCAPE.at(value.cell.site))
+        if m.tried(Strategy.UNTYPED, (self.route(parent), key)):
+            return current
         if type(value) is Ref:
-            if value.cell.step is not None:
-                m.request(Strategy.ESCAPE.at(value.cell.site))
             cell = m.cell("array", Escaped(value.type, current))
             cell.site = None  # it is not made here
             return Ref(cell, (), value.type)
@@ -468,9 +471,13 @@ class Inputs:
         m, real = self.m, objects.real_of(value)
         if value is UNBOUND or isinstance(real, types.ModuleType):
             return False
-        if kind == "item" and (callable(real) or type(value) is Partial):
-            return key in bytecode.assigned_globals(self.real(parent))
+        if (kind == "item" or key == "cell_contents") and callable(self._held(parent, kind, key)):
+            return kind == "item" and key in bytecode.assigned_globals(self.real(parent))
         return self.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
+
+    def _held(self, parent: int, kind: str, key: Any) -> object:
+        holder = self.real(parent)
+        return holder.get(key) if kind == "item" else getattr(holder, key, None)
 
     def require_absent(self, parent: int, name: str) -> None:
         """The code is written for an object that lacks this attribute, even after unread code."""
@@ -515,12 +522,20 @@ class Inputs:
                 ):
                     self.m.retry(self._unshared(cell))
 
-    def is_live(self, parent: int, key: Any) -> bool:
+    def is_live(self, holder: Cell, key: Any, value: Value) -> bool:
         """Whether a store there is made at once, as it is where examples share the object."""
-        m, site = self.m, Strategy.LIVE.at((self.route(parent), key))
+        m, parent = self.m, holder.step
+        assert parent is not None
+        place = self.route(parent), key
         if m.shared_before >= 0 or self.may_change(parent):
-            m.retry(site)
-        return site in m.strategies
+            m.retry(Strategy.LIVE.at(place))
+        if not m.tried(Strategy.LIVE, place):
+            return False
+        content = self.fill(holder)
+        old = m.force(content if holder.kind == "variable" else content.items().get(key))
+        if is_array(old) and _form(old) != _form(value):
+            m.retry(Strategy.UNTYPED.at(place))
+        return True
 
     def if_loaded(self, value: Value) -> Value:
         """A part of one of the caller's objects, without recording a look at it."""
@@ -666,6 +681,14 @@ class Inputs:
                 f"`.{cell.name}` of a {name} from outside the function is written to, and code "
                 f"that is not transformed then uses it.\nMake a new {name} inside the function."
             )
+
+
+def _form(value: Value) -> object:
+    """What a snapshot of it checks. A Python number passes for NumPy's."""
+    if not is_array(value):
+        return None
+    kind = value.type if type(value) is Ref else type_of(value)
+    return type(value) is Ref, kind.dtype, kind.rank  # type: ignore[union-attr]
 
 
 def _is_numpy_number(real: object) -> bool:

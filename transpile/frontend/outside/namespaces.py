@@ -40,7 +40,8 @@ def write_global(m: Machine, module: Any, name: str, value: Value) -> None:
 
 def write_variable(m: Machine, cell: Cell, value: Value) -> None:
     is_switch = cell.step is not None and m.inputs.is_switch(cell, value)
-    if cell.step is not None and not is_switch and m.inputs.is_live(cell.step, cell.cls[2]):
+    is_callers = cell.step is not None and not is_switch
+    if is_callers and m.inputs.is_live(cell, cell.cls[2], value):
         parent, kind, key = cell.cls
         operands = [m.inputs.variable(parent), key, identities.publish(m, value)]
         opaque.put(m, operator.setitem if kind == "item" else setattr, operands)

@@ -65,6 +65,7 @@ class Strategy(enum.Enum):
     READ_IN_PLACE = "tables and files are read where the program reads them, and not ahead"
     ESCAPE = "an object is a real one that unread code may keep, so each access is an effect"
     LIVE = "an attribute or a variable of the caller's is read and written where the program does"
+    UNTYPED = "it is read as an unknown object, since the program stores another type there"
     ALL_LIVE = "so are all of them, since unread code of the user's may change any"
     PACKAGES_WATCHED = "such code is checked to leave the state of installed packages alone"
     ASSIGNED = "attributes of this name on classes and functions are variables"

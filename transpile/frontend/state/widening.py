@@ -129,7 +129,8 @@ def pass_on(m: Machine, node: Node) -> None:
         for narrower in m.widened.get(var, ()):
             if narrower.type == var.type:
                 continue
-            args, kwargs = substitute((node.args, dict(node.kwargs)), {var: Var(narrower.type)})
+            on_path = _on_path(m, node, narrower.request) | {var: Var(narrower.type)}
+            args, kwargs = substitute((node.args, dict(node.kwargs)), on_path)
             try:
                 types = node.op.infer(*args, **kwargs)
             except (TypeError, ValueError, ArithmeticError):  # so would the plain function
@@ -142,6 +143,12 @@ def pass_on(m: Machine, node: Node) -> None:
                 m.retry(narrower.request)
             for result, kind in zip(node.results, types, strict=False):
                 record(m, result, [narrower._replace(type=kind, constant=None, is_unboxed=False)])
+
+
+def _on_path(m: Machine, node: Node, request: Request | None) -> dict[Var, Operand]:
+    """The operands that one join has widened, which are all narrower on the same path."""
+    pairs = ((v, n) for v in node.operands for n in m.widened.get(v, ()))
+    return {v: Var(n.type) for v, n in pairs if request is not None and n.request == request}
 
 
 def _is_setting(node: Node, var: Var) -> bool:
