@@ -57,6 +57,10 @@ def _escaped(text: str) -> str:
     return html.escape(_printable(text))
 
 
+def _with_code(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _escaped(text))
+
+
 def _highlighted(code: str) -> list[str]:
     """Each line of `code` as HTML."""
     from pygments.lexers.python import PythonLexer
@@ -303,7 +307,7 @@ class Report(str):
 
     def _repr_html_(self) -> str:
         def remarks(pairs: Iterable[tuple[str, str]]) -> str:
-            cells = (f"<b>{_escaped(kind)}</b> <span>{_escaped(t)}</span>\n" for kind, t in pairs)
+            cells = (f"<b>{_escaped(kind)}</b> <span>{_with_code(t)}</span>\n" for kind, t in pairs)
             return f'<div class="tp-notes">{"".join(cells)}</div>'
 
         body, shown = _title(self._title, _summary(self._lines)), None

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import cache, lru_cache, partial
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +38,7 @@ KEPT_BYTES = 1 << 28  # a workspace larger than this is freed after the call
 KEPT_TABLE = 1 << 24  # bytes
 LINE, PAGE = 64, 4096
 STAGGER = 5 * LINE  # arrays that start at one place in their pages would compete for cache lines
+QUICK = 120e-6  # seconds of work, below which waking a thread takes longer than it saves
 
 _PART = cache(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5))
 _raise = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
@@ -58,6 +60,7 @@ class Workspace:
         self.exports: tuple[Any, ...] = ()
         self.held: dict[int, Any] = {}  # results that are measured and not yet fetched
         self.tables: dict[Callable[..., Any], tuple[list[int], tuple[Any, ...]]] = {}
+        self.quick: dict[int, int] = {}  # by parallel loop, a count of iterations that was quick
         self.server = partial(Workspace._serve, weakref.proxy(self))
         self.words[SERVER], self.words[CANCELLED] = id(self.server), self.address + 8 * FLAG
         count = threads.thread_count()
@@ -134,14 +137,18 @@ class Workspace:
         return results
 
     def _launch(self, entry: int, chunks: int, count: int, arguments: int) -> bool:
-        """Whether every chunk ran to its end."""
+        """Whether every chunk ran to its end.
+
+        The kernel only estimates a loop's cost. One that was quick the last time wakes no thread.
+        Its chunks are the same either way, and so are its sums.
+        """
         kernel, part, words = self.kernel, _PART(entry), self.words
 
         def cancel() -> None:
             words[FLAG] = 1
 
-        def run(first: int, last: int) -> None:
-            space = kernel.borrow()
+        def run(first: int, last: int) -> float:
+            began, space = perf_counter(), kernel.borrow()
             own, space.words[CANCELLED] = space.words[CANCELLED], words[CANCELLED]
             for k in range(first, last):
                 start, stop = count * k // chunks, count * (k + 1) // chunks
@@ -149,8 +156,11 @@ class Workspace:
                     cancel()
             space.words[CANCELLED] = own
             kernel.restore(space)
+            return perf_counter() - began
 
-        threads.run_in_chunks(run, chunks, cancel=cancel)
+        is_quick = self.quick.get(entry, -1) >= count
+        seconds = run(0, chunks) if is_quick else sum(threads.run_in_chunks(run, chunks, cancel))
+        self.quick[entry] = count if seconds < QUICK else -1
         cancelled, words[FLAG] = words[FLAG], 0
         return not cancelled
 

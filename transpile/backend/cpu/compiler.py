@@ -10,7 +10,7 @@ from typing import Any
 import gast
 import numpy as np
 
-from transpile.backend.cpu import blocking, lanes, notes, parallel, pushes, reuse, wavefront
+from transpile.backend.cpu import blocking, lanes, notes, parallel, pushes, reuse, wavefront, zeros
 from transpile.backend.cpu.kernel_source import KernelWriter, free_buffers
 from transpile.backend.cpu.trials import has_attempts, hopeful
 from transpile.backend.cpu.wrapper import wrapper
@@ -123,6 +123,7 @@ def optimize(program: Program) -> None:
     parallel.share(body, program.speculation)
     lanes.spread(body, program.speculation)
     blocking.stage(body)
+    zeros.skip(body, program.speculation)
     allocation.allocate(body)
     reuse.share_memory(body)
 

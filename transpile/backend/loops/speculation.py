@@ -195,9 +195,15 @@ class Speculation:
             self.needs_small = True
             return True
         if is_global(size) and never_negative(size):
-            self.conditions[LARGEST - size] = None
+            self._require(LARGEST - size)
             return True
         return False
+
+    def _require(self, size: Size) -> None:
+        """Add a condition unless another implies it, and drop those that it implies."""
+        if not any(never_negative(size - c) for c in self.conditions):
+            self.conditions = {c: None for c in self.conditions if not never_negative(c - size)}
+            self.conditions[size] = None
 
     def _magnitude(self, size: Size, limit: int) -> int:
         def atom(factor: Atom) -> int:
