@@ -282,3 +282,14 @@ def test_nothing_inside_try_is_dropped():
         return 1.0
 
     assert tp.jit(largest)(np.zeros(3)) == -1
+
+
+def test_the_rows_of_a_jacobian_skip_the_terms_that_are_zero(rng):
+    def flows(angle, weights):
+        return np.sin(angle[:, None] - angle) * weights @ angle
+
+    angle, weights = rng.normal(size=40), rng.normal(size=(40, 40))
+    jacobian = tp.jit(tp.jacrev(flows))
+    by_complex_step = [flows(angle + 1e-30j * e, weights).imag / 1e-30 for e in np.eye(40)]
+    np.testing.assert_allclose(jacobian(angle, weights), np.transpose(by_complex_step), atol=1e-12)
+    assert "!= 0.0:" in tp.source(jacobian)

@@ -181,6 +181,8 @@ class _Block:
         examples, start = self.examples, nests.integer(self.first, False)
         body = self._body(examples.body, None)
         self._fetch_numbers()
+        for run in self.runs:  # LLVM clears a complex number by a call, and would complain of that
+            run.loop.over_lanes = all(b.dtype.kind != "c" for b in Footprint(run.loop.body).writes)
         count = Store(self.count, (), Apply("minimum", (examples.size - start, LANES), INT))
         return replace(examples, counter=self.first, body=[count, *body], step=LANES)
 
