@@ -146,6 +146,13 @@ RIGHT = {
             weights += 1
             return kept @ x
         """,
+    "namedtuple that the function makes": """
+        import collections
+        def f(x):
+            Pair = collections.namedtuple("Pair", ["first", "rate"], defaults=[2.0])
+            pair = Pair(x[0])
+            return pair.first * keep(Pair(1.0, rate=3.0)).rate * pair[1]
+        """,
     "vars": """
         def f(x):
             return 2 * vars()["x"][1]

@@ -22,18 +22,23 @@ REFUSED = {
     "control_frequency_response": "nditer has no derivative",
     "trimesh_surface_area": "through trimesh/caching",
     "empymod_half_space": "only for real arguments",
-    "pyriemann_distance": "solve has no derivative",
+    "pyriemann_distance": "through pyriemann",
     "pyriemann_class_distances": "through pyriemann",
     "pyriemann_covariances": "through pyriemann",
     "skfem_load": "DiscreteField",
     "skfem_area": "contains itself",
     "skspatial_triangle": "has no derivative",
+    "networkx_shortest_path": "depends on the data",
+    "networkx_clustering": "depends on the data",
+    "windpowerlib_wake_losses": "through windpowerlib|DataFrame",
 }
 for reason, names in {
     "MaskedArray": "pykalman_likelihood pykalman_smoother pykalman_square_root_filter",
     "gufunc` has no derivative": "properscoring_ensemble properscoring_weighted_ensemble",
     "is not transformed": "csaps_values csaps_smoothing csaps_weights csaps_curve",
     "the length of this list": "geomdl_tangent geomdl_interpolation skfem_energy",
+    r"`nan\w+` has no derivative": """empyrical_sharpe empyrical_sortino empyrical_calmar
+        empyrical_alpha_and_beta empyrical_rolling_volatility""",
     "unknown object": "skspatial_angle skspatial_distance_to_plane skspatial_fitted_sphere",
 }.items():
     REFUSED |= dict.fromkeys(names.split(), reason)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import threading
@@ -12,9 +13,17 @@ from typing import Any
 from transpile import structure
 from transpile.frontend.calling import calls
 from transpile.frontend.flow import control
-from transpile.frontend.model import array_classes, containers, descriptors, objects, operators
+from transpile.frontend.model import (
+    array_classes,
+    containers,
+    descriptors,
+    objects,
+    operators,
+    static,
+)
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state import libraries
+from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import Cell, External, Fields, Record, Value, is_cell
 from transpile.ir import Opaque, Var
@@ -132,3 +141,13 @@ def is_enum(value: Value) -> bool:
 
 def members(m: Machine, cls: External) -> tuple[Value, ...]:
     return tuple(m.inputs.child(cls.step, "attribute", member.name) for member in cls.real)
+
+
+@intrinsic(collections.namedtuple)
+def _namedtuple(m: Machine, /, *args: Value, **kwargs: Value) -> type:
+    """Like a class that is defined inside the function, it is made at compile time."""
+    options = {key: static.static(m, value) for key, value in kwargs.items()}
+    given = [static.static(m, arg) for arg in args]
+    made: Any = calls.fold(m, collections.namedtuple, given, options, raw=True)
+    made.__module__, made.__local__ = "__main__", True
+    return made

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import transpile_runtime as rt
+from transpile import structure
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, library_calls
 from transpile.frontend.model import (
@@ -220,6 +221,10 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
             [real(value.args[0]) if cls is KeyError and is_constant(value.args) else str(value)],
             Opaque(cls),
         )
+    if hasattr(value, "__local__") and structure.is_namedtuple(value):
+        parts = [value.__name__, value._fields]
+        options = {"defaults": real(tuple(value._field_defaults.values()))}
+        return call(m, python.CONSTANT_CALL, namedtuple, parts, OBJECT, options)
     if type(value) is types.UnionType:
         return real(value.__args__)
     if type(value) is frozenset:

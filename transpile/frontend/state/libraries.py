@@ -112,7 +112,7 @@ def find_name(real: Any) -> Named | None:
     if isinstance(path, str):
         parts = str(getattr(real, "__module__", None) or package_of(real)).lstrip("_").split(".")
         homes = [".".join(parts[: k + 1]) for k in range(len(parts))]
-        for home in (*homes, "scipy.special", "numpy.random"):
+        for home in (*homes, "scipy.special", "numpy.random", "types"):
             for route in (path, path.rpartition(".")[2]):
                 found: Any = sys.modules.get(home)
                 for name in route.split("."):
