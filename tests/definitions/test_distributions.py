@@ -146,3 +146,13 @@ DOUBLED = Doubled([0.0, 1.0, 3.0])
 def test_what_is_not_handled_is_refused(function):
     with pytest.raises(tp.TranspileError, match="test_distributions.py"):
         tp.grad(function)(np.array([1.0, 2.0, 4.0]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dist", [stats.gamma, stats.chi2, stats.weibull_min])
+def test_a_density_of_zero_has_no_tangent_in_its_shape(dist):
+    def density(shape):
+        return dist.pdf(np.array([0.0, 1.5]), shape)
+
+    differences = (density(4.0 + 1e-6) - density(4.0 - 1e-6)) / 2e-6
+    np.testing.assert_allclose(tp.jvp(density, (4.0,), (1.0,))[1], differences, rtol=1e-6)

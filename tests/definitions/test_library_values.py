@@ -417,3 +417,12 @@ def test_a_correlation_keeps_its_digits_at_a_large_offset():
 )
 def test_gaussian_derivatives_with_a_mode_for_each_axis(function, rng):
     check_value(lambda a: function(a, 1.0, mode=("wrap", "nearest")), rng.normal(size=(5, 6)))
+
+
+def test_a_grid_gives_nan_at_a_point_that_has_one():
+    def f(points):
+        grid = [np.arange(2.0)] * 2
+        return interpolate.interpn(grid, np.eye(2), points, bounds_error=False, fill_value=0)
+
+    points = np.array([[[np.nan, 5.0], [0.5, 0.25]]])
+    assert_allclose(tp.vmap(f)(points), [[np.nan, 0.5]])

@@ -153,6 +153,20 @@ RIGHT = {
             pair = Pair(x[0])
             return pair.first * keep(Pair(1.0, rate=3.0)).rate * pair[1]
         """,
+    "fill value that decides the dtype": """
+        LEVELS = np.array([1.0, 2.5])
+        def f(x):
+            weights = np.full(4, 0 if LEVELS[0] > 0 else 0.0)
+            weights[0] = LEVELS[1]
+            return weights @ x
+        """,
+    "accessor and rows of a table": """
+        import pandas as pd
+        TABLE = pd.DataFrame({"day": pd.date_range("2020", periods=4), "level": [1.0, 2, 3, 4]})
+        def f(x):
+            days = (TABLE.day - TABLE.day[0]).dt.days
+            return np.sum(x * days) + TABLE.apply(lambda row: 2 * row.level, axis=1) @ x
+        """,
     "vars": """
         def f(x):
             return 2 * vars()["x"][1]

@@ -346,7 +346,9 @@ def asarray(m: Machine, value: Value, dtype: Any = None) -> Value:
     made = _gather(m, value)
     if type(made) is Var and made.type == INT and dtype is None:
         objects.settle_powers(m, made)
-    dtype = type_of(made).dtype if dtype is None else dtype
+    if dtype is None and (own := type_of(made).dtype) is not None:
+        number, made = made, cast(m, made, own)
+        widening.as_array(m, number, made)
     return wrap(m, made if dtype is None else cast(m, made, dtype), DENSE)
 
 

@@ -253,6 +253,12 @@ def get(m: Machine, owner: Value, name: str) -> Value:
     return value
 
 
+def _is_method(cls: type, name: str) -> bool:
+    """An accessor, such as `Series.dt`, is a class when it is read from its owner's."""
+    member = getattr(cls, name, None)
+    return callable(member) and not isinstance(member, type)
+
+
 def find(m: Machine, owner: Value, name: str) -> Value:
     owner = m.resolve(owner)
     if name == "__class__" and (cls := class_of(m, owner)) is not None:
@@ -278,7 +284,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
     if is_opaque(owner):
         cls = getattr(owner.type, "cls", None)
         cls = type(tables.example(m, owner)) if labelled.is_labelled(m, owner) else cls
-        if cls is not None and libraries.is_library(cls) and callable(getattr(cls, name, None)):
+        if cls is not None and libraries.is_library(cls) and _is_method(cls, name):
             return Lazy("method", (owner, name))
         return opaque.operate(m, getattr, [owner, name])
     if is_lazy(owner, "super"):
@@ -559,7 +565,7 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
             return bind(m, owner, class_of(m, owner), name)
     if not inputs.observe(owner.step, "has attribute", name):
         return MISSING
-    if callable(getattr(type(real), name, None)):
+    if _is_method(type(real), name):
         return Lazy("method", (owner, name))
     if callable(real) or m.in_library or descriptors.is_descriptor(real):
         return inputs.child(owner.step, "attribute", name)

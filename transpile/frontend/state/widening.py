@@ -75,6 +75,13 @@ def merged(
     return len(m.widened.get(var, ())) > count
 
 
+def as_array(m: Machine, number: Operand, array: Operand) -> None:
+    """Record that an array has whichever dtype this number has."""
+    if type(number) is Var and number is not array:
+        kinds = [(n, n.type) for n in m.widened.get(number, ()) if isinstance(n.type, Array)]
+        record(m, array, [n._replace(type=Array(t.dtype, t.rank)) for n, t in kinds])
+
+
 def listed(m: Machine, column: Var, items: Iterable[Operand], request: Request | None) -> None:
     """Record that a list holds these."""
     integers = [n for x in items for n in of(m, x, request) if getattr(n.type, "kind", "") == "i"]

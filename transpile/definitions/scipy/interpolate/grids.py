@@ -75,15 +75,15 @@ class Grid:
         else:
             only("method", method, *_DEGREES)
             y = _on_spline(self, _DEGREES[method], [x for _, x in axes])
-        outside = False
+        outside = missing = False
         for knots, x in axes:
-            outside = outside | (x < knots[0]) | (x > knots[-1])
+            outside, missing = outside | (x < knots[0]) | (x > knots[-1]), missing | np.isnan(x)
         if self.bounds_error:
-            if np.any(outside):
+            if np.any(outside | missing):
                 raise ValueError("One of the requested xi is out of bounds.")
         elif self.fill_value is not None:
             y = np.where(per_point(outside, y), self.fill_value, y)
-        return y
+        return y if self.bounds_error else np.where(per_point(missing, y), np.nan, y)
 
 
 def _on_spline(grid, k, points):

@@ -181,7 +181,7 @@ def cont2discrete(system, dt, method="zoh", alpha=None):
 def dlsim(system, u, t=None, x0=None):
     only("t", t, None)
     only("the system being a tuple", isinstance(system, tuple | list), True)
-    (a, b, c, d), u = _matrices(system[:-1]), _columns(u)
+    (a, b, c, d), u = _matrices(_monic(system[:-1])), _columns(u)
     states = _marched(a, np.zeros(len(a)) if x0 is None else np.asarray(x0), u[:-1] @ b.T)
     times, y = np.arange(len(u), dtype=float) * system[-1], states @ c.T + u @ d.T
     return (times, y, states) if len(system) == 5 else (times, y)

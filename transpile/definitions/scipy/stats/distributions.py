@@ -162,6 +162,11 @@ def register(dist: Any, methods: dict[str, Any], any_support: tuple[str, ...] = 
     OBJECT_METHODS.update({(type(dist), name): method for name, method in methods.items()})
 
 
+def _from_logarithm(log):
+    """At an end of the support, the slope of the logarithm is infinite where the value is 0."""
+    return np.where(log == -np.inf, 0, np.exp(log))[()]
+
+
 def _completed(given: dict[str, Any]) -> dict[str, Any]:
     """With the functions that follow from those given."""
 
@@ -173,7 +178,7 @@ def _completed(given: dict[str, Any]) -> dict[str, Any]:
         if name in given:
             found[f"log{name}"] = composed(np.log, given[name])
         elif f"log{name}" in given:
-            found[name] = composed(np.exp, given[f"log{name}"])
+            found[name] = composed(_from_logarithm, given[f"log{name}"])
     if "var" in given:
         found["std"] = composed(np.sqrt, given["var"])
     if "ppf" in given:
