@@ -291,7 +291,7 @@ def _tried(m: Machine, node: Node) -> Any:
         return _first_items(m, function, node, args)
     if _is_table(owner := getattr(function, "__self__", None)):
         if function.__name__ == "apply" and kwargs.get("axis") in (1, "columns"):
-            return owner.iloc[:, 0]
+            return function.__self__.iloc[:, 0]
         if function.__name__ in MAPPING_METHODS:
             return owner
     if function in (getattr, operator.getitem) and isinstance(args[0], tuple | list):
