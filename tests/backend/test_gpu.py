@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import linalg, spatial, special
+from scipy import linalg, signal, spatial, special
 
 import transpile as tp
 from support import devices
@@ -359,3 +359,33 @@ def test_an_adjoint_adds_to_the_column_that_a_device_integer_picks(cp):
     table = np.outer(X, X)
     found = tp.grad(f)(cp.asarray(table), cp.asarray(np.array([2, 0, 2])))
     close(found, np.array([1, 0, 2, 0]) / np.cosh(table) ** 2)
+
+
+def test_a_try_sees_the_errors_of_linear_algebra(cp):
+    def f(a):
+        try:
+            return np.sum(np.linalg.cholesky(a))
+        except np.linalg.LinAlgError:
+            return np.sum(a**2)
+
+    indefinite = np.array([[1.0, 2.0], [2.0, 1.0]])
+    close(tp.grad(f)(cp.asarray(indefinite)), 2 * indefinite)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("ufunc", [np.maximum, np.minimum])
+def test_a_scattered_extreme_keeps_its_digits_and_its_nan(cp, ufunc):
+    def f(a, places, values):
+        a = a.copy()
+        ufunc.at(a, places, values)
+        return a
+
+    args = X, np.array([0, 0, 1, 1, 2]), np.array([np.pi, -np.e, 0.1, np.nan, 2 + 1e-9])
+    np.testing.assert_array_equal(tp.jit(f)(*map(cp.asarray, args)).get(), f(*args))
+
+
+def test_an_empty_batch_does_not_reach_the_libraries(cp):
+    def f(x):
+        return signal.lfilter([1.0, 0.5], [1.0, -0.3], x), linalg.solve_triangular(np.eye(4), x)
+
+    assert [y.shape for y in tp.vmap(f)(cp.zeros((0, 4)))] == [(0, 4), (0, 4)]

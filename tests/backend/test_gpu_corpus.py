@@ -1,5 +1,6 @@
 """The corpus and the op table on device arrays. `-m gpu` runs them on a real GPU."""
 
+import dataclasses
 import importlib
 import pkgutil
 import re
@@ -8,8 +9,8 @@ import pytest
 
 import transpile as tp
 from programs import corpus
-from support import devices
-from support.corpus_checks import CHECKS, applies
+from support import corpus_checks, devices
+from support.corpus_checks import CHECKS, applies, of_x_alone
 from support.op_table import ROWS, checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -28,6 +29,13 @@ def cp(request):
 def on_device(cp, monkeypatch):
     devices.send_all_calls_through(cp, monkeypatch)
 
+    def bound_on_device(case, args):
+        """A function may write to the arguments that are bound, so they go to the device too."""
+        sent = devices.moved(args, lambda x: devices.to_device(cp, x))
+        return of_x_alone(case, sent)[0], of_x_alone(case, args)[1]
+
+    monkeypatch.setattr(corpus_checks, "of_x_alone", bound_on_device)
+
 
 def some_quick(every, params):
     return [
@@ -38,7 +46,7 @@ def some_quick(every, params):
 
 # What the tables need and the test double lacks. Any other refusal fails.
 LACKING = {
-    "numpy": "divide.accumulate subtract.accumulate polynomial",
+    "numpy": "polynomial",
     "scipy": "interpolate optimize sparse spatial",
     "scipy.linalg": """eig eigh eigh_tridiagonal fractional_matrix_power logm polar solve_banded
         solve_continuous_are solve_discrete_are solve_discrete_lyapunov solve_sylvester sqrtm""",
@@ -69,10 +77,22 @@ def test_corpus(case, mode):
         assert names_only_what_is_lacking(error) if is_for_cupy else case.may_refuse, error
 
 
+def up_to_sign(row):
+    """cuSOLVER gives eigenvectors and singular vectors other signs than LAPACK does."""
+    function = row.function
+    if not re.search(r"\b(eigh|svd)\b", str(row)):
+        return row
+
+    def squares(*args):
+        return [x * x for x in checks.leaves(function(*args))]
+
+    return dataclasses.replace(row, function=squares)
+
+
 @pytest.mark.parametrize("check", [checks.check_first_order, checks.check_batching])
 @pytest.mark.parametrize("row", some_quick(67, [(str(row), row) for row in ROWS]))
 def test_op_table(row, check):
     try:
-        check(row)
+        check(up_to_sign(row))
     except tp.TranspileError as error:
         assert names_only_what_is_lacking(error), error

@@ -7,7 +7,6 @@ expect a count. These convert both, and supply the few functions that CuPy lacks
 from __future__ import annotations
 
 import builtins
-import contextlib
 import functools
 import importlib
 import inspect
@@ -16,7 +15,10 @@ import types
 from typing import Any
 
 import cupy as cp
+import cupyx
 import numpy as np
+
+from transpile_runtime.gpu.host import on_host, unless_empty
 
 # The parameters of CuPy's functions, by what they take. A first one that is no count is an array.
 COUNTS = frozenset(
@@ -31,6 +33,20 @@ _ASSOCIATIVE = frozenset(
     "bitwise_and bitwise_or bitwise_xor".split()
 )
 _ATOMIC = frozenset(map(np.dtype, "float16 float32 float64 int32 uint32 uint64".split()))
+_ORDERED = "subtract divide power".split()
+# CuPy lacks cases of these, or gives other values than NumPy and SciPy do.
+_ON_HOST = {
+    "numpy": "roots",
+    "scipy.interpolate": "LSQUnivariateSpline RegularGridInterpolator",
+    "scipy.signal": "bessel butter cheby1 cheby2 ellip find_peaks iirfilter peak_widths zpk2sos",
+    "scipy.spatial": "KDTree cKDTree",
+}
+
+
+def needs_elements(dotted: str) -> bool:
+    """Whether CuPy's version of a function may fail on an empty array."""
+    in_scipy = dotted.startswith("scipy.") and not dotted.startswith("scipy.special.")
+    return in_scipy or dotted in ("numpy.linalg.solve", "numpy.argsort", "numpy.argpartition")
 
 
 def counterpart(dotted: str) -> Any:
@@ -116,7 +132,7 @@ class _Ufunc:
         if self.name in ("add", "multiply"):
             return (cp.cumsum if self.name == "add" else cp.cumprod)(asarray(a), axis)
         if self.name not in _ASSOCIATIVE:
-            raise NotImplementedError(f"CuPy has no numpy.{self.name}.accumulate")
+            return on_host(f"numpy.{self.name}.accumulate")(a, axis)
         done, reach = cp.moveaxis(asarray(a), axis, 0), 1
         done = done.astype(self.ufunc(done[:0], done[:0]).dtype)
         while reach < len(done):
@@ -144,7 +160,9 @@ class _Ufunc:
     def at(self, a: Any, index: Any, values: Any) -> None:
         """CuPy has this for the dtypes that the device can update atomically."""
         values = asarray(values)
-        if a.dtype in _ATOMIC or self.name != "add":
+        if self.name in ("maximum", "minimum") and a.dtype.kind == "f":
+            self._extreme_at(a, index, values)
+        elif a.dtype in _ATOMIC or self.name != "add":
             self.ufunc.at(a, index, values)
         elif a.dtype.kind == "c":
             total = cp.zeros((2, *a.shape), a.real.dtype)
@@ -158,6 +176,19 @@ class _Ufunc:
                 total, index, values.astype(np.int64).astype(np.uint64) if whole else values
             )
             a += total.astype(a.dtype)
+
+    def _extreme_at(self, a: Any, index: Any, values: Any) -> None:
+        """CuPy compares in float32 and skips NaN, so the values compete by their ranks."""
+        shape = a[index].shape
+        values = cp.broadcast_to(values, shape).astype(a.dtype).ravel()
+        if not values.size:
+            return
+        order = cp.argsort(values if self.name == "maximum" else -values)
+        ranks = (cp.argsort(order) + 1).astype(np.uint64)
+        best = cp.zeros(a.shape, np.uint64)
+        cp.maximum.at(best, index, ranks.reshape(shape))
+        winners = values[order[best.astype(np.intp) - 1]]
+        a[...] = cp.where(best > 0, self.ufunc(a, winners), a)
 
 
 class _Namespace:
@@ -179,7 +210,10 @@ def _adapted(dotted: str) -> Any:
     if isinstance(found, cp.ufunc):
         return _Ufunc(name, found)
     as_it_is = dotted in SUPPLIED or name in _TOLERANT or found is getattr(np, name, None)
-    return found if as_it_is or isinstance(found, type) or not callable(found) else _lenient(found)
+    if isinstance(found, type) or not callable(found):
+        return found
+    found = found if as_it_is else _lenient(found)
+    return unless_empty(dotted, found) if needs_elements(dotted) else found
 
 
 def __getattr__(name: str) -> Any:
@@ -275,6 +309,17 @@ def _polygamma(n: Any, x: Any) -> Any:
     return counterpart("scipy.special.polygamma")(asarray(n), asarray(x))
 
 
+def _sph_harm_y(n: Any, m: Any, polar: Any, azimuth: Any) -> Any:
+    """CuPy gives NaN for an order beyond the degree."""
+    n, m, polar, azimuth = map(asarray, (n, m, polar, azimuth))
+    return cp.where(abs(m) > n, 0, counterpart("scipy.special.sph_harm_y")(n, m, polar, azimuth))
+
+
+def _errstate(linalg: str | None = None, **modes: str) -> Any:
+    """A device raises no floating-point errors, and those of linear algebra only when asked."""
+    return cupyx.errstate(linalg=linalg)
+
+
 def _extreme(name: str, pairwise: str) -> Any:
     def extreme(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
         if initial is None:
@@ -292,14 +337,19 @@ EXTENDED = {"numpy.max": _extreme("max", "maximum"), "numpy.min": _extreme("min"
 SUPPLIED: dict[str, Any] = {
     **{
         f"numpy.{name}.accumulate": _Ufunc(name, getattr(cp, name)).accumulate
-        for name in _ASSOCIATIVE
+        for name in (*_ASSOCIATIVE, *_ORDERED)
+    },
+    **{
+        f"{home}.{name}": on_host(f"{home}.{name}")
+        for home, names in _ON_HOST.items()
+        for name in names.split()
     },
     "numpy.array": array,
     "numpy.asarray": asarray,
     "numpy.asanyarray": asarray,
     "numpy.empty": _maker("empty"),
     "numpy.zeros": _maker("zeros"),
-    "numpy.errstate": lambda **modes: contextlib.nullcontext(),  # a device raises no such errors
+    "numpy.errstate": _errstate,
     "numpy.fromiter": _fromiter,
     "numpy.interp": _interp,
     "numpy.linalg.solve": _solve,
@@ -311,4 +361,5 @@ SUPPLIED: dict[str, Any] = {
     "scipy.linalg.expm": _expm,
     "scipy.linalg.solve_triangular": _solve_triangular,
     "scipy.special.polygamma": _polygamma,
+    "scipy.special.sph_harm_y": _sph_harm_y,
 }

@@ -16,6 +16,7 @@ import numpy as np
 
 import transpile_runtime
 from transpile_runtime.gpu import functions as xp
+from transpile_runtime.gpu.host import to_host
 
 
 def times(a: Any, b: Any) -> Any:
@@ -92,12 +93,6 @@ def to_device(x: Any) -> Any:
     if isinstance(x, list):
         return [to_device(item) for item in x]
     return cp.asarray(x) if isinstance(x, np.ndarray) else x
-
-
-def to_host(x: Any) -> Any:
-    if type(x) in (tuple, list):
-        return type(x)(map(to_host, x))
-    return x.get()[()] if isinstance(x, cp.ndarray) else x
 
 
 def call_method(method: Any, *args: Any, **kwargs: Any) -> Any:

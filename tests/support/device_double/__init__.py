@@ -64,10 +64,11 @@ def _function(real, host, dotted):
         args, kwargs = bare(args), {key: bare(x) for key, x in kwargs.items()}
         if check:
             check(*args, **kwargs)
+        rules.refuse_empty(dotted, args)
         if name in rules.WAITING:
             streams.wait()
         with np.errstate(all="ignore"):
-            result = host(*args, **kwargs)
+            result = rules.factoring(host, dotted)(*args, **kwargs)
         if name in ("empty", "empty_like"):
             return ndarray(_spoiled(result))
         return computed(result, *args)
@@ -111,7 +112,7 @@ def _build():
     cupy.get_array_module = lambda *xs: cupy if has_device(xs) else np
     made["cupyx"], made["cupyx.scipy"] = map(types.ModuleType, ("cupyx", "cupyx.scipy"))
     made["cupyx"].scipy, made["cupyx"].__path__ = made["cupyx.scipy"], []
-    made["cupyx.scipy"].__path__ = []
+    made["cupyx.scipy"].__path__, made["cupyx"].errstate = [], rules.errstate
     for name in (*PACKAGES, *NEED_CUDA):
         read = _declarations if name in NEED_CUDA else importlib.import_module
         theirs, ours = read(f"cupyx.scipy.{name}"), importlib.import_module(f"scipy.{name}")

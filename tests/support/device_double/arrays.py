@@ -224,4 +224,7 @@ class ufunc:
         given, index = bare(index if type(index) is tuple else (index,)), _index(a.host, index)
         if _scatters(index):
             rules.refuse_overlapping_scatter(a.host, bare(values), *given)
-        self.host.at(a.host, index, np.asarray(bare(values)).astype(a.dtype))
+        values = np.asarray(bare(values)).astype(a.dtype)
+        if self.host is not np.add and a.dtype == np.float64:  # atomicMax calls fmaxf
+            values = values.astype(np.float32)
+        self.host.at(a.host, index, values)

@@ -1,4 +1,6 @@
-"""What CuPy's functions refuse and NumPy's take, as read in CuPy's source."""
+"""What CuPy's functions refuse and NumPy's take, as read in its source or seen on a GPU."""
+
+import contextlib
 
 import numpy as np
 
@@ -10,6 +12,36 @@ WAITING |= {"histogram", "unravel_index", "quantile", "percentile", "nanmax", "n
 def _require(condition, message):
     if not condition:
         raise ValueError(f"CuPy refuses this: {message}")
+
+
+def refuse_empty(dotted, args):
+    by_library = dotted.startswith(("scipy.linalg.", "scipy.signal.", "numpy.linalg.solve"))
+    if by_library or dotted in ("numpy.argsort", "numpy.argpartition"):
+        _require(all(x.size for x in args if isinstance(x, np.ndarray)), "an operand is empty")
+
+
+_linalg = ["ignore"]
+
+
+@contextlib.contextmanager
+def errstate(*, linalg=None):
+    _linalg.append(linalg or _linalg[-1])
+    try:
+        yield
+    finally:
+        _linalg.pop()
+
+
+def factoring(function, dotted):
+    """Unless `errstate` asks for the error, a matrix with no Cholesky factor gives NaN."""
+
+    def quiet(a, *options, **keywords):
+        try:
+            return function(a, *options, **keywords)
+        except np.linalg.LinAlgError:
+            return np.full_like(a, np.nan)
+
+    return quiet if dotted == "numpy.linalg.cholesky" and _linalg[-1] == "ignore" else function
 
 
 def _solve(a, b):

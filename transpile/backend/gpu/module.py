@@ -75,8 +75,8 @@ class DeviceModule(Module):
             return self._dotted(f"xp.{path.removeprefix('numpy.')}")
         if top not in ("numpy", "scipy"):
             return super().reference(named)
-        if top == "numpy" and path == "array":
-            return self._dotted("xp.array")
+        if top == "numpy" and path in ("array", "errstate"):
+            return self._dotted(f"xp.{path}")
         found = xp.counterpart(f"{top}.{path}".rstrip("."))
         if found is None or found is getattr(np, path, None):
             return self.reference(Named(f"{placement.HOST}.{named.module}", named.path))

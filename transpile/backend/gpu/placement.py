@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ RT_WRITE = Op("rt.write", updates=True)
 UPLOAD = Op("rt.to_device", shape=lambda facts, x: facts.shape(x), view=True)
 APART = Op("rt.apart", view=True)
 RT_ADD_AT = Op("rt.add_at", updates=True)
+RAISING = (("linalg", "raise"),)  # it makes the host wait, so it is only for a `try`
 
 
 def _is_helper(function: Operand) -> bool:
@@ -148,6 +150,11 @@ def _function(node: Node) -> str | None:
     return f"{LIBRARIES[head]}.{rest}" if head in LIBRARIES and not is_operator else None
 
 
+def _may_be_singular(node: Node) -> bool:
+    """Whether NumPy or SciPy could raise `LinAlgError` here."""
+    return ".linalg." in (_function(node) or "") or _calls_helper(node.op)
+
+
 def _objection(dotted: str, function: Any, args: Any, kwargs: Any) -> str | None:
     """Why CuPy cannot take a call."""
     if function is None:
@@ -180,12 +187,13 @@ class _Placer:
     def on_host(self, operand: Operand) -> bool:
         return self.perhaps.isdisjoint(variables(operand))
 
-    def block(self, block: Block, returns: bool = False) -> Block:
+    def block(self, block: Block, returns: bool = False, tried: bool = False) -> Block:
         nodes: list[Node] = []
         for position, node in enumerate(block.nodes):
-            closure = node.op is control.CLOSURE
-            node = node.map_blocks(lambda inner, closure=closure: self.block(inner, closure))  # type: ignore[misc]
-            node = node.replace(origin=node.origin._replace(errstate=()))
+            closure, trying = node.op is control.CLOSURE, tried or node.op is control.ATTEMPT
+            node = node.map_blocks(partial(self.block, returns=closure, tried=trying))
+            errstate = RAISING if tried and _may_be_singular(node) else ()
+            node = node.replace(origin=node.origin._replace(errstate=errstate))
             if node.op is SETITEM or (node.op is ADD_AT and may_repeat(node.args[1])):
                 *copies, node = self.without_overlap(node)
                 nodes += copies
@@ -338,9 +346,8 @@ class _Placer:
             return [calling(_adapted(dotted)).replace(results=tuple(made)), *back]
         if not op.view and not kept and any(map(self.on_device, node.operands)):
             self.fresh.update(v for v in node.results if _is_scalar(v))
-        if op.ufunc is not None or (
-            dotted not in xp.SUPPLIED and self.suits(function, args, node.kwargs)
-        ):
+        is_adapted = dotted in xp.SUPPLIED or xp.needs_elements(dotted)
+        if op.ufunc is not None or (not is_adapted and self.suits(function, args, node.kwargs)):
             return [node]
         return [calling(_adapted(dotted))]
 

@@ -46,7 +46,10 @@ def any_meet(w):
 
 def over_gaps(x, w):
     """x[i, j] / (w[j] - w[i]), and 0 inside a cluster."""
-    return OVER(x, np.where(meeting(w), np.inf, w[..., None, :] - w[..., None]))
+    gaps, inside = w[..., None, :] - w[..., None], meeting(w)
+    if np.iscomplexobj(x):  # on a GPU, a complex number over an infinity is NaN
+        return np.where(inside, 0, OVER(x, np.where(inside, 1, gaps)))
+    return OVER(x, np.where(inside, np.inf, gaps))
 
 
 def rates(w):
