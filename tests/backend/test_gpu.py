@@ -389,3 +389,20 @@ def test_an_empty_batch_does_not_reach_the_libraries(cp):
         return signal.lfilter([1.0, 0.5], [1.0, -0.3], x), linalg.solve_triangular(np.eye(4), x)
 
     assert [y.shape for y in tp.vmap(f)(cp.zeros((0, 4)))] == [(0, 4), (0, 4)]
+
+
+@pytest.mark.parametrize(
+    "spec", ["bqhd,bkhd->bhqk", "ijk,lkj->li", "ij,kl->li", "iij,jk->ik", "bij,bj->bi"]
+)
+def test_contractions(cp, rng, spec):
+    def f(a, b):
+        return np.einsum(spec, a, b), a @ np.ones((a.shape[-1], 2))
+
+    terms = spec.partition("->")[0].split(",")
+    args = [rng.normal(size=[2 + ord(label) % 5 for label in term]) for term in terms]
+    for found, expected in zip(tp.jvp(f, *[tuple(map(cp.asarray, args))] * 2)[0], f(*args)):
+        close(found, expected)
+
+
+def test_a_window_has_double_precision(cp):
+    close(tp.grad(lambda x: x @ np.hanning(len(x)))(cp.ones(500)), np.hanning(500))

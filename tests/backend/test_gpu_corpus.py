@@ -44,14 +44,15 @@ def some_quick(every, params):
     ]
 
 
-# What the tables need and the test double lacks. Any other refusal fails.
+# What the tables need and CuPy 14.2 or the test double lacks. Any other refusal fails.
 LACKING = {
     "numpy": "polynomial",
     "scipy": "interpolate optimize sparse spatial",
     "scipy.linalg": """eig eigh eigh_tridiagonal fractional_matrix_power logm polar solve_banded
         solve_continuous_are solve_discrete_are solve_discrete_lyapunov solve_sylvester sqrtm""",
     "scipy.special": """betaincc betainccinv chndtr chndtrix eval_gegenbauer hankel1 hankel2 hyp0f1
-        hyp1f1 iv ive jv kv spherical_in spherical_jn spherical_kn stdtr stdtrit yv""",
+        hyp1f1 iv ive jv kv ndtri_exp owens_t spherical_in spherical_jn spherical_kn stdtr stdtrit
+        yv""",
 }
 PREFIXES = tuple(f"{home}.{name}." for home, names in LACKING.items() for name in names.split())
 REFUSAL = re.compile(r"\S+\.py:\d+, in \S+: CuPy(?: has no|'s version of) ([\w.]+)")

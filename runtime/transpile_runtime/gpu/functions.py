@@ -18,6 +18,7 @@ import cupy as cp
 import cupyx
 import numpy as np
 
+from transpile_runtime.gpu.contractions import einsum
 from transpile_runtime.gpu.host import on_host, unless_empty
 
 # The parameters of CuPy's functions, by what they take. A first one that is no count is an array.
@@ -36,7 +37,7 @@ _ATOMIC = frozenset(map(np.dtype, "float16 float32 float64 int32 uint32 uint64".
 _ORDERED = "subtract divide power".split()
 # CuPy lacks cases of these, or gives other values than NumPy and SciPy do.
 _ON_HOST = {
-    "numpy": "roots",
+    "numpy": "bartlett blackman hamming hanning kaiser roots",
     "scipy.interpolate": "LSQUnivariateSpline RegularGridInterpolator",
     "scipy.signal": "bessel butter cheby1 cheby2 ellip find_peaks iirfilter peak_widths zpk2sos",
     "scipy.spatial": "KDTree cKDTree",
@@ -46,7 +47,7 @@ _ON_HOST = {
 def needs_elements(dotted: str) -> bool:
     """Whether CuPy's version of a function may fail on an empty array."""
     in_scipy = dotted.startswith("scipy.") and not dotted.startswith("scipy.special.")
-    return in_scipy or dotted in ("numpy.linalg.solve", "numpy.argsort", "numpy.argpartition")
+    return in_scipy or dotted.endswith((".linalg.solve", ".argsort", "partition"))
 
 
 def counterpart(dotted: str) -> Any:
@@ -315,6 +316,25 @@ def _sph_harm_y(n: Any, m: Any, polar: Any, azimuth: Any) -> Any:
     return cp.where(abs(m) > n, 0, counterpart("scipy.special.sph_harm_y")(n, m, polar, azimuth))
 
 
+def _zeta(x: Any, q: Any = None) -> Any:
+    """CuPy's is Hurwitz's alone."""
+    if q is None:
+        return counterpart("scipy.special.zetac")(asarray(x)) + 1
+    return counterpart("scipy.special.zeta")(asarray(x), asarray(q))
+
+
+def _spline_filter1d(a: Any, order: int = 3, axis: int = -1, *rest: Any, **options: Any) -> Any:
+    """SciPy and CuPy start the recursion differently, which shows only on a short axis."""
+    dotted = "scipy.ndimage.spline_filter1d"
+    function = on_host(dotted) if a.shape[axis] < 24 else counterpart(dotted)
+    return function(a, order, axis, *rest, **options)
+
+
+def _as_numpy_types(x: Any) -> Any:
+    """From version 2.5, NumPy's eigenvalues are complex even where all are real. CuPy's are not."""
+    return x.astype(np.result_type(x.dtype, np.linalg.eigvals(np.ones((1, 1), np.float32))))
+
+
 def _errstate(linalg: str | None = None, **modes: str) -> Any:
     """A device raises no floating-point errors, and those of linear algebra only when asked."""
     return cupyx.errstate(linalg=linalg)
@@ -347,11 +367,14 @@ SUPPLIED: dict[str, Any] = {
     "numpy.array": array,
     "numpy.asarray": asarray,
     "numpy.asanyarray": asarray,
+    "numpy.einsum": einsum,
     "numpy.empty": _maker("empty"),
     "numpy.zeros": _maker("zeros"),
     "numpy.errstate": _errstate,
     "numpy.fromiter": _fromiter,
     "numpy.interp": _interp,
+    "numpy.linalg.eig": lambda a: tuple(map(_as_numpy_types, cp.linalg.eig(a))),
+    "numpy.linalg.eigvals": lambda a: _as_numpy_types(cp.linalg.eigvals(a)),
     "numpy.linalg.solve": _solve,
     "numpy.linalg.svdvals": lambda a: cp.linalg.svd(a, compute_uv=False),
     "numpy.memmap": np.memmap,
@@ -360,6 +383,8 @@ SUPPLIED: dict[str, Any] = {
     "numpy.split": _split,
     "scipy.linalg.expm": _expm,
     "scipy.linalg.solve_triangular": _solve_triangular,
+    "scipy.ndimage.spline_filter1d": _spline_filter1d,
     "scipy.special.polygamma": _polygamma,
+    "scipy.special.zeta": _zeta,
     "scipy.special.sph_harm_y": _sph_harm_y,
 }

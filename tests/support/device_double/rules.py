@@ -16,7 +16,7 @@ def _require(condition, message):
 
 def refuse_empty(dotted, args):
     by_library = dotted.startswith(("scipy.linalg.", "scipy.signal.", "numpy.linalg.solve"))
-    if by_library or dotted in ("numpy.argsort", "numpy.argpartition"):
+    if by_library or dotted in ("numpy.argsort", "numpy.argpartition", "numpy.partition"):
         _require(all(x.size for x in args if isinstance(x, np.ndarray)), "an operand is empty")
 
 

@@ -122,12 +122,14 @@ for n in (2, 5, 6):
         narrow=False,
         edges=False,
     )
-    row(
-        lambda y, x: (integrate.simpson(y, x=x), integrate.simpson(y, dx=x[0])),
-        (3, n),
-        increasing(n),
-        narrow=False,
-    )
+    for shape in [(n,), (3, n)]:  # for a 1 x 1 matrix, SciPy 1.18 gives an empty result
+        row(
+            lambda y, x: (integrate.simpson(y, x=x), integrate.simpson(y, dx=x[0])),
+            shape,
+            increasing(n),
+            narrow=False,
+            edges=len(shape) == 1,
+        )
 row(lambda y, x: integrate.cumulative_trapezoid(y, x, initial=0), M, increasing(4))
 row(lambda y: integrate.trapezoid(y, axis=0), M)
 

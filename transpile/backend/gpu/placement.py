@@ -33,6 +33,7 @@ from transpile.ir.types import INT, OBJECT, Opaque
 from transpile.ops import lists, python, shapes
 from transpile.ops.elementwise import CAST, MAX, MIN, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import ADD_AT, GETITEM, POSITION, SETITEM, is_mask, may_repeat
+from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
 from transpile_runtime.gpu import functions as xp
 from transpile_runtime.scipy import sparse
@@ -148,6 +149,10 @@ def _function(node: Node) -> str | None:
     head, _, rest = op.name.partition(".")
     is_operator = op.ufunc in OPERATORS and op.function is OPERATORS[op.ufunc]
     return f"{LIBRARIES[head]}.{rest}" if head in LIBRARIES and not is_operator else None
+
+
+def _is_stack_times_matrix(a: Operand, b: Operand) -> bool:
+    return (array_type(a).rank or 0) > 2 and array_type(b).rank == 2
 
 
 def _may_be_singular(node: Node) -> bool:
@@ -276,6 +281,8 @@ class _Placer:
             node = node if plain else node.replace(op=RT_ADD_AT)
         elif op is CAST and array_type(args[0]).rank == 0 and not self.on_host(args[0]):
             node = node.replace(op=RT_CAST)
+        elif op is MATMUL and _is_stack_times_matrix(*args):  # one product, in place of a batch
+            node = node.replace(op=python.CALL, args=(Named("numpy", "dot"), *args))
         elif (dotted := _function(node)) is not None:
             return before + self.call(node, dotted)
         elif op in (python.CALL, python.CONSTANT_CALL) and type(args[0]) is Var:
