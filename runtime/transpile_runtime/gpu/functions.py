@@ -204,10 +204,10 @@ class _Namespace:
 def _adapted(dotted: str) -> Any:
     name = dotted.rpartition(".")[2]
     found = SUPPLIED.get(dotted) or EXTENDED.get(dotted) or counterpart(dotted)
+    if isinstance(found, types.ModuleType) or dotted in _ON_HOST:
+        return _Namespace(dotted)
     if found is None:
         raise AttributeError(f"CuPy has no {dotted}")
-    if isinstance(found, types.ModuleType):
-        return _Namespace(dotted)
     if isinstance(found, cp.ufunc):
         return _Ufunc(name, found)
     as_it_is = dotted in SUPPLIED or name in _TOLERANT or found is getattr(np, name, None)

@@ -83,7 +83,7 @@ def add_at(a: Any, index: Any, values: Any) -> Any:
 def solve_toeplitz(line: Any, b: Any) -> Any:
     """CuPy has no Levinson recursion, so the matrix is written out."""
     k = cp.arange(len(b))
-    return cp.linalg.solve(xp.asarray(line)[k[:, None] - k + len(b) - 1], xp.asarray(b))
+    return xp.linalg.solve(xp.asarray(line)[k[:, None] - k + len(b) - 1], b)
 
 
 def to_device(x: Any) -> Any:

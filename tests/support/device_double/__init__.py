@@ -26,6 +26,7 @@ TAKE_NO_ARRAY |= {"tril_indices", "triu_indices", "diag_indices", "blackman", "b
 TAKE_NO_ARRAY |= {"frombuffer"}
 ONLY_LOOK = {"iscomplexobj", "isrealobj", "isscalar", "ndim", "result_type", "shape", "can_cast"}
 ONLY_LOOK |= {"may_share_memory"}
+BY_ELEMENT = {"polygamma", "sph_harm_y"}  # their `n` is an array
 INTEGERS = {"axis", "shape", "n", "N", "M", "k", "num", "repeats", "reps", "start", "stop", "step"}
 
 
@@ -54,7 +55,7 @@ def _function(real, host, dotted):
                 return args[0] if made is args[0].host else computed(made, args[0])
             return computed(made.copy())
         arrays.refuse_host((args, tuple(kwargs.values())))
-        if any(has_device(given.get(key)) for key in INTEGERS) and name != "polygamma":
+        if any(has_device(given.get(key)) for key in INTEGERS) and name not in BY_ELEMENT:
             raise TypeError(f"{name} got a device array for an integer")
         first = next((x for x in args if not isinstance(x, str)), None)
         items = first if isinstance(first, list | tuple) else [first]
