@@ -2,6 +2,7 @@
 
 Each figure is the least time of a call and the wait for the device, once compiled. All but the
 transformer are in float64. Every result is first compared with that of transpile's NumPy code.
+A workload that has no size here runs at the size of the CPU benchmark.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import statistics
 import sys
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 from contenders import convert
@@ -93,12 +95,13 @@ def on_host(tree):
     return [np.asarray(tree.get() if hasattr(tree, "get") else tree)]
 
 
-def measure(name, size):
+def measure(name):
     """The seconds of each contender that can run here, by its fastest way."""
     import transpile as tp
 
     workload = importlib.import_module(f"workloads.{name}")
-    args = workload.inputs(np.random.default_rng(0), size)
+    size = [SIZES[name]] if name in SIZES else []
+    args = workload.inputs(np.random.default_rng(0), *size)
     function, given = workload.with_transpile(tp, *args)
     expected = on_host(function(*given))
     seconds = {}
@@ -119,9 +122,9 @@ def measure(name, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(SIZES)}")
+    parser.add_argument("workloads", nargs="*", help=f"by default {', '.join(SIZES)}")
     names = parser.parse_args().workloads or list(SIZES)
-    if unknown := set(names) - set(SIZES):
+    if unknown := {name for name in names if not find_spec(f"workloads.{name}")}:
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
     if reason := why_not():
         print(f"Skipped: {reason}.")
@@ -131,7 +134,7 @@ def main():
     print(f"{'milliseconds':14}{''.join(f'{c:>11}' for c in COLUMNS)}{'jit / jax':>11}")
     with empty_cache():
         for name in names:
-            seconds = measure(name, SIZES[name])
+            seconds = measure(name)
             cells = [f"{1e3 * seconds[c]:.3g}" if c in seconds else "-" for c in COLUMNS]
             if "jax" in seconds:
                 ratios.append(seconds["jit"] / seconds["jax"])

@@ -21,7 +21,7 @@ from transpile.errors import FAULTS, Origin, Problem, TranspileError, our_fault,
 from transpile.frontend.calling import calls, defined
 from transpile.frontend.flow import control
 from transpile.frontend.model import deferred
-from transpile.frontend.outside import fitting, identities, stores, tables, watching
+from transpile.frontend.outside import fitting, identities, overlaps, stores, tables, watching
 from transpile.frontend.outside.inputs import Inputs
 from transpile.frontend.state.machine import Access, Machine, Refusal, Split
 from transpile.frontend.state.strategies import Retry, Strategies, Strategy
@@ -168,8 +168,8 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
 
     found: list[Any] = [None]
     side = control.explore(m, run)
-    inputs.check_sharing()
-    inputs.check_reachable()
+    overlaps.check_sharing(inputs)
+    overlaps.check_reachable(inputs)
     tables.check_reads(m)
     watching.define(m)
     if _replays(m, g) and not _can_be_repaired(m):

@@ -13,8 +13,8 @@ import os
 import re
 import sys
 import types
-from collections import ChainMap, OrderedDict, defaultdict
-from collections.abc import MappingView, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from transpile.frontend.model import descriptors, objects, settings, subclasses
 from transpile.frontend.outside import identities, namespaces, opaque, stores
 from transpile.frontend.state import bytecode, libraries
 from transpile.frontend.state.intrinsics import LOADERS
-from transpile.frontend.state.machine import Access, Machine
+from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import (
     UNBOUND,
@@ -53,8 +53,8 @@ from transpile.guards import paths, wording
 from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, type_of
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
-from transpile.limits import LONGEST_FIXED_LIST, LONGEST_UNROLLED, MOST_ITEMS
-from transpile.ops import python, registry
+from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS
+from transpile.ops import python
 from transpile.packages import is_installed, package_of
 
 PLAIN = (
@@ -77,10 +77,6 @@ def is_literal(key: Any) -> bool:
         return type(read) is type(key) and read == key
     except (ValueError, SyntaxError):
         return False
-
-
-# Objects that are left to Python, and through which it sees a dict or an array of the caller's.
-WINDOWS = (types.MappingProxyType, ChainMap, MappingView, np.flatiter, np.nditer, memoryview)
 
 
 class Inputs:
@@ -612,75 +608,6 @@ class Inputs:
     def settle_writes(self, cell: Cell, poisoned: Sequence[Cell]) -> None:
         if not self.defers_stores or cell in self.m.real_slots:
             identities.settle_writes(self.m, cell, poisoned)
-
-    def check_reachable(self) -> None:
-        """An array must be left to Python if unread code may reach it by another way."""
-        m = self.m
-        if self.dirty and any(isinstance(self.real(step), WINDOWS) for step in self.variables):
-            m.request(Strategy.AT_ONCE.at())
-        arrays = [c for c in self.cells if c.kind == "array"]
-        followed = [c for c in arrays if type(self.cells[c]) is not Escaped]
-        if not self.has_unread_writes:
-            followed = [c for c in followed if c in m.written and m.accesses[Access.READ]]
-        for cell in followed:
-            for step in self.left_to_python:
-                if self.observe(self.external(cell).step, "overlaps", step):
-                    m.request(Strategy.ESCAPE.at(cell.site))
-
-    def check_sharing(self) -> None:
-        """An input that is written to must not share memory with another."""
-        m = self.m
-        self._check_attributes()
-        for cell in [c for c in self.cells if c.kind != "variable" and c in m.written]:
-            self._check_holder(cell)
-            for other in self.cells:
-                if (
-                    other is cell
-                    or other.step == cell.step
-                    or type(self.cells[other]) is type(self.cells[cell]) is Escaped
-                    or other.kind not in (cell.kind, "items")
-                ):
-                    continue
-                if cell.kind != "array":
-                    self.observe(cell.step, "same", other.step)  # type: ignore[arg-type]
-                elif self.observe(cell.step, "overlaps", other.step):  # type: ignore[arg-type]
-                    self._share_memory(cell, other)
-
-    def _check_attributes(self) -> None:
-        """Leave both to Python, if one of the dicts is the `__dict__` of one of the objects."""
-        steps = [*self.left_to_python, *(c.step for c in self.cells if c.kind == "dict")]
-        dicts = {id(self.real(step)): step for step in steps if step is not None}
-        for owner in [cell for cell in self.cells if cell.kind == "object"]:
-            step = dicts.get(id(getattr(self.external(owner).real, "__dict__", owner)))
-            if step is not None and self.routes[step][2] != "__dict__":
-                self.m.request(Strategy.ESCAPE.at(self.route(step)))
-                self.m.request(Strategy.ESCAPE.at(owner.site))
-
-    def _share_memory(self, written: Cell, other: Cell) -> None:
-        """Ask for a way of following two inputs that overlap, or refuse."""
-        m, pair = self.m, (written, other)
-        first, second = (self.external(cell).real for cell in pair)
-        if other.kind == "items" and len(second) <= LONGEST_FIXED_LIST:
-            m.retry(Strategy.FIXED_LENGTH.at(other.site))
-        if m.ever_protected.isdisjoint(pair):
-            if first is second and m.request(Strategy.SAME_ARRAY.at()):
-                return
-            requested = [m.request(Strategy.ESCAPE.at(cell.site)) for cell in pair]
-            if any(requested):
-                return
-        one, another = (self.expression(cell.step) for cell in pair)
-        reason = f"`{one}` is written to, and shares memory with `{another}`."
-        raise TranspileError(Problem(m.origin, reason, "Pass a copy of one of them."))
-
-    def _check_holder(self, cell: Cell) -> None:
-        """A write reaches the caller's array only at the end, too late for the library's code."""
-        holder = self.routes[cell.step][0]  # type: ignore[index]
-        if holder in self.variables and isinstance(self.real(holder), tuple(registry.STAND_INS)):
-            name = type(self.real(holder)).__name__
-            raise TranspileError(
-                f"`.{cell.name}` of a {name} from outside the function is written to, and code "
-                f"that is not transformed then uses it.\nMake a new {name} inside the function."
-            )
 
 
 def _form(value: Value) -> object:
