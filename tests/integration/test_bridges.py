@@ -151,3 +151,13 @@ def test_jax_refuses_what_it_would_get_wrong(jax, rng):
     assert_allclose(positive(x), U[U > 0])
     with pytest.raises(tp.ShapeError, match="known only once it has run"):
         jax.jit(positive)(x)
+
+
+def test_an_operand_without_a_derivative_is_not_written_to(torch, jax):
+    u, rate = torch.tensor(U), torch.tensor(0.2, dtype=torch.float64, requires_grad=True)
+    tp.to_torch(diffuse)(u, rate).sum().backward()
+    slope = (diffuse(U.copy(), 0.2 + 1e-6).sum() - diffuse(U.copy(), 0.2 - 1e-6).sum()) / 2e-6
+    assert_allclose(rate.grad, slope, rtol=1e-6)
+    assert torch.equal(u, torch.tensor(U))
+    found = jax.grad(lambda r: tp.to_jax(diffuse)(jax.numpy.asarray(U), r).sum())(0.2)
+    assert_allclose(found, slope, rtol=1e-4)

@@ -189,7 +189,8 @@ class _OfActive:
         self.operands = tuple([None if k in static(active) else x for k, x in enumerate(operands)])
 
     def __call__(self, *chosen: Any) -> Any:
-        operands = list(self.operands)
+        # The function may write to them. The compiler drops the copies of the others.
+        operands = [x.copy() if isinstance(x, np.ndarray) else x for x in self.operands]
         for k, x in zip(static(self.active), chosen):
             operands[k] = x
         return self.function(*operands)

@@ -6,6 +6,7 @@ values while compiling. Any other may write to its arguments or keep them, and i
 
 from __future__ import annotations
 
+import graphlib
 import inspect
 import types
 from collections.abc import Mapping, Sequence
@@ -86,6 +87,11 @@ def filters_warnings(function: Any) -> bool:
     """Whether a call changes what later warnings do."""
     is_shown = getattr(function, "__name__", "") in SHOWING
     return package_of(function) == "warnings" and not is_shown
+
+
+def copies_items(function: Any) -> bool:
+    """Whether it makes a mutable object, and neither changes nor keeps the containers it reads."""
+    return function is graphlib.TopologicalSorter
 
 
 def is_random(function: Any) -> bool:

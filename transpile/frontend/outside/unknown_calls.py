@@ -145,6 +145,8 @@ def keep(
             else [opaque.reify(m, owner), *operands]
         )
         return _typed(m, emit, op, real, given, keywords, seen)
+    if is_trusted and purity.copies_items(real) and all(map(_is_container, seen)):
+        return emit(python.EFFECT, OBJECT)
     if _not_a_copy(m.origin) in m.strategies:
         operands = [_shared(m, arg, x) for arg, x in zip(args, operands, strict=True)]
         if type(owner) is Ref and operators.varies(m, owner):
@@ -156,6 +158,10 @@ def keep(
     if user_code and watching.is_on(m):
         return watching.around(m, lambda: _unknown(m, callee, operands, keywords, seen, refusal))
     return _unknown(m, callee, operands, keywords, seen, refusal)
+
+
+def _is_container(key: object) -> bool:
+    return type(key) is Cell and key.kind in ("dict", "list", "set")
 
 
 def _is_iterator(value: Value) -> bool:

@@ -23,9 +23,10 @@ from transpile.frontend.model import (
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
-from transpile.frontend.state.strategies import Strategy
+from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import (
     Cell,
+    Columns,
     External,
     Lazy,
     Record,
@@ -426,6 +427,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             _unrolled(m, items, 1, body, stop)
             bounds, get, backwards = (1, count, 1), items.get, False
         if not unroll or (known := _known_count(m, count)) is None:
+            m.last_resorts += _unrolling_makers(m, items) if unroll else []
 
             def iteration(counter: Var) -> Value:
                 _step(m, stop, body, lambda: get(counter))
@@ -449,6 +451,12 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             raise
     items.length = known
     _unrolled(m, items, known, body, stop)
+
+
+def _unrolling_makers(m: Machine, items: Sequence) -> list[Request]:
+    """The lists get a known length if the loops that built them are unrolled too."""
+    built = [content for cell in items.lists if type(content := m.heap[cell]) is Columns]
+    return [Strategy.UNROLL.at(content.site.place) for content in built if content.site]
 
 
 def _melts_away(m: Machine, items: Sequence, body: Body, stop: Cell | None) -> bool:
