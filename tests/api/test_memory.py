@@ -475,6 +475,20 @@ def test_under_jit(f, memory):
     assert_allclose(bounded(SPEED, STEPS), tp.grad(f)(SPEED, STEPS), rtol=1e-9)
 
 
+def test_rounded_sizes_need_not_broadcast():
+    pytest.importorskip("llvmlite")
+
+    def inner_points(speed, steps, size):
+        u = np.ones(size)
+        for _ in range(steps):
+            u[1:-1] += speed[1:-1] * np.sin(u[2:] - 2 * u[1:-1])
+        return u.sum()
+
+    bounded, args = tp.jit(tp.grad(inner_points, memory="1MB")), (SPEED, 9, len(SPEED))
+    assert "runs in Python" not in explained(bounded, *args)
+    assert_allclose(bounded(*args), tp.grad(inner_points)(*args), rtol=1e-9)
+
+
 def explained(g, *args):
     return " ".join(str(tp.explain(g, *args)).split())
 

@@ -447,3 +447,18 @@ def test_a_float_that_comes_back_as_numpys_needs_no_new_machine_code(monkeypatch
     x, rate = compiled(np.ones(3), 0.5)
     monkeypatch.delattr(compiler, "optimize")
     assert_same(compiled(x, rate), step(x, rate))
+
+
+def test_a_loop_that_stays_in_python_updates_its_array_in_place(capsys):
+    def sweep(x):
+        a, total = x + 1, 0.0
+        for t in range(len(a)):
+            print(t)
+            total += np.sum(np.sin(a[t]) ** 2)
+            a[t] = 0
+        return total, a
+
+    x = np.arange(6.0).reshape(3, 2)
+    compiled = tp.jit(sweep)
+    assert_same(compiled(x), sweep(x))
+    assert ".copy()" not in tp.source(compiled, x)

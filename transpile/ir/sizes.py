@@ -20,6 +20,7 @@ class Atom(NamedTuple):
     floordiv (size, size)
     slice (n, start, stop, step)   len(range(n)[start:stop:step])
     broadcast (frozenset,)   the size that these broadcast to
+    largest (frozenset,)     the greatest of these, in an estimate
     later (counter, first, size)   1 while a loop's counter is `first`, and `size` afterwards
     undefined ()             a size of a placeholder, which agrees with any other
     """
@@ -100,7 +101,7 @@ class Poly:
 
     def _parts(self) -> Iterable[Any]:
         for factor in self.atoms:
-            yield from factor.args[0] if factor.kind == "broadcast" else factor.args
+            yield from factor.args[0] if factor.kind in ("broadcast", "largest") else factor.args
 
     def __repr__(self) -> str:
         def name(factor: Atom) -> str:

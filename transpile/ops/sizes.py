@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -68,9 +68,9 @@ def _atom(builder: Builder, atom: Atom) -> Operand:
         return builder.emit(TO_PYTHON, builder.emit(SUM, args[0]), int)
     if kind == "undefined":
         return 0
-    if kind == "broadcast":
+    if kind in ("broadcast", "largest"):
         parts = [materialize(builder, part) for part in sorted(args[0], key=_order)]
-        return reduce(lambda m, n: builder.emit(BROADCAST_SIZE, m, n), parts)
+        return reduce(partial(builder.emit, MAX if kind == "largest" else BROADCAST_SIZE), parts)
     if kind == "later":
         first = builder.emit(OPS[np.equal], args[0], materialize(builder, args[1]))
         return builder.cond(first, lambda: [1], lambda: [materialize(builder, args[2])])[0]

@@ -55,8 +55,7 @@ def rounded(facts: Facts, size: Size) -> Size:
         if kind == "later":
             return rounded(facts, args[2])
         if kind == "broadcast":
-            members = [rounded(facts, member) for member in args[0]]
-            return reduce(sizes.broadcast if all(map(_is_atom, members)) else upper, members)
+            return _largest(frozenset(rounded(facts, member) for member in args[0]))
         return _rounded_slice(facts, atom) if kind == "slice" else _as_size(atom)
 
     return _substituted(size, value)
@@ -75,8 +74,11 @@ def guessed(size: Size, hidden: set[Var], guess: Size) -> Size:
     return total
 
 
-def _is_atom(size: Size) -> bool:
-    return isinstance(size, Poly) and size.atom is not None
+def _largest(members: frozenset[Size]) -> Size:
+    """Sizes that broadcast need not do so once they are rounded."""
+    if len(members) > 1 and all(isinstance(m, Poly) and m.atom is not None for m in members):
+        return symbol("largest", members)
+    return reduce(upper, members)
 
 
 def _rounded_slice(facts: Facts, atom: Atom) -> Size:

@@ -51,7 +51,7 @@ def replace_regions(block: Block, target: Target, repeated: bool = False) -> Blo
     for k, node in enumerate(block.nodes):
         native = target.is_native(node, repeated)
         if not native and not node.has_effect and made.isdisjoint(node.reads):
-            if not any(earlier.has_effect for earlier in run):
+            if not any(earlier.has_effect or _overwrites(node, earlier) for earlier in run):
                 keep(node)
                 continue
         if native or target.may_pass(node, repeated):
@@ -62,3 +62,8 @@ def replace_regions(block: Block, target: Target, repeated: bool = False) -> Blo
             keep(node)
     close(len(block.nodes))
     return block.replace(nodes=tuple(done))
+
+
+def _overwrites(node: Node, earlier: Node) -> bool:
+    """Whether the node updates what the other reads. To go first, it would need a copy."""
+    return node.op.updates and node.args[0] in earlier.reads
