@@ -14,6 +14,7 @@ from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, speci
 from scipy.spatial import distance
 
 import transpile as tp
+from support.one_point import check_batch, check_gradient, check_jit, differences
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 X = np.array([1.3, -2.2, 3.7])
@@ -27,31 +28,6 @@ def check_value(f, x, rtol=1e-9, atol=0.0):
     x = np.asarray(x)
     assert_allclose(tp.jvp(f, (x,), (np.ones_like(x),))[0], f(x), rtol, atol)
     assert_allclose(tp.vmap(f)(x[None])[0], f(x), rtol, atol)
-
-
-def differences(f, x, step=1e-6):
-    x = np.array(x, float)
-    slopes = np.zeros(x.shape)
-    for at in np.ndindex(x.shape):
-        up, down = x.copy(), x.copy()
-        up[at] += step
-        down[at] -= step
-        slopes[at] = (f(up[()]) - f(down[()])) / (2 * step)
-    return slopes
-
-
-def check_gradient(f, x):
-    value, slope = tp.value_and_grad(f)(x)
-    assert_allclose(value, f(np.array(x)[()]), rtol=1e-9, equal_nan=False)
-    assert_allclose(slope, differences(f, x), rtol=1e-4, atol=1e-6, equal_nan=False)
-
-
-def check_batch(f, batch):
-    assert_allclose(tp.vmap(f)(batch.copy()), [f(row) for row in batch.copy()], rtol=1e-9)
-
-
-def check_jit(f, x):
-    assert_allclose(tp.jit(f)(x.copy()), f(x.copy()), rtol=1e-9)
 
 
 def test_numpy_code_calls_the_library_and_a_batch_does_not():

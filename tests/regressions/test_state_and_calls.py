@@ -14,35 +14,11 @@ from scipy import linalg, sparse, special
 from scipy.spatial.transform import Rotation
 
 import transpile as tp
+from support.one_point import check_batch, check_gradient, check_jit
 
 X = np.array([1.3, -2.2, 3.7])
 BATCH = np.stack([X, 0.7 * X + 0.1])
 TALL = np.random.default_rng(0).normal(size=(4, 2))
-
-
-def differences(f, x, step=1e-6):
-    x = np.array(x, float)
-    slopes = np.zeros(x.shape)
-    for at in np.ndindex(x.shape):
-        up, down = x.copy(), x.copy()
-        up[at] += step
-        down[at] -= step
-        slopes[at] = (f(up[()]) - f(down[()])) / (2 * step)
-    return slopes
-
-
-def check_gradient(f, x):
-    value, slope = tp.value_and_grad(f)(x)
-    assert_allclose(value, f(np.array(x)[()]), rtol=1e-9, equal_nan=False)
-    assert_allclose(slope, differences(f, x), rtol=1e-4, atol=1e-6, equal_nan=False)
-
-
-def check_batch(f, batch):
-    assert_allclose(tp.vmap(f)(batch.copy()), [f(row) for row in batch.copy()], rtol=1e-9)
-
-
-def check_jit(f, x):
-    assert_allclose(tp.jit(f)(x.copy()), f(x.copy()), rtol=1e-9)
 
 
 def curvature(f, x, v, step=1e-3):

@@ -253,6 +253,23 @@ MIN = elementwise(
     expand=lambda a, b: np.where(b < a, b, a),
 )
 
+
+def _from_parts(real: Any, imag: Any) -> Any:
+    """`real + 1j * imag` would lose the sign of a zero, which picks the side of a branch cut."""
+    below = np.signbit(imag)
+    above = real + 1j * np.where(below, -imag, imag)
+    return np.where(below, np.conj(above), above)
+
+
+# The builtin, on two Python floats.
+COMPLEX = elementwise(
+    "complex",
+    complex,
+    infer=lambda a, b: PYTHON_NUMBERS[complex],
+    partials=lambda a, b, out: (1, 1j),
+    expand=_from_parts,
+)
+
 # A product and a quotient in which an exact zero wins over an infinity or a NaN.
 TIMES: Op = elementwise(
     "rt.times",

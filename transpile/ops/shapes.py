@@ -301,7 +301,8 @@ def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None
     is_run = is_static(a.ndim) and a.ndim <= 1 and len(shape) == 1
     if order != "C" and not is_run and not is_in_c_order(a):
         unsupported(f"order={order!r} depends on the layout in memory.", "Pass 'C' or 'F'.")
-    return RESHAPE(a, shape)
+    is_same = is_run and a.ndim == 1 and is_static(shape[0]) and shape[0] == -1
+    return a[:] if is_same else RESHAPE(a, shape)
 
 
 @method("reshape")
@@ -311,7 +312,8 @@ def reshape_method(a: Any, *shape: Any, order: Any = "C") -> Any:
 
 @defines(np.ravel, aliasing=True)
 def ravel(a: Any, order: Any = "C") -> Any:
-    flat = reshape(a, -1, order)
+    is_vector = is_static(np.ndim(a)) and np.ndim(a) == 1
+    flat = RESHAPE(np.asarray(a), (-1,)) if is_vector else reshape(a, -1, order)
     return np.copy(flat) if order == "C" and is_discontiguous(a) else flat
 
 

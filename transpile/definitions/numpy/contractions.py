@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
+from transpile.definitions.numpy.diagonals import WRITABLE_DIAGONAL
 from transpile.ir import Array, ForEach, Op, array_type
 from transpile.ir.types import promote
 from transpile.ops.common import conj, flat, last, lift, only
@@ -181,7 +182,7 @@ def einsum(*operands, dtype=None, order="K", casting="safe", optimize=False):
         for first, second in pairs:
             if a.shape[first] != a.shape[second]:
                 raise ValueError("dimensions in operand for collapsing index don't match")
-            a = np.diagonal(a, 0, first, second)
+            a = WRITABLE_DIAGONAL(a, 0, first, second)
         terms.append(term)
         arrays.append(a)
     spec = _spec(tuple(terms), output)

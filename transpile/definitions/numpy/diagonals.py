@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -122,8 +123,9 @@ DIAGONAL: Op = Op(
     batch=_diagonal_batch,
     expand=_read,
     view=True,
-    put=_put,
+    read_only=True,
 )
+WRITABLE_DIAGONAL = dataclasses.replace(DIAGONAL, read_only=False, put=_put)  # as `einsum` gives it
 
 
 @defines(np.diagonal, aliasing=True)

@@ -43,6 +43,7 @@ from transpile.frontend.state.values import (
     is_number,
     is_opaque,
     is_unknown,
+    same_constant,
 )
 from transpile.ir import Array, Op, Operand, Var, variables
 from transpile.ir.control import STOP_GRADIENT
@@ -55,6 +56,7 @@ from transpile.ops.elementwise import (
     DIVIDE,
     DTYPE,
     FLOOR_DIVIDE,
+    IMAG,
     MULTIPLY,
     NEGATIVE,
     POWER,
@@ -182,9 +184,17 @@ def real_object(m: Machine, ref: Ref) -> Var | None:
     return _real_view(m, content, ref.path) if type(content) is Escaped else None
 
 
+def is_read_only(m: Machine, ref: Ref) -> bool:
+    """Whether NumPy refuses writes to this view."""
+    ops = [view.op for view in ref.path]
+    if IMAG in ops and getattr(m.get(ref.cell).type, "kind", "c") in "bif":
+        return True
+    return any(op is BROADCAST_TO or op.read_only for op in ops)
+
+
 def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
     """`ref[index] = value`"""
-    if any(view.op is BROADCAST_TO or view.op.read_only for view in ref.path):
+    if is_read_only(m, ref):
         m.throw(ValueError("assignment destination is read-only"))
     if (buffer := real_object(m, ref)) is not None:
         opaque.put(m, operator.setitem, [buffer, index, value])
@@ -518,7 +528,9 @@ def _view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
         rows = len(args[0]) == 1
         return wrap(m, read(m, view), layout_of(ref) if rows else None)
     if op.read_only and (site := Strategy.LIVE_VIEW.at(m.site)) not in m.strategies:
-        return detach(m, view, site)
+        copy = detach(m, view, site)
+        copy.cell.on_write += (site,)
+        return copy
     return _reshaped(m, ref, view) if op is RESHAPE else view
 
 
@@ -531,7 +543,8 @@ def flat(m: Machine, value: Value) -> Ref:
 def _reshaped(m: Machine, ref: Ref, view: Ref) -> Ref:
     """A reshaped array is a view or a copy, by the layout in memory. Mostly nothing can tell."""
     layout, site = layout_of(ref), Strategy.BY_LAYOUT.at()
-    if layout == DENSE or (ref.type.rank in (0, 1) and view.type.rank != 1):
+    is_ravel = same_constant(view.path[-1].args[0], (-1,))  # which copies a strided vector
+    if layout == DENSE or (ref.type.rank in (0, 1) and not is_ravel):
         return view
     if site in m.strategies and ref.cell.layout is not None:
         contiguous = all(m.inputs.layout(step) == "C" for step in ref.cell.layout)

@@ -53,7 +53,7 @@ from transpile.frontend.syntax import contexts, iteration
 from transpile.ir import Array, ListOf, Opaque, Var
 from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
-from transpile.ops.elementwise import TO_PYTHON
+from transpile.ops.elementwise import COMPLEX, TO_PYTHON
 from transpile.ops.shapes import SHAPE
 
 INTRINSICS |= trees.INTRINSICS
@@ -222,6 +222,8 @@ INTRINSICS |= {cls: functools.partial(_number, cls) for cls in (bool, int, float
 def _complex(m: Machine, real: Value = 0, imag: Value = None) -> Value:
     if is_constant(real) and is_constant(imag):
         return calls.fold(m, complex, [real] if imag is None else [real, imag])
+    if all(is_array(x) and arrays.type_of(x).kind in "bif" for x in (real, imag)):
+        return m.emit(COMPLEX, _number(float, m, real), _number(float, m, imag))
     if imag is not None:
         real = operators.binary(m, "add", real, operators.binary(m, "mul", 1j, imag))
     return _number(complex, m, real)

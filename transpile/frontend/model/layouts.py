@@ -26,7 +26,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.ops import registry
 from transpile.ops.indexing import GETITEM
-from transpile.ops.shapes import BROADCAST_TO, COPY
+from transpile.ops.shapes import COPY
 
 
 @intrinsic(registry.is_in_c_order)
@@ -70,7 +70,7 @@ def input_behind(m: Machine, cell: Cell) -> int | None:
 
 @intrinsic(prelude.is_writeable)
 def _is_writeable(m: Machine, array: Value) -> bool:
-    if type(array) is not Ref or any(view.op is BROADCAST_TO for view in array.path):
+    if type(array) is not Ref or arrays.is_read_only(m, array):
         return False
     step = input_behind(m, array.cell)
     return step is None or m.inputs.observe(step, "writeable")

@@ -15,7 +15,7 @@ from transpile.frontend.prelude.builtins import (
     holds_numbers,
     rounded,
 )
-from transpile.frontend.prelude.collections import STAND_INS, Deque, Table, values_of
+from transpile.frontend.prelude.collections import DICT_VIEWS, STAND_INS, Deque, Table, values_of
 from transpile.frontend.prelude.iterators import (
     gathered,
     is_written_later,

@@ -219,7 +219,7 @@ class Items:
         return len(self.table)
 
     def __iter__(self) -> Any:
-        return zip(self.table, self.table.values())
+        return zip(self.table, values_of(self.table))
 
     def __eq__(self, other: Any) -> bool:
         return len(self) == len(other) and self <= other
@@ -246,6 +246,7 @@ DICT.update(
 )
 
 
+DICT_VIEWS = (Keys, Values, Items)
 # The class that each stands for. Its `recipe` gives a function and arguments that make a real one.
 STAND_INS = {
     Table: dict,

@@ -123,6 +123,9 @@ def _is_written_later(m: Machine, array: Ref) -> bool:
 
 
 def _values(m: Machine, table: Cell) -> Sequence:
+    if table.cls is prelude.Table:
+        held = objects.get(m, table, "held_values")
+        return Sequence(containers.length(m, held), lambda i: containers.getitem(m, held, i))
     keys = m.get(table).keys
 
     def get(i: Value) -> Value:
@@ -241,6 +244,8 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     A constant range of at most `few` items is unrolled.
     """
     iterable = m.resolve(iterable)
+    for table in _dicts_in(m, iterable):
+        body = _keeping_size(m, table, body, stop)
     if is_cell(iterable, "object"):
         iterable = _of_object(m, iterable)
     elif type(iterable) is External and (items := objects.library_method(m, iterable, "__iter__")):
@@ -267,6 +272,33 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         _unknown(m, iterable, body, stop)
     else:
         _indexed(m, iterable, body, stop, 64 if m.in_library else few)
+
+
+def _dicts_in(m: Machine, iterable: Value) -> list[Cell]:
+    """The dicts that a loop over this runs through."""
+    if is_lazy(iterable, "enumerate", "zip"):
+        return [table for part in iterable.parts[1:] for table in _dicts_in(m, part)]
+    if is_cell(iterable, "object") and iterable.cls in prelude.DICT_VIEWS:
+        return _dicts_in(m, objects.get(m, iterable, "table"))
+    is_table = is_cell(iterable, "object") and iterable.cls is prelude.Table
+    return [iterable] if is_table or is_cell(iterable, "dict") else []
+
+
+def _keeping_size(m: Machine, table: Cell, body: Body, stop: Cell | None) -> Body:
+    """The body, and then Python's error if the loop goes on with a dict of another size."""
+    size = containers.length(m, table)
+
+    def fail() -> None:
+        m.throw(RuntimeError("dictionary changed size during iteration"))
+
+    def checked(item: Value) -> None:
+        body(item)
+        differs = operators.compare(m, "ne", containers.length(m, table), size)
+        if differs is not False:
+            check = functools.partial(control.branch, m, differs, fail, tuple)
+            control.branch(m, _going(m, stop), check, tuple)
+
+    return checked
 
 
 def _is_standard_sequence(real: object) -> bool:
