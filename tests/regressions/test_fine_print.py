@@ -1,6 +1,7 @@
 """Python's and NumPy's rules on views, dicts in loops and signed zeros."""
 
 import cmath
+import math
 
 import numpy as np
 import pytest
@@ -67,8 +68,13 @@ def test_it_has_the_plain_value(f, check):
     check(f, POINTS)
 
 
-def test_the_size_of_a_root_of_a_negative_float():
+def test_a_root_of_a_float_is_complex_only_if_that_is_negative():
+    def real(x):
+        root = (float(x[1]) + 3) ** 0.5
+        return root.real + abs(root) + math.sin(root)
+
     check_grad(lambda x: abs((float(x[1]) - 3) ** 0.5), POINTS)
+    check_grad(real, POINTS)
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)

@@ -178,6 +178,8 @@ def _changes_value(node: Node, var: Var, narrower: Narrower, result: Type) -> bo
     if given.kind == "f" and given.weak and var.type.kind == "f" and not var.type.has(np.float64):
         is_exact = narrower.constant is not None and float(narrower.constant).is_integer()
         return mine.has(np.float64) and not is_exact
+    if node.op.on_python_numbers and var.type.kind == "c":
+        return given.kind != "c"  # `math` takes no complex number
     if mine.kind == "c" and result.kind != "c":
         return ufunc in NOT_FOR_REALS and not (ufunc is np.power and type(node.args[1]) is int)
     if result.kind in "bi" and not result.has(mine.dtype) and ufunc is not None:
