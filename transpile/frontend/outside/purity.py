@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import graphlib
 import inspect
+import itertools
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -74,6 +75,13 @@ IMPURE_PARAMETERS = _names("rng seed random_state file fname filename")
 OUTPUTS = ("out", "output")
 # Where `out` stands, in functions to which NumPy has not always given a signature.
 OUT_POSITIONS: dict[Any, int] = {np.dot: 2, np.concatenate: 2}
+COPYING = (
+    graphlib.TopologicalSorter,
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+    itertools.permutations,
+    itertools.product,
+)
 SHOWING = _names("print pp pprint warn debug info warning error critical exception log sleep")
 SINK_PACKAGES = _names("logging warnings _warnings time pprint beartype")
 
@@ -91,7 +99,7 @@ def filters_warnings(function: Any) -> bool:
 
 def copies_items(function: Any) -> bool:
     """Whether it makes a mutable object, and neither changes nor keeps the containers it reads."""
-    return function is graphlib.TopologicalSorter
+    return any(function is maker for maker in COPYING)
 
 
 def is_random(function: Any) -> bool:
