@@ -4,8 +4,10 @@ import linecache
 import re
 from functools import cache
 
+import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 from transpile_runtime.native import calls as nt
 from transpile_runtime.native import code
@@ -13,7 +15,7 @@ from transpile_runtime.native import code
 pytest.importorskip("llvmlite")
 
 NAMES = ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "sinh", "cosh"]
-NAMES += ["asin", "acos", "atan"]
+NAMES += ["asin", "acos", "atan", "tan", "exp2", "log2", "log10", "asinh", "acosh", "atanh"]
 each_function = pytest.mark.parametrize("name", NAMES)
 each_dtype = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
@@ -140,6 +142,40 @@ def test_a_power_that_a_float_can_hold_is_exact():
     np.testing.assert_array_equal(apply_to_pairs("pow", base, exponent), powers)
     roots = np.arange(1.0, 50_000)
     np.testing.assert_array_equal(apply_to_pairs("pow", roots**2, 0.5 + 0 * roots), roots)
+
+
+@each_dtype
+def test_whole_logarithms_and_powers_of_two_are_exact(dtype):
+    info = np.finfo(dtype)
+    tens, twos = np.arange(11, dtype=dtype), np.arange(info.minexp, info.maxexp, dtype=dtype)
+    powers = np.ldexp(dtype(1), twos.astype(int))
+    np.testing.assert_array_equal(apply("log10", np.array(10 ** np.arange(11), dtype)), tens)
+    np.testing.assert_array_equal(apply("log2", powers), twos)
+    np.testing.assert_array_equal(apply("exp2", twos), powers)
+
+
+NORMAL_TAILS = {
+    "erf": mpmath.erf,
+    "erfc": mpmath.erfc,
+    "erfcx": lambda x: mpmath.erfc(x) * mpmath.exp(x * x),
+    "ndtr": mpmath.ncdf,
+    "log_ndtr": lambda x: mpmath.log1p(-mpmath.ncdf(-x)) if x > 0 else mpmath.log(mpmath.ncdf(x)),
+}
+
+
+@pytest.mark.parametrize("name", NORMAL_TAILS)
+@each_dtype
+def test_error_functions(name, dtype, rng):
+    info = np.finfo(dtype)
+    spans = [rng.uniform(-size, size, 200) for size in (1e-9, 0.1, 1.5, 6, 40, 1e4)]
+    x = np.concatenate(spans, dtype=dtype)
+    with mpmath.workdps(40), np.errstate(over="ignore"):
+        exact = np.array([float(NORMAL_TAILS[name](mpmath.mpf(float(z)))) for z in x]).astype(dtype)
+    np.testing.assert_allclose(apply(name, x), exact, rtol=8 * info.eps, atol=info.tiny)
+    edges = np.array([0, -0.0, np.inf, -np.inf, np.nan, info.max, -info.max], dtype)
+    expected = getattr(special, name)(edges)
+    np.testing.assert_allclose(apply(name, edges), expected, rtol=info.eps, atol=info.tiny)
+    assert is_vectorised(f"out[i] = nt.simd.{name}(x[i])", dtype)
 
 
 @pytest.mark.parametrize("name", ["sin", "cos"])

@@ -1,7 +1,8 @@
 """Elementary functions that LLVM can vectorise.
 
 Each takes a float32 or a float64 and returns the same type (an integer counts as a float64), is
-within 4 ulp, and treats infinities, NaNs, signed zeros and subnormals as NumPy does.
+within 4 ulp (the error functions within 8 epsilon), and treats infinities, NaNs, signed zeros and
+subnormals as NumPy does.
 
 Most are straight-line code emitted in place. In a chain where each call waits for the last, libm's
 `exp`, `log` and `pow` are faster. `sin` and `cos` need a slow path for huge arguments, which in
@@ -12,167 +13,39 @@ variants, and a variant branches only if one of its lanes is huge.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING
 
 from transpile_runtime.native import values
 from transpile_runtime.native.assembly import Function, Module
 from transpile_runtime.native.primitives import Primitive
+from transpile_runtime.native.vectors import DOUBLE, SINGLE, Format, Value, polynomial
 
 if TYPE_CHECKING:
     from transpile_runtime.native.translator import Translator
-
-
-@dataclass(frozen=True)
-class Format:
-    """A floating-point format, with as many terms of each Taylor series as it can resolve."""
-
-    dtype: values.DType
-    width: int
-    fraction: int
-    sqrt_half_bits: int
-    ln2: tuple[float, float]  # the first part times any exponent is exact
-    exp_terms: int
-    log_terms: int
-    sin_terms: int
-
-    @property
-    def bias(self) -> int:
-        return (1 << (self.width - self.fraction - 2)) - 1
-
-    @property
-    def rounder(self) -> float:
-        """Adding this leaves the nearest integer in the low bits: AVX2 cannot convert int64."""
-        return 1.5 * 2.0**self.fraction
-
-
-DOUBLE = Format(
-    values.FLOAT, 64, 52, 0x3FE6A09E667F3BCD, (0.6931471803691238, 1.9082149292705877e-10),
-    exp_terms=12, log_terms=9, sin_terms=7,
-)  # fmt: skip
-SINGLE = Format(
-    np.dtype(np.float32), 32, 23, 0x3F3504F3, (0.693359375, -2.1219444005469057e-4),
-    exp_terms=6, log_terms=4, sin_terms=4,
-)  # fmt: skip
 
 # These sum to pi / 2. Below HUGE, a whole number of quarter turns times any but the last is exact.
 HALF_PI = (1.570796325802803, 9.920935184482005e-10, 6.12323399409214e-17, 1.6446256936324258e-26)
 HUGE = 2.0**22
 TWO_THIRDS_ERROR = 2.0**-53 / 3  # of the float64
-
-
-@dataclass(frozen=True)
-class Value:
-    """An LLVM float, or vector of floats, with Python's operators."""
-
-    f: Function
-    format: Format
-    lanes: int | None
-    ref: str
-
-    def spread(self, scalar: str) -> str:
-        return f"<{self.lanes} x {scalar}>" if self.lanes else scalar
-
-    @property
-    def kind(self) -> str:
-        return self.spread(values.llvm_type(self.format.dtype))
-
-    def constant(self, scalar: str, literal: str) -> str:
-        return f"splat ({scalar} {literal})" if self.lanes else literal
-
-    def like(self, ref: str) -> Value:
-        return Value(self.f, self.format, self.lanes, ref)
-
-    def operand(self, other: Value | float) -> str:
-        if isinstance(other, Value):
-            return other.ref
-        dtype = self.format.dtype
-        return self.constant(values.llvm_type(dtype), values.float_literal(other, dtype))
-
-    def arithmetic(self, name: str, other: Value | float) -> Value:
-        operands = f"{self.kind} {self.ref}, {self.operand(other)}"
-        return self.like(self.f.compute(f"{name} contract {operands}"))
-
-    def __add__(self, other: Value | float) -> Value:
-        return self.arithmetic("fadd", other)
-
-    def __sub__(self, other: Value | float) -> Value:
-        return self.arithmetic("fsub", other)
-
-    def __mul__(self, other: Value | float) -> Value:
-        return self.arithmetic("fmul", other)
-
-    def __truediv__(self, other: Value | float) -> Value:
-        return self.arithmetic("fdiv", other)
-
-    def __neg__(self) -> Value:
-        return self.like(self.f.compute(f"fneg {self.kind} {self.ref}"))
-
-    def __abs__(self) -> Value:
-        return self.call("fabs")
-
-    def split_product(self, other: Value) -> tuple[Value, Value]:
-        """The rounded product, and its error."""
-        product = self.like(self.f.compute(f"fmul {self.kind} {self.ref}, {other.ref}"))
-        return product, self.call("fma", other, -product)
-
-    def split_sum(self, smaller: Value) -> tuple[Value, Value]:
-        """The rounded sum, and its error."""
-        total = self + smaller
-        return total, smaller - (total - self)
-
-    def number(self, value: float) -> Value:
-        return self.like(self.operand(value))
-
-    def test(self, comparison: str, other: Value | float) -> str:
-        """False for a NaN."""
-        _, relation = values.COMPARISONS[comparison]
-        return self.f.compute(f"fcmp o{relation} {self.kind} {self.ref}, {self.operand(other)}")
-
-    def unless(self, condition: str, other: Value | float) -> Value:
-        sides = f"{self.kind} {self.operand(other)}, {self.kind} {self.ref}"
-        return self.like(self.f.compute(f"select {self.spread('i1')} {condition}, {sides}"))
-
-    def clip(self, low: float, high: float) -> Value:
-        capped = self.unless(self.test(">", high), high)
-        return capped.unless(capped.test("<", low), low)
-
-    def call(self, name: str, *others: Value) -> Value:
-        vector = f"v{self.lanes}" if self.lanes else ""
-        args = [(self.kind, x.ref) for x in (self, *others)]
-        return self.like(self.f.call(f"llvm.{name}.{vector}f{self.format.width}", self.kind, args))
-
-    def bitwise(self, name: str, other: Value | int) -> Value:
-        """An integer operation on the bits. LLVM removes the casts between consecutive ones."""
-        compute, scalar = self.f.compute, f"i{self.format.width}"
-        integer = self.spread(scalar)
-        left = compute(f"bitcast {self.kind} {self.ref} to {integer}")
-        if isinstance(other, Value):
-            right = compute(f"bitcast {other.kind} {other.ref} to {integer}")
-        else:
-            right = self.constant(scalar, str(other))
-        result = compute(f"{name} {integer} {left}, {right}")
-        return self.like(compute(f"bitcast {integer} {result} to {self.kind}"))
-
-    def to(self, format: Format) -> Value:
-        if format is self.format:
-            return self
-        how, kind = "fpext" if format is DOUBLE else "fptrunc", values.llvm_type(format.dtype)
-        converted = self.f.compute(f"{how} {self.kind} {self.ref} to {self.spread(kind)}")
-        return Value(self.f, format, self.lanes, converted)
-
-
-def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """In Estrin's form, for low latency. The constant term comes first."""
-    terms: list[Any] = list(coefficients)
-    while len(terms) > 1:
-        paired = [x * high + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms, x = paired + terms[2 * len(paired) :], x * x
-    result: Value = terms[0]
-    return result
+# (x + 1/2) * erfcx(x) as a polynomial in (x - 3.5) / (x + 3.5), through the Chebyshev points.
+ERFCX_DOUBLE = (
+    0.6211746224355772, -0.07000459006880971, -0.005277798166110976,
+    0.04875954757663112, -0.05754479908000979, 0.043991576912339424,
+    -0.02441166291552825, 0.009549665472800973, -0.0021075099392028735,
+    -0.00015113395125434373, 0.0002821921302649949, -6.0756163800825245e-05,
+    -2.1390860814452807e-05, 1.2130419942478312e-05, 1.1636484482784633e-06,
+    -1.907466953992349e-06, -2.1525851400735287e-08, 3.012548028540531e-07,
+    -4.320872486602408e-09, -4.8559856644878635e-08, 3.389224396782401e-10,
+    6.9557961556483994e-09, 2.905547309507711e-11, -6.077593483978878e-10,
+)  # fmt: skip
+ERFCX_SINGLE = (
+    0.621174631, -0.0700045939, -0.00527843338, 0.048759821,
+    -0.0575373564, 0.0439883508, -0.0244436998, 0.00956375493,
+    -0.00204467987, -0.000179546831, 0.000224338267, -3.29975739e-05,
+)  # fmt: skip
 
 
 def power_of_two(rounded: Value) -> Value:
@@ -253,6 +126,10 @@ def emit_log(x: Value) -> Value:
     z = s * s
     series = polynomial(z, [2 / (2 * n + 3) for n in range(format.log_terms)])
     y = k * format.ln2[0] + (f - (s * (f - z * series) - k * format.ln2[1]))
+    return _log_at_edges(x, y)
+
+
+def _log_at_edges(x: Value, y: Value) -> Value:
     y = x.unless(x.test("<", math.inf), y)
     return y.unless(x.test("<", 0.0), math.nan).unless(x.test("==", 0.0), -math.inf)
 
@@ -279,6 +156,16 @@ def long_log(x: Value) -> tuple[Value, Value]:
     total, total_error = first.split_sum(term)
     errors = first_error + total_error + term_error + s_error * (z * 2.0 + 2.0)
     return total.split_sum(errors + tail + k * DOUBLE.ln2[1])
+
+
+def emit_log_to(base: int, x: Value) -> Value:
+    """It is exact for the powers of the base, so that its `floor` counts digits."""
+    exact = 1 / Decimal(base).ln()
+    first, rest = float(exact), float(exact - Decimal(float(exact)))
+    high, low = long_log(x.to(DOUBLE))
+    product, error = high.split_product(high.number(first))
+    y = (product + (error + low * first + high * rest)).to(x.format)
+    return _log_at_edges(x, y)
 
 
 def emit_pow(base: Value, exponent: Value) -> Value:
@@ -327,6 +214,69 @@ def emit_atan2(y: Value, x: Value) -> Value:
 
 def other_leg(x: Value) -> Value:
     return ((-x + 1.0) * (x + 1.0)).call("sqrt")
+
+
+def _area(x: Value, less_one: Value) -> Value:
+    """`asinh` or `acosh`, from its exponential less one. Far out, both are `log(2 * x)`."""
+    is_far = x.test(">", 2.0**28)
+    return emit_log1p(less_one.unless(is_far, x - 1.0)) + x.number(0.0).unless(is_far, math.log(2))
+
+
+def emit_asinh(x: Value) -> Value:
+    size = abs(x)
+    return _area(size, size + x * x / ((x * x + 1.0).call("sqrt") + 1.0)).call("copysign", x)
+
+
+def emit_acosh(x: Value) -> Value:
+    t = x - 1.0
+    return _area(x, t + (t * t + t * 2.0).call("sqrt")).unless(t.test("<", 0.0), math.nan)
+
+
+def emit_atanh(x: Value) -> Value:
+    return (emit_log1p(abs(x) * 2.0 / (-abs(x) + 1.0)) * 0.5).call("copysign", x)
+
+
+def scaled_tail(x: Value) -> Value:
+    """`erfcx(abs(x))`"""
+    size, terms = abs(x), ERFCX_DOUBLE if x.format is DOUBLE else ERFCX_SINGLE
+    t = x.number(-7.0) / (size + 3.5) + 1.0
+    tail = (t * polynomial(t, terms[1:]) + terms[0]) / (size + 0.5)
+    return tail.unless(x.test("==", 0.0), 1.0)
+
+
+def bell(x: Value, factor: float) -> Value:
+    """`exp(factor * x**2)` for a power of two, without the error of rounding the square."""
+    near = x.clip(-64.0, 64.0)
+    return emit_exp(*(near * factor).split_product(near))
+
+
+def emit_erfc(x: Value) -> Value:
+    tail = scaled_tail(x) * bell(x, -1.0)
+    return tail.unless(x.test("<", 0.0), -tail + 2.0)
+
+
+def emit_erf(x: Value) -> Value:
+    terms = range(1, x.format.fraction // 3 + 3)
+    series = polynomial(x * x, [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in terms])
+    near = (x * x * x * series + x) * (2 / math.sqrt(math.pi))
+    far = -scaled_tail(x) * emit_exp(-x * x) + 1.0
+    return far.unless(abs(x).test("<", 1.0), near).call("copysign", x)
+
+
+def emit_erfcx(x: Value) -> Value:
+    tail = scaled_tail(x)
+    return tail.unless(x.test("<", 0.0), bell(x, 1.0) * 2.0 - tail)
+
+
+def emit_ndtr(x: Value) -> Value:
+    tail = scaled_tail(x * math.sqrt(0.5)) * 0.5 * bell(x, -0.5)
+    return tail.unless(x.test(">", 0.0), -tail + 1.0)
+
+
+def emit_log_ndtr(x: Value) -> Value:
+    scaled = scaled_tail(x * math.sqrt(0.5)) * 0.5
+    below = emit_log(scaled) - x * 0.5 * x
+    return below.unless(x.test(">", 0.0), emit_log1p(-scaled * bell(x, -0.5)))
 
 
 def emit_moderate_wave(x: Value, name: str) -> Value:
@@ -405,3 +355,9 @@ pow, hypot, atan2 = elementary(emit_pow), elementary(emit_hypot), elementary(emi
 atan = elementary(lambda x: emit_atan2(x, x.number(1.0)))
 asin = elementary(lambda x: emit_atan2(x, other_leg(x)))
 acos = elementary(lambda x: emit_atan2(other_leg(x), x))
+tan = elementary(lambda x: call_wave(x, "sin") / call_wave(x, "cos"))
+exp2 = elementary(lambda x: emit_pow(x.number(2.0), x))
+log2, log10 = elementary(partial(emit_log_to, 2)), elementary(partial(emit_log_to, 10))
+asinh, acosh, atanh = elementary(emit_asinh), elementary(emit_acosh), elementary(emit_atanh)
+erf, erfc, erfcx = elementary(emit_erf), elementary(emit_erfc), elementary(emit_erfcx)
+ndtr, log_ndtr = elementary(emit_ndtr), elementary(emit_log_ndtr)

@@ -12,9 +12,10 @@ from transpile.ir.sizes import variables_of
 
 VECTOR_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos"}
 VECTOR_FUNCTIONS |= {"pow", "hypot", "sinh", "cosh", "asin", "acos", "atan", "atan2"}
+VECTOR_FUNCTIONS |= {"exp2", "log2", "log10", "tan", "asinh", "acosh", "atanh"}
+VECTOR_FUNCTIONS |= {"erf", "erfc", "erfcx", "ndtr", "log_ndtr"}
 SCALAR_FUNCTIONS = {"index", "power", "floor_divide", "remainder", "fmod", "cbrt", "special"}
-SCALAR_FUNCTIONS |= {"exp2", "log2", "log10", "tan", "erf", "erfc", "lgamma", "tgamma"}
-SCALAR_FUNCTIONS |= {"asinh", "acosh", "atanh"}
+SCALAR_FUNCTIONS |= {"lgamma", "tgamma"}
 
 
 class Footprint:

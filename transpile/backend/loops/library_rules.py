@@ -13,6 +13,7 @@ import numpy as np
 
 from transpile.backend.loops import nests
 from transpile.backend.loops.array_rules import converted
+from transpile.backend.loops.dependence import VECTOR_FUNCTIONS
 from transpile.backend.loops.formulas import Number
 from transpile.backend.loops.indexing import as_size
 from transpile.backend.loops.nests import FLOAT, Apply, Expr, Index
@@ -103,10 +104,16 @@ def _fourier_tables(w: Lowering, n: Size) -> tuple[nests.Strided, nests.Strided]
 def _special(w: Lowering, node: Node, args: list[View]) -> View | None:
     """An integer is left alone, since many of these have another routine for it."""
     op, module = node.op, sys.modules.get("scipy.special")
-    if not op.elementwise or node.kwargs or array_type(node.result).dtype != FLOAT:
+    dtype = array_type(node.result).dtype
+    if not op.elementwise or node.kwargs or dtype is None or dtype.kind != "f":
         return None
     name = getattr(op.ufunc, "__name__", "")
     is_scipys = op.ufunc is not None and getattr(module, name, None) is op.ufunc
+    if is_scipys and name in VECTOR_FUNCTIONS:
+        x = converted(w, args[0], dtype)
+        return w.build(dtype, x.shape, lambda at: Apply(name, (x.at(at),), dtype))
+    if dtype != FLOAT:
+        return None
     leading: tuple[str, ...]
     if op.function in IN_LIBM:
         name, leading = IN_LIBM[op.function], ()

@@ -11,7 +11,8 @@ from transpile.backend.loops.dependence import VECTOR_FUNCTIONS
 from transpile.backend.loops.nests import COUNTER, UNNAMED, Apply, Buffer, Expr, Load, Strided
 from transpile.ir.sizes import Atom, Poly, _collect, atom_of, never_negative, symbol, terms_of
 
-QUICKER_ALONE = {"exp", "log", "pow"}  # in libm, where each result is waited for
+# In libm, where each result is waited for.
+QUICKER_ALONE = {"exp", "exp2", "log", "log2", "log10", "pow", "erf", "erfc"}
 OPERATORS = {
     "add": "+",
     "subtract": "-",
