@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import transpile as tp
+from support.kernels import agree, assert_same, complex_step
 
 
 @pytest.fixture(autouse=True)
@@ -109,3 +110,20 @@ def test_a_contraction_of_many_small_matrices_calls_no_python(rng, monkeypatch):
     g(a, b)
     monkeypatch.setattr("transpile_runtime.einsum", None)
     np.testing.assert_allclose(g(a, b), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("spec", ["ir,jr,kr->ijk", "ni,ij,nj->n", "ai,ij,bj,a->ba", "ij,jk,ki->"])
+def test_a_contraction_of_many_operands_goes_by_pairs(spec, rng):
+    def f(first, *others):
+        return np.sum(np.einsum(spec, first, *others) ** 2)
+
+    def operands(lengths):
+        terms = spec.partition("->")[0].split(",")
+        return [rng.normal(size=[lengths[label] for label in term]) for term in terms]
+
+    gradient = tp.jit(tp.grad(f))
+    for sizes in ([17, 18, 19, 20, 21, 22, 23], [3, 1, 2, 4, 1, 2, 5]):
+        given = operands(dict(zip("abijknr", sizes, strict=True)))
+        agree(f, *given)
+        assert_same(gradient(*given), complex_step(f, *given), 1e-9)
+        assert "nt.matmul" in tp.source(gradient, *given)

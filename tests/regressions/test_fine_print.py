@@ -73,7 +73,7 @@ def test_a_root_of_a_float_is_complex_only_if_that_is_negative():
         root = (float(x[1]) + 3) ** 0.5
         return root.real + abs(root) + math.sin(root)
 
-    check_grad(lambda x: abs((float(x[1]) - 3) ** 0.5), POINTS)
+    check_grad(lambda x: ((float(x[1]) - 3) ** 0.5).imag, POINTS)
     check_grad(real, POINTS)
 
 

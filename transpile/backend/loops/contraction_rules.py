@@ -1,15 +1,19 @@
-"""`einsum` as a stack of matrix products, or as one loop nest."""
+"""`einsum` as stacks of matrix products, or as one loop nest."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from transpile.backend.loops import rewrites
 from transpile.backend.loops.array_rules import multiplied, reshaped
 from transpile.backend.loops.indexing import as_size
 from transpile.backend.loops.nests import Apply
 from transpile.backend.loops.views import Unsupported, View, test
-from transpile.ir import Node, array_type
+from transpile.definitions.numpy.contractions import EINSUM
+from transpile.ir import Block, Builder, Node, array_type
 from transpile.ir.sizes import Size
 
 if TYPE_CHECKING:
@@ -19,18 +23,46 @@ FEW_TERMS = 1 << 16  # for which a call of NumPy does not pay
 REUSE = 32  # terms for each element of the operands, from which NumPy's order of products pays
 
 
+def _lengths(w: Lowering, node: Node) -> dict[str, Size]:
+    spec, *operands = node.args
+    lengths: dict[str, Size] = {}
+    for term, x in zip(spec.partition("->")[0].split(","), operands, strict=True):
+        for label, n in zip(term, w.operand(x).shape, strict=True):
+            lengths[label] = n if lengths.get(label, 1) == 1 else lengths[label]
+    return lengths
+
+
 def suits_loops(w: Lowering, node: Node) -> Apply:
     """A test of whether it is quick to go through all the terms of a contraction."""
-    spec, *operands = node.args
-    views = [w.operand(x) for x in operands]
-    lengths: dict[str, Size] = {}
-    for term, x in zip(spec.partition("->")[0].split(","), views, strict=True):
-        for label, n in zip(term, x.shape, strict=True):
-            lengths[label] = n if lengths.get(label, 1) == 1 else lengths[label]
-    terms, elements = math.prod(lengths.values()), sum(x.size for x in views)
+    terms = math.prod(_lengths(w, node).values())
+    elements = sum(w.operand(x).size for x in node.args[1:])
     if not w.speculation.fits(terms) or not w.speculation.fits(REUSE * elements):
         raise Unsupported("a large contraction")
     return test("less", terms, FEW_TERMS + REUSE * elements)
+
+
+def in_pairs(w: Lowering, node: Node) -> Block | None:
+    """A contraction of many operands as several, in the order that suited the first call."""
+    spec, *operands = node.args
+    inputs, output = spec.split("->")
+    terms = inputs.split(",")
+    seen = {label: w.speculation.seen(n) or 0 for label, n in _lengths(w, node).items()}
+    if len(terms) < 3 or math.prod(seen.values()) < FEW_TERMS // 16:
+        return None
+    examples = (np.broadcast_to(0.0, [seen[label] for label in term]) for term in terms)
+    _, *path = np.einsum_path(spec, *examples, optimize=("greedy", math.prod(seen.values())))[0]
+    if len(path) == 1:
+        return None
+    b, waiting = Builder(node.origin), list(zip(terms, operands, strict=True))
+    for places in path:
+        taken, factors = zip(*(waiting.pop(k) for k in sorted(places, reverse=True)), strict=True)
+        needed = output + "".join(term for term, _ in waiting)
+        kept = "".join(dict.fromkeys(c for c in "".join(taken) if c in needed))
+        kept, options = (kept, {}) if waiting else (output, node.kwargs)
+        waiting.append((kept, b.emit(EINSUM, f"{','.join(taken)}->{kept}", *factors, **options)))
+    kinds = {array_type(made.result).dtype for made in b.nodes}
+    is_alike = kinds == {array_type(node.result).dtype} and all(map(rewrites.is_native, b.nodes))
+    return Block((), tuple(b.nodes), (waiting[0][1],)) if is_alike else None
 
 
 def is_product(spec: str) -> bool:

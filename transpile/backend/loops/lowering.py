@@ -303,6 +303,8 @@ class Lowering(Writer):
             return self.block(expansion)
         if self.simd and contraction_rules.is_product(node.args[0]):
             return [contraction_rules.contract(self, node)]
+        if self.simd and (pairs := contraction_rules.in_pairs(self, node)):
+            return self.block(pairs)
         small = contraction_rules.suits_loops(self, node)
         return self.small_or_called(node, small, lambda: self.block(expansion, repeats=True))
 

@@ -345,8 +345,10 @@ def _of_array(m: Machine, owner: Value, name: str) -> Value:
         made = any(n.op is TO_PYTHON or n.op.on_python_numbers for n in _makers(m, owner))
         if made or not (type(owner) is Var and m.transforms):
             return MISSING
-    if name in ("real", "imag"):
-        settle_roots(m, owner)
+    if kind.weak and name in ("real", "imag"):
+        for node in _makers(m, owner):
+            if node.op is POWER and arrays.type_of(node.args[1]).kind == "f":
+                m.request(Strategy.COMPLEX_ROOT.at((node.origin.file, node.origin.line)))
     if (found := arrays.attribute(m, owner, name)) is not None:
         return found
     if name in registry.ATTRIBUTES:
@@ -378,13 +380,6 @@ def _of_number(m: Machine, owner: Value, name: str) -> Value:
     return Intrinsic(
         lambda m: opaque.call(m, python.CONSTANT_CALL, getattr(cls, name), [operand], INT)
     )
-
-
-def settle_roots(m: Machine, number: Value) -> None:
-    """This is about to be used as a complex number might be, which a root of a float may be."""
-    for node in _makers(m, number) if arrays.type_of(number).weak else ():
-        if node.op is POWER and arrays.type_of(node.args[1]).kind == "f":
-            m.request(Strategy.COMPLEX_ROOT.at((node.origin.file, node.origin.line)))
 
 
 def settle_powers(m: Machine, number: Value) -> None:

@@ -277,8 +277,6 @@ def unary(m: Machine, name: str, a: Value) -> Value:
     if is_array(a):
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
-        if name == "abs" and not m.in_library:
-            objects.settle_roots(m, a)
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if labelled.is_stand_in(a):
         return labelled.elementwise(m, functools.partial(unary, m, name), [a])

@@ -11,7 +11,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.api.solving import levels
 from transpile.definitions.numpy.linalg.gaps import vanishing
-from transpile.ir import Array, Op, array_type
+from transpile.ir import Array, Op, array_type, sizes
 from transpile.ops.common import adjoint, aligned, batched, inexact, lift, same_type, squared
 from transpile.ops.registry import defines, is_static, static
 from transpile.ops.sampling import sampled
@@ -33,7 +33,7 @@ def on_matrices(
         *stack, m, n = facts.shape(a)
         if square:
             m = n = facts.equate(m, n)
-        known = {"m": m, "n": n, "k": m if m == n else None}
+        known = {"m": m, "n": n, "k": m if m == n else sizes.slice_length(m, None, n, None)}
         return [(*stack, *(known.get(letter) for letter in result)) for result in results]
 
     def infer(a: Any, *args: Any, **options: Any) -> Any:
