@@ -49,9 +49,7 @@ class Footprint:
 
     def conflicts(self, other: Footprint) -> set[Buffer]:
         """The buffers that one writes and the other touches."""
-        return {b for b in self.writes if b in other.sites} | {
-            b for b in other.writes if b in self.sites
-        }
+        return (other.sites.keys() & self.writes) | (self.sites.keys() & other.writes)
 
     @property
     def changing(self) -> set[Buffer]:
