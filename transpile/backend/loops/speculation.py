@@ -54,7 +54,9 @@ def quotient(a: Size, b: Size) -> Size:
 
 
 def larger(a: Size, b: Size) -> Size:
-    return a if never_negative(a - b) else a + sizes.clamp(b - a)
+    if never_negative(a - b):
+        return a
+    return sizes.clamp(a) if b == 0 else a + sizes.clamp(b - a)
 
 
 def linear(size: Size, variable: Any) -> tuple[Size, Size] | None:
