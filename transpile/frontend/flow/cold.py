@@ -15,18 +15,15 @@ from transpile.errors import Problem, TranspileError
 from transpile.frontend.calling import calls
 from transpile.frontend.flow import control
 from transpile.frontend.model import specialising
-from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Request, Retry, Strategy
 from transpile.frontend.state.values import Value
 from transpile.frontend.syntax import expressions
-from transpile.ir import Opaque, Var
-from transpile.ops import python
+from transpile.ir import Var
 
 Thunk = Callable[[], Value]
 Leave = Callable[[Value], None]  # raises an exception, by way of any `finally` clause
 LEVELS = (Strategy.SETTINGS, Strategy.SIZES, Strategy.HELD_DATA, Strategy.ALL_DATA)
-ERROR = python.Named("transpile", "TranspileError")
 
 
 def fork(
@@ -97,14 +94,7 @@ def _side(m: Machine, side: Request, run: Thunk, leave: Leave | None = None) -> 
     m.origin = m.origin._replace(resort=side)
     if side not in m.strategies:
         return run()
-    problems = m.strategies.cold_problems[side]
-    for problem in problems:
-        note = f"a call that comes here raises TranspileError: {problem.reason}"
-        m.notes[problem.origin, "left out", note] = None
-    m.origin = problems[0].origin._replace(call=m.origin.call, resort=side)
-    message = str(TranspileError(*problems))
-    error = opaque.call(m, python.CONSTANT_CALL, ERROR, [message], Opaque(TranspileError))
-    return (leave or m.throw)(error)
+    return (leave or m.throw)(m.left_out(side))
 
 
 def unless_ours(m: Machine, error: Value, leave: Leave, handle: Thunk) -> None:

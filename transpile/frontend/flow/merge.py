@@ -169,6 +169,8 @@ class Merger:
             return value
         with self.on(1):
             m = self.m
+            if any(identities.is_visible(m, v.cell) for v in (first, second)):
+                return value  # a write must reach the real object of whichever it is
             reads = (lambda v=v: [arrays.read(m, v)] for v in (first, second))
             made = arrays.fresh(m, m.cond(value.flag, *reads)[0], None)
             for v in (first, second):
@@ -305,8 +307,7 @@ class Merger:
         )
         for k, v in enumerate(() if stays_escaped else pair):
             if v is not DEAD and (type(v) is not Ref or v.path or escaped[k]):
-                with self.on(k):
-                    pair[k] = arrays.detach(self.m, v, self.site)
+                pair[k] = self._detached(k, v)
                 self.changed |= k == 0
         kept = [v is not DEAD and self._escaped(k, v.cell) for k, v in enumerate(pair)]
         if any(kept) and pair[k := kept.index(True) ^ 1] is not DEAD and not kept[k]:
@@ -319,6 +320,16 @@ class Merger:
         narrower = [Narrower(t, apart, is_unboxed=True, in_loop=self.loop) for t in unboxed]
         widening.record(self.m, content, narrower)
         return Ref(cell, (), arrays.type_of(content if type(content) is Var else refs[0]))
+
+    def _detached(self, k: int, value: Value) -> Ref:
+        """An array in a cell of its own. A view of one that the side has published stays real."""
+        m = self.m
+        with self.on(k):
+            copy = arrays.detach(m, value, self.site)
+            is_new_view = type(value) is Ref and value.path and not self._is_old(value.cell)
+            if is_new_view and identities.is_visible(m, value.cell):
+                m.heap.add(identities.slot(m, copy.cell), identities.publish(m, value, False))
+        return copy
 
     def _escaped(self, k: int, cell: Cell) -> bool:
         return type(self._get(k, cell)) is Escaped
@@ -440,9 +451,23 @@ class Merger:
                 for other, site in [(source, self.site), *self._may_be(source).items()]:
                     twins = made_from.get(other, [])
                     twins = [*twins, other] if self._is_old(other) else twins
+                    if not twins and self._is_real(k, other) and not self._is_real(k, source):
+                        twins = [identities.stored_earlier(self.m)]
                     for cell in cells:
+                        self._inherit_requests(cell, other)
                         for twin in twins:
                             heap.link(cell, twin, site)
+
+    def _inherit_requests(self, cell: Cell, other: Cell) -> None:
+        """What a write to the other calls for, so does one to a cell that may be it."""
+        if new := [request for request in other.on_write if request not in cell.on_write]:
+            cell.on_write += tuple(dict.fromkeys(new))
+            self.changed = True
+
+    def _is_real(self, k: int, cell: Cell) -> bool:
+        slot = self.m.real_slots.get(cell)
+        is_published = slot is not None and self._narrow(k, self._get(k, slot)) not in (None, DEAD)
+        return is_published or self._escaped(k, cell)
 
     def _may_be(self, cell: Cell) -> dict[Cell, Request | None]:
         """The cell's aliases. An item may be any object of a list that ends with this path."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -204,7 +205,8 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
         if m.heap[value] is not held:
             return dynamic_lists.get(m, m.heap[value], index, value)
     if dynamic_lists.are_alike(m, held):
-        return dynamic_lists.get(m, dynamic_lists.from_items(m, held, select), index)
+        owner = value if type(value) is Cell else None
+        return dynamic_lists.get(m, dynamic_lists.from_items(m, held, select), index, owner)
     return _select(m, held, index)
 
 
@@ -278,7 +280,17 @@ def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
         m.set(cell, tuple(changed))
     else:
         held = held if type(held) is Columns else dynamic_lists.from_items(m, held, None)
-        m.set(cell, dynamic_lists.put(m, held, index, value))
+        held = dynamic_lists.put(m, held, index, value)
+        m.set(cell, held, _on_real_list(m, cell, held, operator.setitem, index, value))
+
+
+def _on_real_list(
+    m: Machine, cell: Cell, after: Columns, method: Any, *args: Value
+) -> Callable[[], None] | None:
+    """How to repeat a change to a list of arrays, where storing them all would store copies."""
+    if not dynamic_lists.holds_arrays(after):
+        return None
+    return functools.partial(stores.repeat_on_list, m, cell, method, *args)
 
 
 def delitem(m: Machine, target: Value, index: Value) -> None:
@@ -331,7 +343,7 @@ def append(m: Machine, target: Value, item: Value) -> None:
         if type(held) is tuple:
             dynamic_lists.require_alike(m, None, 0)
     longer = (*held, item) if type(held) is tuple else dynamic_lists.append(m, held, item)
-    resize(m, target, longer, lambda: stores.repeat_append(m, target, item))
+    resize(m, target, longer, lambda: stores.repeat_on_list(m, target, list.append, item))
 
 
 def _foresee(m: Machine, row: Columns, item: Value) -> None:
@@ -362,8 +374,8 @@ def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:
         item = calls.fold(m, list.pop, [rest, index])
         resize(m, cell, tuple(rest))
     elif type(index) is not Var and index == -1:
-        held, item = dynamic_lists.pop(m, held)
-        resize(m, cell, held)
+        held, item = dynamic_lists.pop(m, held, cell)
+        resize(m, cell, held, _on_real_list(m, cell, held, list.pop))
     else:
         item = calls.call(m, prelude.pop_inside, [cell, index])
     return item

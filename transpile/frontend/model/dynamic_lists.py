@@ -187,15 +187,15 @@ def _holders(cell: Cell) -> list[Cell]:
     return [other for other in cell.aliases if other.kind == "items"] if cell.home else []
 
 
+def candidates(cell: Cell) -> dict[Cell, Request | None]:
+    """The objects that this may be, with those that its lists were given."""
+    given = ((c, site) for holder in _holders(cell) for c, site in holder.aliases.items())
+    return {c: site for c, site in given if c.position is None} | cell.aliases
+
+
 def doubt_of_identity(a: Cell, b: Cell) -> list[Request | None]:
     """If the two may be one object, by way of lists: the strategies that might tell."""
-
-    def candidates(cell: Cell) -> dict[Cell, Request | None]:
-        holders = _holders(cell)
-        found = {c: site for h in holders for c, site in h.aliases.items() if c.position is None}
-        return {cell: None} | found | {h: cell.aliases[h] for h in holders}
-
-    first, second = candidates(a), candidates(b)
+    first, second = ({x: None} | candidates(x) for x in (a, b))
     common = [cell for cell in first if cell in second]
     ways = [*(x.aliases[h] for x in (a, b) for h in _holders(x)), *map(first.get, common)]
     return ways if common else []
@@ -327,45 +327,57 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
     may_repeat = not (is_counted or m.in_library)
     for part, cell in enumerate(cells):
         cell.home, cell.position = put_back, Position(content, index, part, may_repeat)
+        cell.on_write = content.items.on_write
         m.heap.link(cell, content.items, content.site)
-    steps = m.inputs.step_of if m.reads_program else {}
+    steps, held = m.inputs.step_of if m.reads_program else {}, owner and m.heap[owner]
     for cell in cells:
         if cell.kind == "array" and m.heap[cell] in row:
-            if (step := steps.get(leaves(content.pattern)[row.index(m.heap[cell])])) is not None:
-                cell.find_real = functools.partial(_callers_item, step, index)
-            elif owner is not None and m.reads_program and type(content.pattern) is Var:
-                cell.find_real = functools.partial(_published_item, owner, content, index)
+            step = steps.get(leaves(content.pattern)[row.index(m.heap[cell])])
+            if step is not None or (owner and m.reads_program and type(content.pattern) is Var):
+                cell.find_real = functools.partial(_real_item, step, owner, held, index)
+                if owner and m.tried(Strategy.TAKEN, owner.site):
+                    m.heap[identities.slot(m, cell)] = cell.find_real(m, cell, None)
     return item
 
 
+def holds_arrays(content: Columns) -> bool:
+    """Whether each item is just an array."""
+    return type(content.pattern) is Var and bool(getattr(content.pattern.type.item, "rank", 0))  # type: ignore[union-attr]
+
+
 def holds_objects(content: Columns) -> bool:
-    """Whether an item has a part that can be written to."""
+    """Whether an item is or has a list, a dict or an object."""
 
     def is_mutable(part: Value) -> bool:
-        if type(part) is Var:
-            return getattr(part.type, "rank", 0) != 0
         parts = decompose(part)
         return type(part) is Frozen or (parts is not None and any(map(is_mutable, parts[1])))
 
     return is_mutable(content.pattern)
 
 
-def _published_item(
-    owner: Cell, content: Columns, index: Operand, m: Machine, cell: Cell, seen: Any
+def _real_item(
+    step: int | None,
+    owner: Cell | None,
+    held: Value,
+    index: Operand,
+    m: Machine,
+    cell: Cell,
+    seen: Any,
 ) -> Operand:
-    if cell in m.written or m.heap[owner] is not content or m.inputs.defers_stores:
-        return None
-    if not identities.is_visible(m, owner):
-        return None
-    operands = [identities.publish(m, owner, to_unread_code=False), index]
-    return opaque.call(m, python.REAL_ARRAY, operator.getitem, operands, OBJECT)
+    """The array in the real list, or `None`. The list was `held` when the item was read.
 
-
-def _callers_item(step: int, index: Operand, m: Machine, cell: Cell, seen: Any) -> Operand:
-    if cell in m.written:
+    One of the caller's lists has a `step`.
+    """
+    is_kept_up = (
+        owner is not None and not m.inputs.defers_stores and identities.is_visible(m, owner)
+    )
+    if cell in m.written or (step is None and not is_kept_up):
         return None
-    operands = [m.inputs.as_object(step), index]
-    return opaque.call(m, python.REAL_ARRAY, operator.getitem, operands, OBJECT)
+    if owner and is_kept_up and m.heap[owner] is not held:
+        m.retry(Strategy.TAKEN.at(owner.site))
+        return None
+    real = identities.publish(m, owner, False) if step is None else m.inputs.as_object(step)
+    return opaque.call(m, python.REAL_ARRAY, operator.getitem, [real, index], OBJECT)
 
 
 def same_item(m: Machine, a: Cell, b: Cell) -> Value:
@@ -409,8 +421,8 @@ def put(m: Machine, content: Columns, index: Operand, item: Value) -> Columns:
     return replace(content, version=object()) if cells else content
 
 
-def pop(m: Machine, content: Columns) -> tuple[Columns, Value]:
-    item = get(m, content, -1)
+def pop(m: Machine, content: Columns, owner: Cell) -> tuple[Columns, Value]:
+    item = get(m, content, -1, owner)
     rest = [m.emit(POP, column)[0] for column in leaves(content.pattern)]
     return replace(content, pattern=with_leaves(content.pattern, rest), version=object()), item
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays
+from transpile.frontend.model import arrays, dynamic_lists
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
@@ -102,6 +102,15 @@ def is_visible(m: Machine, cell: Cell) -> bool:
     return m.narrow(m.heap[slot(m, cell)]) is not None
 
 
+def stored_earlier(m: Machine) -> Cell:
+    """Stands for every object that a loop or a branch has published, and that it leaves unnamed."""
+    if m.stored_earlier is None:
+        cell = m.stored_earlier = m.heap.add(Cell("array", None), None)
+        cell.born = -1
+        m.heap.add(slot(m, cell), True)
+    return m.stored_earlier
+
+
 def is_followed_by_joins(m: Machine, cell: Cell) -> bool:
     """Whether a cell that is merged from this one takes over its real object."""
     if is_copied(m, cell):
@@ -168,9 +177,9 @@ def _as_array(m: Machine, content: Var) -> Var:
 
 def _settle_aliases(m: Machine, cell: Cell) -> None:
     """Start again if this may be an object that is already real, and a join has hidden which."""
-    for other, request in cell.aliases.items():
+    for other, request in dynamic_lists.candidates(cell).items():
         original = (protection := protection_of(m, other)) and other in protection.originals
-        if not original and not is_visible(m, other):
+        if other is m.stored_earlier or (not original and not is_visible(m, other)):
             continue
         if other.step is not None and other.kind == "items":
             m.retry(request)

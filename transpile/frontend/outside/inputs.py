@@ -606,8 +606,9 @@ class Inputs:
         return opaque.call(self.m, python.EFFECT, rt.new_cell, [], Opaque(types.CellType))
 
     def settle_writes(self, cell: Cell, poisoned: Sequence[Cell]) -> None:
-        if not self.defers_stores or cell in self.m.real_slots:
-            identities.settle_writes(self.m, cell, poisoned)
+        if self.defers_stores and cell not in self.m.real_slots:
+            poisoned = [c for c in poisoned if c.step is None]  # `write_back` settles the caller's
+        identities.settle_writes(self.m, cell, poisoned)
 
 
 def _form(value: Value) -> object:

@@ -79,13 +79,17 @@ def repeat_in_place(m: Machine, ref: Ref, function: Any, other: Value) -> None:
             opaque.call(m, python.EFFECT, function, operands, None)
 
 
-def repeat_append(m: Machine, cell: Cell, item: Value) -> None:
-    def append(real: Operand) -> None:
-        op = python.UNKNOWN if _is_lent(m, cell) else python.EFFECT
-        opaque.call(m, op, list.append, [real, _kept(m, cell, item)], None)
+def repeat_on_list(m: Machine, cell: Cell, method: Any, *args: Value) -> None:
+    """A change to one item, which leaves the others the objects that they are."""
 
+    def change(real: Operand) -> None:
+        op = python.UNKNOWN if _is_lent(m, cell) else python.EFFECT
+        opaque.call(m, op, method, [real, *(_kept(m, cell, arg) for arg in args)], None)
+
+    if cell.step is not None and m.inputs.defers_stores:
+        m.retry(Strategy.AT_ONCE.at())
     if _is_repeated_now(m, cell):
-        _on_real(m, cell, append)
+        _on_real(m, cell, change)
 
 
 def repeat_change(m: Machine, cell: Cell, content: Value) -> None:

@@ -410,8 +410,8 @@ def _unknown(m: Machine, callee: Any, args: Any, kwargs: Any, seen: Any, refusal
             m.request(Strategy.ESCAPE.at(cell.site))
             for request in cell.aliases.values() if cell.kind == "object" and cell.home else ():
                 m.request(request)  # it is a copy of an item of a list
-        elif cell.kind == "array" and "derivative" not in m.transforms:
-            cell.on_write += (_not_a_copy(m.origin),)  # a derivative refuses what the code gives
+        elif cell.kind == "array":
+            cell.on_write += (_not_a_copy(m.origin),)
         lent = lent or cell.step is None or cell.kind != "object"
     if lent:
         # A method or a callable object does not show the objects that it holds.

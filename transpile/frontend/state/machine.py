@@ -8,14 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
-from transpile.errors import Origin, Problem
+from transpile.errors import Origin, Problem, TranspileError
 from transpile.frontend.state import widening
 from transpile.frontend.state.heap import Heap
 from transpile.frontend.state.scopes import Definition
 from transpile.frontend.state.strategies import Place, Request, Retry, Strategies, Strategy
 from transpile.frontend.state.values import DEAD, UNLOADED, Cell, Choice, Poison, Unread, Value, now
-from transpile.ir import Builder, Node, Var
+from transpile.ir import Builder, Node, Opaque, Var
 from transpile.limits import MOST_NODES
+from transpile.ops import python
 from transpile.packages import is_installed
 
 if TYPE_CHECKING:
@@ -120,6 +121,7 @@ class Machine(Builder):
         self.widened: dict[Var, list[widening.Narrower]] = {}
         self.is_silent = False  # what is only shown or logged is left out
         self.real_slots: dict[Cell, Cell] = {}
+        self.stored_earlier: Cell | None = None  # see `identities.stored_earlier`
         self.real_cells: dict[Cell, Var] = {}  # of variables that unread code sees in a closure
         self.lent: dict[Cell, None] = {}  # the cells that unread code has been given to keep
         self.unread_changes: list[Problem] = []  # of unread calls that may fill in an object
@@ -266,12 +268,7 @@ class Machine(Builder):
         ):
             self.retry(Strategy.ESCAPE.at(cell.site))
         if cell.born < self.shared_before and not is_switch:
-            self.refuse(
-                f"{f'`{cell.name}`' if cell.name else 'this'} is shared by the examples of a "
-                "batch, and is written to.",
-                "Map it too, or make a copy of it inside the function.",
-                final=True,
-            )
+            self._refuse_shared(cell)
         if repeat is not None:
             repeat()
         elif self.reads_program:
@@ -281,8 +278,35 @@ class Machine(Builder):
         self.writes.append(Write(cell, content, self.count))
         if cell.aliases:
             poisoned = self.heap.poison_aliases(cell, cell.home(self) if cell.home else None)
+            for other in poisoned:
+                if other.born < self.shared_before:
+                    self.get(other)  # which tells the two apart, or refuses
             if self.reads_program:
                 self.inputs.settle_writes(cell, poisoned)
+
+    def _refuse_shared(self, cell: Cell) -> NoReturn:
+        """On a path that a choice has split off, only that path is left out."""
+        side = Strategy.COLD.at((self.site, "write", True))
+        if side in self.strategies:
+            self.throw(self.left_out(side))
+        name = f"`{cell.name}`" if cell.name else "this"
+        problem = Problem(
+            self.origin,
+            f"{name} is shared by the examples of a batch, and is written to.",
+            "Map it too, or make a copy of it inside the function.",
+        )
+        is_split = self.known and self.origin.resort is None
+        raise Refusal(problem.with_resort(side) if is_split else problem, final=True)
+
+    def left_out(self, side: Request) -> Var:
+        """The error for a call that reaches a cold side."""
+        problems = self.strategies.cold_problems[side]
+        for problem in problems:
+            note = f"a call that comes here raises TranspileError: {problem.reason}"
+            self.notes[problem.origin, "left out", note] = None
+        self.origin = problems[0].origin._replace(call=self.origin.call, resort=side)
+        args = python.Named("transpile", "TranspileError"), str(TranspileError(*problems))
+        return self.node(python.CONSTANT_CALL, args, [Opaque(TranspileError)])[0]
 
     def force(self, value: Value) -> Value:
         if type(value) is Unread:
