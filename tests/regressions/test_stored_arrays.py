@@ -149,3 +149,16 @@ def test_a_write_after_a_loop_is_refused_only_if_the_loop_has_not_replaced_the_s
     assert_equal(batched(X, np.ones(2)), [f(x, np.ones(2)) for x in X])
     with pytest.raises(tp.TranspileError, match="shared by the examples"):
         batched(X, np.full(2, 11.0))
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_labelled_data_shares_the_array_that_it_has_not_copied(transform):
+    pd, xr = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+
+    def f(x, state):
+        w = x * 2
+        labelled = pd.Series(w), pd.Series(w, copy=False), xr.DataArray(w, dims="time")
+        w[0] = 5
+        return sum(k * np.sum(np.asarray(data)) for k, data in enumerate(labelled, 1))
+
+    assert TRANSFORMS[transform](f, X, None) == f(X, None)

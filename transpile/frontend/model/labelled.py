@@ -377,9 +377,13 @@ def _by_method(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyword
 
 def _require_whole_reduction(m: Machine, name: str) -> None:
     """Before pandas 3, these took `axis=None` for the rows."""
-    version = m.inputs.child(m.inputs.step(-1, "module", "pandas"), "attribute", "__version__")
-    if name in ("sum", "prod", "var", "std") and int(version.partition(".")[0]) < 3:
+    if name in ("sum", "prod", "var", "std") and _is_before_pandas_3(m):
         _refuse(m, f"numpy.{name} of a DataFrame with no axis")
+
+
+def _is_before_pandas_3(m: Machine) -> bool:
+    version = m.inputs.child(m.inputs.step(-1, "module", "pandas"), "attribute", "__version__")
+    return int(version.partition(".")[0]) < 3
 
 
 def _construct(m: Machine, cls: type, args: Sequence[Value], kwargs: Keywords) -> Value:
@@ -387,7 +391,10 @@ def _construct(m: Machine, cls: type, args: Sequence[Value], kwargs: Keywords) -
     data, rest = args[0], args[1:]
     if is_stand_in(data) or labelled_base(cls) is not cls or "dtype" in kwargs:
         _refuse(m, f"a {cls.__name__} made in this way")
-    values, own = calls.call(m, np.array, [data]), _stand_in_class(cls)
+    own, copies = _stand_in_class(cls), static.static(m, kwargs.get("copy"), "`copy`")
+    if copies is None:
+        copies = own is not stand_ins.DataArray and not _is_before_pandas_3(m)
+    values = calls.call(m, np.array if copies else np.asarray, [data])
     rank, dims = arrays.type_of(values).rank, None
     if own is stand_ins.DataArray and len(rest) < 2 and "dims" in kwargs:
         names = static.static(m, kwargs["dims"], "`dims`")

@@ -8,6 +8,7 @@ import operator
 import random
 import types
 import warnings
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -97,7 +98,7 @@ def keep(
         deferred.before_call(m, function, args)
     library = is_constant(real) and real is not None
     user_code = _runs_user_code((function, *args, *kwargs.values()))
-    if library and getattr(real, "__objclass__", None) in (list, dict, set):
+    if library and getattr(real, "__objclass__", None) in (list, dict, set, deque):
         return _on_container(m, function, args, kwargs, refusal)
     is_numerical = library and libraries.package_of(real) in ("numpy", "scipy")
     may_be_moved = m.native or "vmap" in m.transforms or owner is not None
@@ -224,7 +225,7 @@ def before_write(m: Machine, target: Value) -> None:
 def _on_container(
     m: Machine, method: Value, args: Sequence[Value], kwargs: dict[str, Value], refusal: Any
 ) -> Value:
-    """A method of a real list, dict or set, which may keep its arguments but not change them."""
+    """A method of a real container, which may keep its arguments but not change them."""
     if is_lazy(method, "method") and method.parts[1] == "extend" and type(args[0]) is Stream:
         return calls.call(m, prelude.LIST["extend"], [method.parts[0], args[0]])
     adds = is_lazy(method, "method") and method.parts[1] in ("append", "extend", "add")
