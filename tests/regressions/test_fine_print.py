@@ -1,4 +1,4 @@
-"""Python's and NumPy's rules on views, dicts in loops and signed zeros."""
+"""Python's and NumPy's rules on views, dicts in loops, signed zeros and chosen objects."""
 
 import cmath
 import math
@@ -53,6 +53,58 @@ def key_deleted_before_a_break(x):
     return sum(found.values())
 
 
+class Linear:
+    def response(self, value):
+        return 2 * value
+
+
+class Squared(Linear):
+    def response(self, value):
+        return super().response(value) ** 2
+
+
+def super_in_a_chosen_class(x):
+    model = (Linear if x[0] > 0 else Squared)()
+    return model.response(x[1])
+
+
+def views_of_chosen_containers(x):
+    table = {"a": x[1]} if x[0] > 0 else {"a": x[2], "b": x[3]}
+    items = [x[1], x[2]] if x[0] > 0 else (x[1], x[2], x[3])
+    values, backwards = table.values(), reversed(items)
+    return sum(values) + sum(k * item for k, item in enumerate(backwards))
+
+
+def scaled(items, factor):
+    for item in items:
+        yield item * factor
+
+
+def squares_of_doubles(items):
+    doubles = [item * 2 for item in items]
+    return (double**2 for double in doubles)
+
+
+def generators_from_two_branches(x):
+    items = scaled(np.sin(x), x[1] * 2) if x[0] > 0 else squares_of_doubles(x)
+    return sum(items)
+
+
+def objects_of_local_classes_from_two_branches(x):
+    def make(first):
+        terms = [first]
+        terms.append(first**2)
+
+        class Total:
+            def value(self):
+                return sum(terms)
+
+        return Total()
+
+    chosen = make(x[1] * 2) if x[0] > 0 else make(x[2] * 3)
+    return chosen.value()
+
+
 @pytest.mark.parametrize("check", [check_grad, check_jvp, check_vmap, check_jit_grad])
 @pytest.mark.parametrize(
     "f",
@@ -62,6 +114,10 @@ def key_deleted_before_a_break(x):
         diagonal_of_a_changing_matrix,
         values_replaced_in_a_loop,
         key_deleted_before_a_break,
+        super_in_a_chosen_class,
+        generators_from_two_branches,
+        objects_of_local_classes_from_two_branches,
+        views_of_chosen_containers,
     ],
 )
 def test_it_has_the_plain_value(f, check):

@@ -255,6 +255,8 @@ def _run(m: Machine, closure: Closure, bound: Keywords, on_yield: Any = None) ->
 
 
 def _generator(m: Machine, closure: Closure, bound: Keywords) -> Stream:
+    given = m.variable((closure, Fields.of(bound)))
+
     def run(body: Any, stop: Cell | None) -> None:
         def on_yield(item: Value) -> Value:
             body(item)
@@ -264,7 +266,8 @@ def _generator(m: Machine, closure: Closure, bound: Keywords) -> Stream:
             m.refuse("recursive generators are not supported.", "Collect the items in a list.")
         m.active.append(Activation(closure, sys.maxsize, None))
         try:
-            _run(m, closure, bound, on_yield)
+            function, arguments = m.heap[given]
+            _run(m, function, arguments.items(), on_yield)
         finally:
             m.active.pop()
 

@@ -55,7 +55,7 @@ def splitting(m: Machine, run: Thunk) -> Value:
 
 def explore(m: Machine, run: Thunk, facts: dict[Var, bool] | None = None) -> Side:
     """Run one path into a block of its own, and take back what it did to the heap."""
-    rollback, mark = m.checkpoint(), m.heap.mark()
+    rollback, mark, began = m.checkpoint(), m.heap.mark(), m.moment()
     m.open.append(m.nodes)
     if facts:
         m.known = {**m.known, **facts}
@@ -66,7 +66,8 @@ def explore(m: Machine, run: Thunk, facts: dict[Var, bool] | None = None) -> Sid
             except Thrown as thrown:
                 write_raise(m, thrown)
                 return Side(nodes, reached=False)
-            return Side(nodes, m.heap.changes(mark), m.known, value)
+            moments = range(began, m.moment())
+            return Side(nodes, m.heap.changes(mark), m.known, value, moments=moments)
     finally:
         m.open.pop()
         rollback()

@@ -27,6 +27,7 @@ from transpile.frontend.state.values import (
     Marker,
     Poison,
     Ref,
+    Stream,
     Value,
     compose,
     decompose,
@@ -53,6 +54,7 @@ class Side:
     value: Value = DEAD
     reached: bool = True  # false if the path always raises
     hidden: set[Var] = field(default_factory=set)  # variables that only this path can see
+    moments: range = range(0)  # in which its own cells were born, if it was explored by itself
 
     def __post_init__(self) -> None:
         self.hidden.update(v for node in self.nodes for v in node.results)
@@ -80,7 +82,7 @@ class Merger:
         self.phis: dict[Var, Phi] = {}
         self.merged: dict[tuple[Any, Any], Cell] = {}
         self.contents: dict[Cell, Value] = {}
-        self.changed = False
+        self.changed, self.began = False, m.moment()
         # Exact merging keeps older cells apart, as a choice. A loop tries it before unrolling.
         self.exact = (
             site is not None and site in m.strategies and not m.tried(Strategy.PEEL, site.place)
@@ -89,6 +91,7 @@ class Merger:
         )
         self.depth = 0
         self.local: Collection[Cell] = ()  # older cells that count as made on the path
+        self.kept: set[Cell] = set()  # newer cells that keep their identity
         self.test: Var | None = None  # of a branch: true on side `a`
 
     def run(self) -> Value:
@@ -116,7 +119,23 @@ class Merger:
             side.hidden.update(v for node in side.nodes[count:] for v in node.results)
 
     def _is_old(self, cell: Cell) -> bool:
-        return cell.born < self.start and cell not in self.local
+        return (cell.born < self.start and cell not in self.local) or cell in self.kept
+
+    def _hides_cells(self, value: Value) -> bool:
+        """Whether this is a new generator, or a class from inside a function or an instance."""
+        if type(value) is Stream:
+            return not self._is_old(value.used)
+        cls = value.cls if type(value) is Cell and not self._is_old(value) else value
+        return isinstance(cls, type) and hasattr(cls, "__local__") and not issubclass(cls, tuple)
+
+    def _keep_cells(self, k: int) -> None:
+        """Such a value may read any cell that its side has made."""
+        others = self.sides[1 - k].moments
+        cells = [c for c in self.m.heap.contents if not self._is_old(c) and c.born not in others]
+        cells = [c for c in cells if self.start <= c.born < self.began]
+        self.kept.update(cells)
+        for cell in cells:
+            self.contents[cell] = self._content(cell, *((cell, DEAD) if k == 0 else (DEAD, cell)))
 
     def _get(self, k: int, cell: Any) -> Value:
         side = self.sides[k]
@@ -141,6 +160,8 @@ class Merger:
             return self._choice(x, y, name)
         either = y if x is DEAD else x
         self.changed |= x is DEAD
+        if (x is DEAD or y is DEAD) and not self.loop and self._hides_cells(either):
+            self._keep_cells(int(x is DEAD))
         if Ref in (type(x), type(y)):
             return self._array(x, y, name)
         if type(either) is Cell:

@@ -93,6 +93,7 @@ def number_class(kind: Any) -> type:
 
 def class_of(m: Machine, value: Value) -> Value:
     """`type(value)`, or `None` if that is known only at run time."""
+    value = m.resolve(value)
     if deferred.of_vague(value) and not m.in_library:
         return None
     if is_array(value):
@@ -288,7 +289,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
             return Lazy("method", (owner, name))
         return opaque.operate(m, getattr, [owner, name])
     if is_lazy(owner, "super"):
-        instance, after = owner.parts
+        instance, after = map(m.resolve, owner.parts)
         on_class = isinstance(real_of(instance), type) and not issubclass(real_of(after), type)
         return bind(
             m,

@@ -235,7 +235,10 @@ class Unread:
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """A generator. `run(body, stop)` calls `body` on each item, until the cell `stop` is true."""
+    """A generator. `run(body, stop)` calls `body` on each item, until the cell `stop` is true.
+
+    It keeps every value that it needs in a cell, where a join can find it.
+    """
 
     run: Callable[[Callable[[Value], Any], Cell | None], None]
     used: Cell

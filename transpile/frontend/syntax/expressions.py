@@ -363,7 +363,7 @@ def function(m: Machine, node: Any) -> Closure:
 
 def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
     """The items of a comprehension, each computed when it is asked for."""
-    outer, first = m.frame, evaluate(m, node.generators[0].iter)
+    outer, first = m.frame, m.variable(evaluate(m, node.generators[0].iter))
     names = sorted(scopes.assigned([g.target for g in node.generators]))
     captured = any(isinstance(n, gast.Lambda) for n in gast.walk(node))
     statement = m.origin.statement
@@ -388,7 +388,7 @@ def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
             for name in () if captured else scopes.assigned(clause.target):
                 m.heap[frame.cells[name]] = DEAD
 
-        iterable = first if k == 0 else evaluate(m, clause.iter)
+        iterable = m.heap[first] if k == 0 else evaluate(m, clause.iter)
         point_at(m, clause.iter)
         iteration.each(m, iterable, step, stop, few=8)
 
