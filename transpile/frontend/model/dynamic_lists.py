@@ -342,13 +342,19 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
 
 def holds_arrays(content: Columns) -> bool:
     """Whether each item is just an array."""
-    return type(content.pattern) is Var and bool(getattr(content.pattern.type.item, "rank", 0))  # type: ignore[union-attr]
+    return type(content.pattern) is Var and _lists_arrays(content.pattern)
+
+
+def _lists_arrays(column: Var) -> bool:
+    return isinstance(column.type, ListOf) and bool(getattr(column.type.item, "rank", 0))
 
 
 def holds_objects(content: Columns) -> bool:
-    """Whether an item is or has a list, a dict or an object."""
+    """Whether an item has a part that can be written to."""
 
     def is_mutable(part: Value) -> bool:
+        if type(part) is Var:
+            return _lists_arrays(part)
         parts = decompose(part)
         return type(part) is Frozen or (parts is not None and any(map(is_mutable, parts[1])))
 
