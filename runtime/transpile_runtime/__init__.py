@@ -140,6 +140,7 @@ from transpile_runtime.objects import (
     require_copy,
     require_immutable,
     require_kept,
+    require_parts,
     require_same,
     require_spent,
     require_unchanged,

@@ -260,6 +260,22 @@ def require_unchanged(real: Any, contents: Any) -> None:
         )
 
 
+def require_parts(real: Any, length: int | None, expected: list[tuple[Any, Any]]) -> None:
+    """A container still holds these numbers and these very arrays. An object has no `length`."""
+    read = object.__getattribute__ if length is None else operator.getitem
+
+    def holds(key: Any, part: Any) -> bool:
+        now, is_number = read(real, key), not isinstance(part, np.ndarray)
+        return now is part or (is_number and np.array_equal(now, part, equal_nan=True))
+
+    if (length is not None and len(real) != length) or not all(holds(*pair) for pair in expected):
+        raise Refused(
+            "this changed an object that holds a differentiated or batched value, and that was "
+            "stored earlier.",
+            "Store a copy, or write to the object under its own name.",
+        )
+
+
 # A dict whose keys are known only at run time is two lists, and the position of each key in them.
 
 

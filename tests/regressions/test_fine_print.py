@@ -105,6 +105,21 @@ def objects_of_local_classes_from_two_branches(x):
     return chosen.value()
 
 
+def append_to_a_chosen_list(x):
+    first = [x[0]]
+    chosen = first if x[0] > 0 else [x[1]]
+    chosen.append(x[2])
+    list.append(chosen, x[3])
+    return sum(first) + 2 * sum(chosen)
+
+
+def flat_write_to_a_chosen_array(x):
+    first = x * 1
+    chosen = first if x[0] > 0 else x * 2
+    chosen.flat[1] = 2
+    return first @ chosen
+
+
 @pytest.mark.parametrize("check", [check_grad, check_jvp, check_vmap, check_jit_grad])
 @pytest.mark.parametrize(
     "f",
@@ -115,6 +130,8 @@ def objects_of_local_classes_from_two_branches(x):
         values_replaced_in_a_loop,
         key_deleted_before_a_break,
         super_in_a_chosen_class,
+        flat_write_to_a_chosen_array,
+        append_to_a_chosen_list,
         generators_from_two_branches,
         objects_of_local_classes_from_two_branches,
         views_of_chosen_containers,

@@ -162,3 +162,37 @@ def test_labelled_data_shares_the_array_that_it_has_not_copied(transform):
         return sum(k * np.sum(np.asarray(data)) for k, data in enumerate(labelled, 1))
 
     assert TRANSFORMS[transform](f, X, None) == f(X, None)
+
+
+def test_a_write_to_an_object_through_a_dict_that_is_left_to_python_is_not_lost():
+    def f(x, state):
+        nodes = [SimpleNamespace(value=value) for value in x]
+        state.index = {}
+        for key, node in enumerate(nodes):
+            state.index[key] = node
+        state.index[int(x[0] > 0)].value *= 2
+        return sum(node.value**2 for node in nodes)
+
+    expected = f(X, make_state())
+    assert TRANSFORMS["jit"](f, X, make_state()) == expected
+    with pytest.raises(tp.TranspileError, match="changed an object"):
+        TRANSFORMS["vmap"](f, X, make_state())
+
+
+def test_a_library_writes_to_the_array_that_a_branch_has_chosen():
+    def f(x):
+        first = np.arange(4.0)
+        np.random.default_rng(0).shuffle(first if x[0] > 0 else np.ones(4))
+        return first @ x
+
+    assert tp.jit(f)(X) == f(X)
+
+
+def test_a_write_by_a_library_to_an_item_of_a_list_of_unknown_length_is_not_lost():
+    def f(x):
+        rows = [np.arange(4.0) for _ in range(int(3 + x[0]))]
+        np.random.default_rng(0).shuffle(rows[1])
+        return rows[1] @ x
+
+    with pytest.raises(tp.TranspileError, match="changed an argument"):
+        tp.grad(f)(X)

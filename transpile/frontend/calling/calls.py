@@ -6,6 +6,7 @@ import functools
 import inspect
 import types
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ def call(
     if kind is Closure:
         return _read_or_keep(m, function, args, kwargs)
     if kind is Partial:
+        if type(function.function) is Intrinsic:  # such as a method of one of two lists
+            function = replace(function, args=tuple(map(m.resolve, function.args)))
         given = _with_bound(m, function, args)
         return call(m, function.function, given, function.keywords.items() | kwargs)
     if kind is Intrinsic:

@@ -178,12 +178,9 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
         return calls.read_library(m, function, args, kwargs)
     if args and not m.in_library and function in AS_ARRAYS:
         args[0] = deferred.without_matrix(m, args[0])
-    if (
-        subclasses.is_inherited(function)
-        and args
-        and subclasses.items_of(m, args[0]) is not args[0]
-    ):
-        return subclasses.call_inherited(m, function.__name__, *args, **kwargs)
+    if subclasses.is_inherited(function) and args and type(args[0]) is Cell:
+        if args[0].kind != "object" or subclasses.items_of(m, args[0]) is not args[0]:
+            return subclasses.call_inherited(m, function.__name__, *args, **kwargs)
     if function in (str, repr) and len(args) == 1 and is_cell(args[0], "object"):
         piece = opaque.reify(m, args[0]), "s" if function is str else "r", ""
         return m.node(python.FORMAT, [piece], [Opaque(str)])[0]

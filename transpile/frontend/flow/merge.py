@@ -326,6 +326,9 @@ class Merger:
             and not any(v.path for v in refs)
             and refs[0].type == refs[-1].type
         )
+        if any(escaped) and not stays_escaped and "derivative" not in self.m.transforms:
+            for v in refs:  # rather than have unread code write to a copy
+                self.m.request(Strategy.ESCAPE.at(v.cell.site) if type(v) is Ref else None)
         for k, v in enumerate(() if stays_escaped else pair):
             if v is not DEAD and (type(v) is not Ref or v.path or escaped[k]):
                 pair[k] = self._detached(k, v)

@@ -289,7 +289,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
             return Lazy("method", (owner, name))
         return opaque.operate(m, getattr, [owner, name])
     if is_lazy(owner, "super"):
-        instance, after = map(m.resolve, owner.parts)
+        instance, after = owner.parts
         on_class = isinstance(real_of(instance), type) and not issubclass(real_of(after), type)
         return bind(
             m,

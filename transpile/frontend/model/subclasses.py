@@ -56,7 +56,11 @@ def call_inherited(m: Machine, name: str, owner: Cell, /, *args: Value, **kwargs
     if owner.step is not None and name in CHANGING:
         m.retry(Strategy.ESCAPE.at(owner.site))
     held = items_of(m, owner)
-    if name == "__getitem__" and objects.has_member(m, owner.cls, "__missing__"):
+    if (
+        name == "__getitem__"
+        and held is not owner
+        and objects.has_member(m, owner.cls, "__missing__")
+    ):
         return calls.call(m, prelude.item_or_missing, [owner, held, *args])
     if name in prelude.INHERITED:
         result = calls.call(m, prelude.INHERITED[name], [held, *args], kwargs)

@@ -7,6 +7,7 @@ is that one object wherever it is stored or returned, and `stores` repeats each 
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, dynamic_lists
+from transpile.frontend.model import arrays, dynamic_lists, objects, subclasses
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
@@ -34,6 +35,7 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     decompose,
+    is_number,
 )
 from transpile.ir import Array, Operand, Type, Var
 from transpile.ir.types import OBJECT
@@ -272,22 +274,43 @@ def after_unread_write(m: Machine) -> None:
         for cell in protection.published:
             if getattr(protection.originals.get(cell), "cell", cell) in m.lent:
                 m.request(Strategy.COPIED.at(cell.site))
-    for cell in m.lent:
+    for cell in list(m.lent):
         content = m.heap[cell]
         if type(content) in (Poison, Escaped) or not is_visible(m, cell):
             continue
         if not varying_in(m, cell):
             if not m.tried(Strategy.ESCAPE, cell.site):
                 m.heap[cell] = Poison("", Strategy.ESCAPE.at(cell.site))
-        elif cell.kind == "array" and not m.tried(Strategy.VERIFIED, cell.site):
+        elif cell.kind != "array" and _plain_parts(m, cell) is None:
+            continue
+        elif not m.tried(Strategy.VERIFIED, cell.site):
             m.heap[cell] = Poison("", Strategy.VERIFIED.at(cell.site))
-        elif cell.kind == "array":
+        else:
+            with_real(m, cell, functools.partial(_require_unchanged, m, cell))
 
-            def check(real: Value, content: Var = content) -> None:
-                if type(real) is Var:
-                    opaque.call(m, python.SINK, rt.require_unchanged, [real, content], None)
 
-            with_real(m, cell, check)
+def _plain_parts(m: Machine, cell: Cell) -> dict[Any, Value] | None:
+    """The numbers and whole arrays, by key, in a list, dict or object that the program made."""
+    content = m.heap[cell]
+    if cell.step is not None or objects.is_stand_in(cell) or type(content) not in (tuple, Fields):
+        return None
+    parts = dict(enumerate(content)) if type(content) is tuple else content.items()
+    parts.pop(subclasses.ITEMS, None)
+    return {k: v for k, v in parts.items() if is_number(v) or (type(v) is Ref and not v.path)}
+
+
+def _require_unchanged(m: Machine, cell: Cell, real: Value) -> None:
+    if type(real) is not Var:
+        return
+    if cell.kind == "array":
+        opaque.call(m, python.SINK, rt.require_unchanged, [real, m.heap[cell]], None)
+        return
+    parts = _plain_parts(m, cell) or {}
+    expected = [(opaque.reify(m, key), publish(m, part)) for key, part in parts.items()]
+    content = m.heap[cell]
+    keys = content.keys if type(content) is Fields else content
+    length = None if cell.kind == "object" else len(keys)
+    opaque.call(m, python.SINK, rt.require_parts, [real, length, expected], None)
 
 
 def borrowed(m: Machine, real: Var, kind: Array) -> Ref:

@@ -59,7 +59,13 @@ HOMES_OF_ERRORS = ("builtins", "dataclasses", "transpile", "numpy.linalg")
 # These may raise `rt.Refused`, which the program's handlers must let through.
 REFUSING = (
     *(rt.Refused, rt.as_array, rt.as_operand, rt.as_result, rt.call_reading, rt.expect),
-    *(rt.require_copy, rt.require_immutable, rt.require_same, rt.require_unchanged),
+    *(
+        rt.require_copy,
+        rt.require_immutable,
+        rt.require_same,
+        rt.require_parts,
+        rt.require_unchanged,
+    ),
     *(rt.labels_of, rt.numbers_of, rt.position_array, rt.require_kept, rt.require_spent),
 )
 
@@ -249,6 +255,8 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
         if ref.type.rank == 0:
             operand = call(m, python.CALL, np.asarray, [operand], Opaque(np.ndarray))
         seen[cell if not ref.path else ref] = operand
+    elif cell.home or cell.find_real:  # it is real, but a copy of an item or of what may be a view
+        seen[ref] = operand
     return operand
 
 

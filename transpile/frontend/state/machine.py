@@ -13,7 +13,17 @@ from transpile.frontend.state import widening
 from transpile.frontend.state.heap import Heap
 from transpile.frontend.state.scopes import Definition
 from transpile.frontend.state.strategies import Place, Request, Retry, Strategies, Strategy
-from transpile.frontend.state.values import DEAD, UNLOADED, Cell, Choice, Poison, Unread, Value, now
+from transpile.frontend.state.values import (
+    DEAD,
+    UNLOADED,
+    Cell,
+    Choice,
+    Lazy,
+    Poison,
+    Unread,
+    Value,
+    now,
+)
 from transpile.ir import Builder, Node, Opaque, Var
 from transpile.limits import MOST_NODES
 from transpile.ops import python
@@ -325,6 +335,8 @@ class Machine(Builder):
             raise Split(value.flag)
         if type(value) is slice:
             return slice(*map(self.resolve, (value.start, value.stop, value.step)))
+        if type(value) is Lazy and Choice in map(type, value.parts):
+            return Lazy(value.kind, tuple(map(self.resolve, value.parts)))
         return value
 
     def checkpoint(self) -> Callable[[], None]:

@@ -60,7 +60,7 @@ class Strategy(enum.Enum):
     SAME_ARRAY = "an array that the inputs hold twice is one object, since it is written to"
     IDENTITIES = "joins keep track of which of the caller's objects a name stands for"
     TAKEN = "an array that is read from a real list is looked up at once, since the list changes"
-    VERIFIED = "an array that unread code keeps is checked to be unchanged after that code has run"
+    VERIFIED = "an object that unread code keeps is checked to be unchanged after that code has run"
     COPIED = "a derivative stores a copy of an argument, since it goes on to write to that"
     MODELLED_LIST = "one of the caller's lists is followed as it changes, and not left to Python"
     READ_IN_PLACE = "tables and files are read where the program reads them, and not ahead"

@@ -78,7 +78,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     if is_cell(value, "object") and value.cls in prelude.STAND_INS:
         return sequence(m, _of_object(m, value))
     if is_lazy(value, "values"):
-        return _values(m, m.resolve(value.parts[0]))
+        return _values(m, *value.parts)
     if is_cell(value, "dict"):
         value = m.get(value).keys
     if type(value) is frozenset:
@@ -154,7 +154,7 @@ def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
 
 def of_iterator(m: Machine, value: Lazy) -> Sequence:
     """All the items of an iterator, from its beginning."""
-    position, parts = m.get(value.parts[0]), tuple(map(m.resolve, value.parts[1:]))
+    position, parts = m.get(value.parts[0]), m.resolve(value).parts[1:]
     if not (type(position) is int or type(position) is Var and position.type == INT):
         m.retry(Strategy.GROWING.at(value.parts[0].site))
         _used_twice(m)
