@@ -41,6 +41,7 @@ def values_replaced_in_a_loop(x):
         bins[int(value > 0)] = value
     for key, value in bins.items():
         bins[key] = value * x[key]
+    dict.setdefault(bins, 2, x[0])
     return sum(bins.values())
 
 

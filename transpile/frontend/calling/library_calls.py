@@ -178,6 +178,9 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
         return calls.read_library(m, function, args, kwargs)
     if args and not m.in_library and function in AS_ARRAYS:
         args[0] = deferred.without_matrix(m, args[0])
+    if hasattr(function, "__objclass__") and args and is_cell(args[0], "object"):
+        if prelude.STAND_INS.get(args[0].cls) is function.__objclass__:
+            return calls.call(m, objects.get(m, args[0], function.__name__), args[1:], kwargs)
     if subclasses.is_inherited(function) and args and type(args[0]) is Cell:
         if args[0].kind != "object" or subclasses.items_of(m, args[0]) is not args[0]:
             return subclasses.call_inherited(m, function.__name__, *args, **kwargs)
