@@ -1,5 +1,6 @@
 """The vectorised elementary functions, against NumPy in a wider type."""
 
+import decimal
 import linecache
 import re
 from functools import cache
@@ -152,6 +153,14 @@ def test_whole_logarithms_and_powers_of_two_are_exact(dtype):
     np.testing.assert_array_equal(apply("log10", np.array(10 ** np.arange(11), dtype)), tens)
     np.testing.assert_array_equal(apply("log2", powers), twos)
     np.testing.assert_array_equal(apply("exp2", twos), powers)
+
+
+@pytest.mark.parametrize("name", ["log2", "log10"])
+def test_logarithms_ignore_the_precision_of_decimal(name):
+    x = np.array([3.0, 1000.0, 1e-7])
+    with decimal.localcontext(prec=3):
+        got = run(f"out[i] = nt.simd.{name}(x[i] * 1.0)", x)[:-1]  # no other test compiles this
+    np.testing.assert_allclose(got, getattr(np, name)(x), rtol=1e-15)
 
 
 NORMAL_TAILS = {

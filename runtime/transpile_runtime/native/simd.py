@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -30,6 +29,11 @@ if TYPE_CHECKING:
 HALF_PI = (1.570796325802803, 9.920935184482005e-10, 6.12323399409214e-17, 1.6446256936324258e-26)
 HUGE = 2.0**22
 TWO_THIRDS_ERROR = 2.0**-53 / 3  # of the float64
+# The logarithm of e by base, as a float64 and its error.
+LOG_OF_E = {
+    2: (1.4426950408889634, 2.0355273740931033e-17),
+    10: (0.4342944819032518, 1.098319650216765e-17),
+}
 # (x + 1/2) * erfcx(x) as a polynomial in (x - 3.5) / (x + 3.5), through the Chebyshev points.
 ERFCX_DOUBLE = (
     0.6211746224355772, -0.07000459006880971, -0.005277798166110976,
@@ -160,8 +164,7 @@ def long_log(x: Value) -> tuple[Value, Value]:
 
 def emit_log_to(base: int, x: Value) -> Value:
     """It is exact for the powers of the base, so that its `floor` counts digits."""
-    exact = 1 / Decimal(base).ln()
-    first, rest = float(exact), float(exact - Decimal(float(exact)))
+    first, rest = LOG_OF_E[base]
     high, low = long_log(x.to(DOUBLE))
     product, error = high.split_product(high.number(first))
     y = (product + (error + low * first + high * rest)).to(x.format)
