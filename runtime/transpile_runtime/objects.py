@@ -79,7 +79,17 @@ def as_array(x: Any) -> Any:
                 f"a {type(x).__name__} cannot be used in differentiated or batched arithmetic.",
                 f"Convert it with {'scipy.sparse.csr_array' if is_sparse else 'np.asarray'} first.",
             )
-    return np.array(x)
+    array = np.array(x)
+    if array.dtype != object:
+        return array
+    if any(isinstance(item, np.ndarray) for item in array.flat):
+        raise Refused(
+            "an array of arrays cannot be used in differentiated or batched arithmetic.",
+            "Work on its items one by one, or stack them.",
+        )
+    has_floats = any(isinstance(item, float) for item in array.flat)
+    are_numbers = all(isinstance(item, int | float) for item in array.flat)
+    return array.astype(float) if has_floats and are_numbers else array
 
 
 def as_result(x: Any) -> Any:

@@ -89,7 +89,8 @@ class Transformed(Wrapping):
         except Exception as error:
             if variant.entry.meta["replays"]:
                 with contextlib.suppress(Exception), np.errstate(all="ignore"):
-                    Transformed(Repair(), self.__wrapped__)(*args, **kwargs)
+                    plain = self.__wrapped__ if self._transform.suffix == "jit" else self
+                    Transformed(Repair(), plain)(*args, **kwargs)
             origin = variant.blame(error)
             if isinstance(error, Refused):
                 kind = ChangeError if isinstance(error, Changed) else TranspileError

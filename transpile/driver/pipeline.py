@@ -196,7 +196,8 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
 
 def _replays(m: Machine, g: Transformed) -> bool:
     """Whether the code loses writes if it raises, so that `Repair` must then make them."""
-    return isinstance(g._transform, Jit) and m.inputs.defers_stores and bool(m.inputs.dirty)
+    is_meant = isinstance(g._transform, Jit) or _can_be_repaired(m)
+    return is_meant and m.inputs.defers_stores and bool(m.inputs.dirty)
 
 
 def _can_be_repaired(m: Machine) -> bool:

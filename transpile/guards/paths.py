@@ -41,7 +41,6 @@ STEPS = {
     "inherited": "member(v{key[1]}, {key[0]!r}, {0})",
     "substitute": "SUBSTITUTES[{key!r}]",
     "contents": "contents({0})",
-    "remembered": "{0}(*{key[0]!r}, **dict({key[1]!r}))",
     "column": "[item[{key!r}] for item in {0}]",
 }
 
@@ -94,6 +93,8 @@ def nested(code: CodeType) -> list[CodeType]:
 
 def contents(x: Any) -> Any:
     """What an instance of a subclass of a container holds, whatever its methods say."""
+    if isinstance(x, np.ndarray):
+        return np.ndarray.view(x, np.ndarray)
     if isinstance(x, set):
         return frozenset(x)
     if isinstance(x, tuple):

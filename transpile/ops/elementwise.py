@@ -255,9 +255,14 @@ MIN = elementwise(
 
 
 def _from_parts(real: Any, imag: Any) -> Any:
-    """`real + 1j * imag` would lose the sign of a zero, which picks the side of a branch cut."""
-    below = np.signbit(imag)
-    above = real + 1j * np.where(below, -imag, imag)
+    """`real + 1j * imag` would lose the sign of a zero, which picks the side of a branch cut.
+
+    It would also have no real part where `imag` is not finite.
+    """
+    below, is_finite = np.signbit(imag), np.isfinite(imag)
+    height = np.where(is_finite, np.where(below, -imag, imag), 0)
+    far = np.where(np.isnan(imag), complex(-0.0, np.nan), complex(-0.0, np.inf))
+    above = real + np.where(is_finite, complex(-0.0, 1) * height, far)
     return np.where(below, np.conj(above), above)
 
 

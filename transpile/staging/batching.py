@@ -15,9 +15,9 @@ from transpile.api.vmap import Axes, Vmap
 from transpile.errors import Origin, Problem, ShapeError
 from transpile.frontend.calling import calls
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, containers, dynamic_lists, static, trees
+from transpile.frontend.model import array_classes, arrays, containers, dynamic_lists, static, trees
 from transpile.frontend.model.arrays import DENSE
-from transpile.frontend.outside import fitting, opaque
+from transpile.frontend.outside import fitting, identities, opaque
 from transpile.frontend.state.machine import Access, Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import Escaped, External, Record, Ref, Value, is_array, is_cell
@@ -209,6 +209,15 @@ def _leave_to_python(m: Machine, part: _Mapped, counter: Var) -> None:
     m.heap[part.value.cell] = Escaped(part.value.type, real)
 
 
+def _store_at_once(m: Machine, part: _Mapped, counter: Var) -> None:
+    """Repeat each write to the row on the caller's array, so that an exception finds it there."""
+    if type(part.value) is Ref and _is_callers(m, part.whole):
+        batch = identities.publish(m, part.whole, False)
+        real = opaque.call(m, python.REAL_ARRAY, operator.getitem, [batch, counter], OBJECT)
+        m.heap[identities.slot(m, part.value.cell)] = real
+        m.inputs.write_target(part.whole.cell.step)
+
+
 def _is_written_back(m: Machine, part: _Mapped) -> bool:
     if type(part.value) is not Ref or (content := m.get(part.value.cell)) is part.item:
         return False
@@ -289,7 +298,7 @@ def vmap(
 
     def enter(path: str, leaf: Value, axis: int) -> Value:
         mapped.append(_enter(m, path, leaf, axis))
-        return mapped[-1].value
+        return array_classes.as_row(m, leaf, mapped[-1].value)
 
     given = [_with_axes(m, enter, *row, "in_axes") for row in zip(in_axes, args, names)]
     keywords = {key: _with_axes(m, enter, 0, x, key, "in_axes") for key, x in kwargs.items()}
@@ -299,6 +308,8 @@ def vmap(
     def body() -> Value:
         for part in mapped:
             _leave_to_python(m, part, counter)
+            if m.is_silent:
+                _store_at_once(m, part, counter)
         tree = settled(m, calls.call(m, function, given, keywords))
         result = control.splitting(
             m, lambda: _with_axes(m, lambda path, x, _: _result(m, x), 0, tree, "", "out_axes")

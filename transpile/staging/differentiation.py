@@ -82,8 +82,7 @@ def settled(m: Machine, result: Value) -> Value:
     def present() -> Value:
         if (value := m.resolve(result)) is None:
             m.throw(TypeError("the function returned None on this path, and a value on others"))
-        value = labelled.numbers(m, value)
-        value = array_classes.plain(m, value) if array_classes.is_instance(value) else value
+        value = array_classes.beneath(m, labelled.numbers(m, value))
         return ranks.of_any_rank(m, value) if _differs_in_rank(m, result) else value
 
     return None if m.narrow(result) is None else m.resolve(control.splitting(m, present))
@@ -108,7 +107,7 @@ def vary_arguments(
     m, originals = staged.m, []
     for where, key, name in places:
         before = len(staged.inputs)
-        originals.append(trees.tree_map(m, lambda path, leaf: leaf, where[key]))
+        originals.append(_skeleton(m, where[key]))
         where[key] = staged.in_place_of(where[key], trees.tree_map(m, staged.vary, where[key]))
         if len(staged.inputs) == before:
             found = ", ".join(
@@ -119,6 +118,11 @@ def vary_arguments(
                 f"{found or 'nothing'}. Pass floats, such as 2.0 for 2, or np.asarray(x, float)."
             )
     return originals
+
+
+def _skeleton(m: Machine, tree: Value) -> Value:
+    """A copy of the containers, as they are now, with plain arrays for leaves."""
+    return trees.tree_map(m, lambda path, leaf: array_classes.beneath(m, leaf), tree)
 
 
 def filled(m: Machine, tree: Value, operands: Sequence[Operand], other: Any = None) -> Value:
@@ -268,6 +272,9 @@ def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keyw
     def pair(path: str, leaf: Value, given: Value) -> Value:
         if given is None:
             return leaf
+        if array_classes.is_instance(leaf):
+            held = pair(path, array_classes.beneath(m, leaf), given)
+            return array_classes.with_array(m, leaf, held)
         if not varies(leaf):
             raise TypeError(
                 f"`{path}` is {opaque.describe(m, leaf)}, which cannot vary, so its tangent "
@@ -344,7 +351,7 @@ def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keyw
         raise TypeError(
             "vjp needs a float or complex number among the primals. Pass floats, such as 2.0 for 2."
         )
-    skeleton = trees.tree_map(m, lambda path, leaf: leaf, tuple(primals))
+    skeleton = _skeleton(m, tuple(primals))
 
     def call() -> Any:
         value, aux = split_aux(m, calls.call(m, function, primals, kwargs), options.has_aux)

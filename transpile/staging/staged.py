@@ -20,6 +20,7 @@ from transpile.frontend.outside import fitting, opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Access, Machine, Thrown
 from transpile.frontend.state.protection import Protection
+from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     UNBOUND,
     Cell,
@@ -102,8 +103,7 @@ def as_data(m: Machine, leaf: Value) -> Value:
     """A leaf of a result. One that comes from unknown code is taken to be an array."""
     if labelled.is_stand_in(leaf):
         return labelled.numbers(m, leaf)
-    if array_classes.is_instance(leaf):
-        return array_classes.plain(m, leaf)
+    leaf = array_classes.beneath(m, leaf)
     return (
         arrays.asarray(m, leaf)
         if is_opaque(leaf) and not is_data(leaf) and leaf.type.cls is None
@@ -132,6 +132,9 @@ class StagedCall:
     def vary(self, path: str, leaf: Value) -> Value:
         """A new variable for a leaf, if that can vary."""
         m = self.m
+        if array_classes.is_instance(leaf):
+            held = self.vary(path, array_classes.beneath(m, leaf))
+            return array_classes.with_array(m, leaf, held)
         leaf = as_data(m, leaf)
         if not varies(leaf):
             trees.require_leaf(m, leaf, path)
@@ -194,6 +197,7 @@ class StagedCall:
         is_by_user, bound = m.frame is None or not m.in_library, len(m.bindings)
 
         def body() -> Value:
+            _copy_escaped(m, protection)
             first = len(m.nodes)
             outputs, value = call()
             self._pass_on_stores()
@@ -243,12 +247,22 @@ class StagedCall:
         return self.finish()
 
 
+def _copy_escaped(m: Machine, protection: Protection) -> None:
+    """Give the function its own copy of each argument that is left to Python and is written to."""
+    for cell in sorted(protection.bare, key=lambda cell: (cell.born, cell.step or 0)):
+        content = m.heap[cell]
+        if type(content) is Escaped and m.tried(Strategy.COPIED, cell.site):
+            copy = opaque.call(m, python.EFFECT, np.copy, [content.buffer], OBJECT)
+            m.heap[cell] = Escaped(content.type, copy)
+            m.written.add(cell)
+
+
 def _restore_escaped(m: Machine, protection: Protection, first: int) -> None:
     """Put back what the arguments held that are left to Python. The call began at node `first`."""
     if not m.reads_program or not (m.inputs.has_unread_writes or m.accesses[Access.BLIND_WRITE]):
         return
     for cell, content in list(m.inputs.cells.items()):
-        if type(content) is Escaped and protection.covers(cell):
+        if type(content) is Escaped and protection.covers(cell) and cell not in m.written:
             with m.into([]) as saving:
                 saved = opaque.call(m, python.SINK, np.copy, [content.buffer], OBJECT)
             m.nodes[first:first] = saving

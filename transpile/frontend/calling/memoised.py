@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import types
 from typing import Any, NamedTuple
 
 from transpile.frontend.calling import calls
 from transpile.frontend.model import arrays, objects, operators
-from transpile.frontend.outside import inputs, unknown_calls
+from transpile.frontend.outside import inputs, tables, unknown_calls
 from transpile.frontend.prelude.memos import Memo, recalled
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Place, Strategy
@@ -42,12 +41,8 @@ def call(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     """
     rollback, count = m.checkpoint(), len(m.nodes)
     inner = m.inputs.child(function.step, "attribute", "__wrapped__")
-    given = tuple(args), tuple(kwargs.items())
-    if _is_installed(inner) and is_constant(given) and inputs.is_literal(given):
-        with contextlib.suppress(Exception):  # which the source then raises
-            m.inputs.step(function.step, "remembered", given)
-        if (function.step, "remembered", given) in m.inputs.steps:
-            return m.inputs.child(function.step, "remembered", given)
+    if _is_installed(inner) and (step := tables.constant_call(m, function, args, kwargs)):
+        return m.inputs.load(step)
     outer, m.reads = m.reads, {}
     try:
         result = _remembered(None, m, inner, None, *args, **kwargs)

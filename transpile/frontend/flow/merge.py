@@ -274,7 +274,7 @@ class Merger:
         if type(value) is not Choice:
             return (True, value, DEAD) if self._alike(like, value) else (False, DEAD, value)
         if self._alike(like, value.first):
-            return value.flag, value.first, value.second
+            return self._with_later_arrays(k, value, like)
         flag, alike, rest = self._separate(k, value.second, like)
         if flag is False:
             return False, DEAD, value
@@ -282,6 +282,16 @@ class Merger:
             here = self.m.emit(NOT, value.flag)
             flag = here if flag is True else self.m.emit(OPS[np.bitwise_and], here, flag)
         return flag, alike, value.first if rest is DEAD else Choice(value.flag, value.first, rest)
+
+    def _with_later_arrays(self, k: int, value: Choice, like: Value) -> tuple[Value, Value, Value]:
+        """`_separate`, if the first is alike. A loop has one variable for its new arrays."""
+        if self.loop and k == 1 and type(like) is Ref and like.cell.born >= self.start:
+            flag, alike, rest = self._separate(k, value.second, like)
+            if type(flag) is Var:
+                with self.on(k):
+                    flag = self.m.emit(OPS[np.bitwise_or], value.flag, flag)
+                return flag, Choice(value.flag, value.first, alike), rest
+        return value.flag, value.first, value.second
 
     def _visible(self, k: int, operand: Operand) -> bool:
         return type(operand) is not Var or operand not in self.sides[k].hidden
@@ -303,14 +313,14 @@ class Merger:
         if self.loop and not self._visible(0, x) and x not in self.phis:
             if x.type == kind and (fixed or not x.fixed) and x not in self.m.definers:
                 self.phis[x] = Phi(x, [x, y])
-                self.changed |= widening.merged(self.m, x, present[1:], apart, loop=True)
+                self.changed |= widening.merged(self.m, x, present[1:], apart)
                 return x
         self.changed = True
         like = next((v for v in present if type(v) is Var and v.name), None)
         var = Var(kind, name, None if like is None else ("{}", like))
         var.fixed = fixed
         self.phis[var] = Phi(var, [x, y])
-        widening.merged(self.m, var, present, apart, self.loop)
+        widening.merged(self.m, var, present, apart, x if self.loop else None)
         return var
 
     def _array(self, x: Value, y: Value, name: str) -> Value:

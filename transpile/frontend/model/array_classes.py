@@ -1,4 +1,4 @@
-"""Instances of classes that derive from `np.ndarray`, where the function makes them.
+"""Instances of classes that derive from `np.ndarray`.
 
 Such an object holds a plain array, as one of a subclass of `dict` holds a dict. NumPy's functions
 and the inherited members work on that. Which of their results are instances again is asked of NumPy
@@ -10,13 +10,21 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.calling import calls
-from transpile.frontend.model import arrays, containers, descriptors, objects, subclasses
+from transpile.frontend.model import (
+    arrays,
+    containers,
+    descriptors,
+    objects,
+    operators,
+    static,
+    subclasses,
+)
 from transpile.frontend.outside import opaque, purity
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
@@ -31,16 +39,21 @@ from transpile.frontend.state.values import (
     is_array,
     is_cell,
     is_constant,
+    is_number,
 )
 from transpile.ir import Operand, Var
-from transpile.ir.types import OBJECT
+from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 from transpile.ops.sampling import is_known, sample
 
 # With one of these, a class decides for itself what NumPy's functions do.
-PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__array__")
-NOT_MEMBERS = ("__new__", "__array_finalize__", "__repr__", "__str__", "__init__", "__reduce__")
+PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array__")
+NOT_MEMBERS = (
+    *("__new__", "__init__", "__array_finalize__", "__array_wrap__"),
+    *("__repr__", "__str__", "__reduce__", "__doc__", "__hash__"),
+)
 MARK = "<instance>"  # beside an example that stands for one
+OTHER_UFUNCS = {"abs": np.absolute, "matmul": np.matmul, "pos": np.positive}
 CONVERSIONS: dict[str, Callable[..., Any]] = {
     "__array__": np.asarray,
     "__len__": len,
@@ -62,6 +75,13 @@ def is_class(real: object) -> bool:
     return all(not libraries.is_library(b) and libraries.is_written_in_python(b) for b in added)
 
 
+def is_readable(real: object) -> bool:
+    """Whether one of the caller's objects is an instance whose arithmetic is NumPy's own."""
+    cls = type(real)
+    has_protocol = any(descriptors.has_own(cls, name) for name in PROTOCOLS)
+    return is_class(cls) and not has_protocol and is_numeric(np.asarray(real).dtype)
+
+
 def is_instance(value: Value) -> bool:
     return is_cell(value, "object") and is_class(objects.real_of(value.cls))
 
@@ -77,6 +97,27 @@ def viewed_as(m: Machine, cls: Value, array: Value, source: Value) -> Cell:
     if descriptors.has_own(real, "__array_finalize__"):
         objects.special(m, made, "array_finalize", source)
     return made
+
+
+def with_array(m: Machine, instance: Cell, array: Value) -> Cell:
+    """An instance with the same attributes, over another array."""
+    fields = containers.content(m, instance).items() | {subclasses.ITEMS: array}
+    return m.cell("object", Fields.of(fields), instance.cls)
+
+
+def beneath(m: Machine, leaf: Value) -> Value:
+    """The array of a leaf of a tree, if that is an instance."""
+    return subclasses.items_of(m, leaf) if is_instance(leaf) else leaf
+
+
+def as_row(m: Machine, batch: Value, row: Value) -> Value:
+    """An example of a batch, which is an instance if the batch is one."""
+    if not is_instance(batch):
+        return row
+    real = objects.real_of(batch.cls)
+    if any(descriptors.has_own(real, name) for name in ("__getitem__", "__iter__")):
+        _refuse(m, f"`{real.__name__}` makes its own rows")
+    return viewed_as(m, batch.cls, row, batch) if type(row) is Ref else row
 
 
 def new(m: Machine, cls: Value, shape: Value, dtype: Value = float, buffer: Value = None) -> Cell:
@@ -108,6 +149,8 @@ def call_inherited(m: Machine, name: str, owner: Cell, /, *args: Value, **kwargs
         return None
     if name in CONVERSIONS:
         return calls.call(m, CONVERSIONS[name], [held, *given], kwargs)
+    if name == "__array_wrap__":
+        return _default_wrap(m, owner, *given, **kwargs)
     if name == "__iter__":
         return calls.call(m, _rows, [owner])
     if name == "view" and (args or kwargs):
@@ -123,12 +166,48 @@ def call_inherited(m: Machine, name: str, owner: Cell, /, *args: Value, **kwargs
         found = calls.call(m, getattr(operator, f"__{name[3:]}"), [*given, held])
     else:
         _refuse(m, f"`{name}` is inherited from `np.ndarray` here")
-    if any(
-        is_instance(arg) and objects.real_of(arg.cls) is not objects.real_of(owner.cls)
-        for arg in args
-    ):
+    if not all(_comes_after(owner, arg) for arg in args if is_instance(arg)):
         _refuse(m, "two subclasses of `np.ndarray` meet here")
+    if _wraps(owner):
+        return _wrapped(m, owner, owner if found is held else found, _context(name, owner, args))
     return owner if found is held else viewed_as(m, owner.cls, found, owner)
+
+
+def _comes_after(first: Cell, second: Cell) -> bool:
+    """Whether the result of an operator on two instances is of the first one's class."""
+    one, other = objects.real_of(first.cls), objects.real_of(second.cls)
+    priorities = (cls.__array_priority__ is np.ndarray.__array_priority__ for cls in (one, other))
+    return one is other or (all(priorities) and not issubclass(other, one))
+
+
+def _context(method: str, owner: Cell, others: Sequence[Value]) -> Value:
+    """What the ufunc behind an operator tells `__array_wrap__`: itself and its arguments."""
+    name, form = operators.METHODS.get(method, (method.strip("_"), ""))
+    operands = {"": (owner, *others), "r": (*others, owner), "i": (owner, *others, owner)}
+    return operators.UFUNCS.get(name) or OTHER_UFUNCS[name], operands[form], 0
+
+
+def _wraps(instance: Cell) -> bool:
+    return descriptors.has_own(objects.real_of(instance.cls), "__array_wrap__")
+
+
+def _wrapped(m: Machine, instance: Cell, result: Value, context: Value) -> Value:
+    """What the instance's own `__array_wrap__` makes of the result of a ufunc."""
+    is_scalar = is_number(result)
+    array = arrays.fresh(m, result) if is_scalar else result
+    return objects.special(m, instance, "array_wrap", array, context, is_scalar)
+
+
+def _default_wrap(
+    m: Machine, owner: Cell, array: Value, context: Value = None, return_scalar: Value = False
+) -> Value:
+    """`np.ndarray.__array_wrap__`. NumPy is asked whether it gives a scalar."""
+    example = np.zeros(1).view(_probe(objects.real_of(owner.cls)))
+    wish = static.static(m, return_scalar)
+    kept = isinstance(np.ndarray.__array_wrap__(example, np.zeros(()), None, wish), np.ndarray)
+    if kept or arrays.type_of(array).rank != 0:
+        return viewed_as(m, owner.cls, array, owner)
+    return arrays.read(m, array)
 
 
 def _rows(array: Any) -> Any:
@@ -181,7 +260,12 @@ def _like_numpy(m: Machine, callee: Any, first: Cell, args: Any, kwargs: Keyword
     parts = found if type(found) is tuple else (found,)
     if not any(map(is_array, parts)) or callee in (np.shape, np.ndim, np.size):
         return found
-    example = _example_result(m, callee, _probe(real), args, kwargs)
+    example, wraps = _example_result(m, callee, _probe(real), args, kwargs)
+    if wraps and _wraps(first):
+        if len(wraps) > 1 or wraps[0].result is not example or "out" in kwargs:
+            _refuse(m, f"NumPy calls `{real.__name__}.__array_wrap__` on its way here")
+        context = wraps[0].context and (wraps[0].context[0], tuple(args), 0)
+        return _wrapped(m, first, found, context)
     examples = example if type(found) is tuple else (example,)
     if any(arg is found for arg in given) and callee is np.asanyarray:
         return first
@@ -196,6 +280,13 @@ class _Overridden(BaseException):
     pass
 
 
+class _Wrap(NamedTuple):
+    """A call of a probe's `__array_wrap__`."""
+
+    context: Any
+    result: Any
+
+
 @functools.cache
 def _probe(cls: type) -> type:
     """A subclass with no behaviour, which tells if NumPy uses a member that `cls` overrides."""
@@ -203,12 +294,22 @@ def _probe(cls: type) -> type:
     def used(*args: Any) -> NoReturn:
         raise _Overridden
 
+    def wrap(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        result = np.ndarray.__array_wrap__(self, array, context, False)
+        type(self).wraps.append(_Wrap(context, result))
+        return result
+
     added = {name for base in cls.__mro__[:-1] if base is not np.ndarray for name in vars(base)}
-    names = [n for n in added - {*NOT_MEMBERS, "__doc__", "__hash__"} if n in vars(np.ndarray)]
-    return type("Probe", (np.ndarray,), dict.fromkeys(names, property(used)))
+    members: dict[str, Any] = {"wraps": []}
+    members |= {name: property(used) for name in added - {*NOT_MEMBERS} if name in vars(np.ndarray)}
+    if "__array_wrap__" in added:
+        members["__array_wrap__"] = wrap
+    return type("Probe", (np.ndarray,), members)
 
 
-def _example_result(m: Machine, callee: Any, probe: type, args: Any, kwargs: Keywords) -> Any:
+def _example_result(
+    m: Machine, callee: Any, probe: Any, args: Any, kwargs: Keywords
+) -> tuple[Any, list[_Wrap]]:
     def operand(value: Value) -> Operand:
         value = m.resolve(value)
         if type(value) is tuple or is_cell(value, "list"):
@@ -224,9 +325,9 @@ def _example_result(m: Machine, callee: Any, probe: type, args: Any, kwargs: Key
 
     def run(*given: Any, **named: Any) -> Any:
         given, named = _unmarked((given, named), probe)
-        if type(callee) is str:
-            return getattr(np.ndarray, callee)(*given, **named)
-        return callee(*given, **named)
+        probe.wraps = []
+        function = getattr(np.ndarray, callee) if type(callee) is str else callee
+        return function(*given, **named), probe.wraps
 
     try:
         return sample(run, operand(tuple(args)), {k: operand(v) for k, v in kwargs.items()})

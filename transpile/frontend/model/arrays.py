@@ -197,6 +197,8 @@ def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
     if is_read_only(m, ref):
         m.throw(ValueError("assignment destination is read-only"))
     if (buffer := real_object(m, ref)) is not None:
+        if any(ref.cell in protection.bare for protection in m.protections):
+            m.retry(Strategy.COPIED.at(ref.cell.site))
         opaque.put(m, operator.setitem, [buffer, index, value])
         if ref.cell.step is not None or ref.cell.site is None:
             identities.after_unread_write(m)

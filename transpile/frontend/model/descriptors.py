@@ -10,7 +10,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.model import array_classes, objects, subclasses
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Thrown
-from transpile.frontend.state.values import Cell, Fields, Keywords, Value, is_cell
+from transpile.frontend.state.values import Cell, Fields, Keywords, Partial, Value, is_cell
 from transpile.guards import paths
 from transpile.ir import Block
 from transpile.ir.control import RAISE
@@ -44,6 +44,13 @@ def run(m: Machine, descriptor: Value, name: str, *args: Value) -> Value:
     """`__get__`, `__set__` or `__delete__` of a descriptor whose class is written in Python."""
     method = objects.bind(m, descriptor, objects.class_of(m, descriptor), name)
     return calls.call(m, method, args)
+
+
+def bound(m: Machine, function: Value, owner: Value, cls: Value = None) -> Value:
+    """`function.__get__(owner)`"""
+    if not callable(objects.real_of(function)):
+        m.refuse("`__get__` of this descriptor is not supported.", "Read the attribute.")
+    return function if owner is None else Partial(function, (owner,))
 
 
 def find_quietly(m: Machine, owner: Value, name: str) -> Value:

@@ -5,6 +5,8 @@ Such an object has a plain dict or list under the key `ITEMS`, on which the inhe
 
 from __future__ import annotations
 
+import numpy as np
+
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
@@ -40,7 +42,8 @@ def first_fields(m: Machine, cls: type) -> dict[str, Value]:
 
 def given_fields(step: int, cls: type) -> dict[str, Value]:
     """The like for one of the caller's objects. Its items are read from a copy."""
-    return {ITEMS: Unread(step, "contents", None)} if base_of(cls) else {}
+    has_items = base_of(cls) or issubclass(cls, np.ndarray)
+    return {ITEMS: Unread(step, "contents", None)} if has_items else {}
 
 
 def is_inherited(member: object) -> bool:

@@ -157,6 +157,8 @@ def published(m: Machine, cell: Cell, seen: Publishing, make: Callable[[], Opera
 def published_array(m: Machine, ref: Ref, seen: Publishing) -> Operand:
     cell = ref.cell
     if (real := arrays.real_object(m, ref)) is not None:
+        if seen.to_unread_code and cell.home:
+            m.lent[cell] = None
         return real
     protection = None if is_copied(m, cell) else protection_of(m, cell)
     if protection is not None:
@@ -181,6 +183,8 @@ def _settle_aliases(m: Machine, cell: Cell) -> None:
     """Start again if this may be an object that is already real, and a join has hidden which."""
     for other, request in dynamic_lists.candidates(cell).items():
         original = (protection := protection_of(m, other)) and other in protection.originals
+        if other.find_real and not other.home and not other.is_copy:  # a row of a batch
+            m.retry(request)
         if other is m.stored_earlier or (not original and not is_visible(m, other)):
             continue
         if other.step is not None and other.kind == "items":
@@ -276,6 +280,8 @@ def after_unread_write(m: Machine) -> None:
                 m.request(Strategy.COPIED.at(cell.site))
     for cell in list(m.lent):
         content = m.heap[cell]
+        if type(content) is Escaped and cell.home:  # it is only a copy of an item of a list
+            settle_writes(m, cell, m.heap.poison_aliases(cell))
         if type(content) in (Poison, Escaped) or not is_visible(m, cell):
             continue
         if not varying_in(m, cell):

@@ -24,7 +24,7 @@ from transpile import devices, structure
 from transpile.errors import Problem, TranspileError
 from transpile.frontend import prelude
 from transpile.frontend.calling import reading
-from transpile.frontend.model import descriptors, objects, settings, subclasses
+from transpile.frontend.model import array_classes, descriptors, objects, settings, subclasses
 from transpile.frontend.outside import identities, namespaces, opaque, stores
 from transpile.frontend.state import bytecode, libraries
 from transpile.frontend.state.intrinsics import LOADERS
@@ -39,6 +39,7 @@ from transpile.frontend.state.values import (
     External,
     Fields,
     Frozen,
+    Intrinsic,
     Lazy,
     Partial,
     Record,
@@ -230,7 +231,9 @@ class Inputs:
             if m.tried(Strategy.SAME_ARRAY):
                 return self._once(step, lambda first: self._array(first, real))
             return self._array(step, real)
-        if isinstance(real, np.ndarray) and is_numeric(real.dtype) and not m.in_package:
+        if array_classes.is_readable(real):
+            m.has_array_classes = True
+        elif isinstance(real, np.ndarray) and is_numeric(real.dtype) and not m.in_package:
             raise TranspileError(
                 Problem(
                     m.origin,
@@ -298,6 +301,10 @@ class Inputs:
             if not named and (type(owner) is not External or isinstance(owner.real, type)):
                 return Partial(function, (owner,))
             return Lazy("method", (owner, self.child(step, "attribute", "__name__")))
+        if isinstance(real, types.MethodWrapperType) and real.__name__ == "__get__":
+            return Partial(
+                Intrinsic(descriptors.bound), (self.child(step, "attribute", "__self__"),)
+            )
         if type(real) is functools.partial:
             function, args = (self.child(step, "attribute", name) for name in ("func", "args"))
             keywords = self.step(step, "attribute", "keywords")
@@ -337,6 +344,8 @@ class Inputs:
             if self._is_too_large(step) and not (cls is list and paths.item_kind(real)):
                 return self.variable(step)
         elif libraries.is_plain_object(real) or reading.is_opened(m, real):
+            kind = "object"
+        elif array_classes.is_readable(real):
             kind = "object"
         else:
             return External(step, real)

@@ -42,12 +42,10 @@ def check_sharing(inputs: Inputs) -> None:
     for cell in [c for c in inputs.cells if c.kind != "variable" and c in m.written]:
         _check_holder(inputs, cell)
         for other in inputs.cells:
-            if (
-                other is cell
-                or other.step == cell.step
-                or type(inputs.cells[other]) is type(inputs.cells[cell]) is Escaped
-                or other.kind not in (cell.kind, "items")
-            ):
+            are_real = type(inputs.cells[other]) is type(inputs.cells[cell]) is Escaped
+            if are_real and not m.tried(Strategy.COPIED, cell.site):
+                continue
+            if other.step == cell.step or other.kind not in (cell.kind, "items"):
                 continue
             if cell.kind != "array":
                 inputs.observe(cell.step, "same", other.step)  # type: ignore[arg-type]

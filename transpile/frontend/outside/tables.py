@@ -19,7 +19,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.model import arrays, dicts, static
-from transpile.frontend.outside import namespaces
+from transpile.frontend.outside import inputs, namespaces
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
@@ -32,6 +32,7 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     is_cell,
+    is_constant,
     is_lazy,
 )
 from transpile.ir import Node, Operand, Var
@@ -168,6 +169,17 @@ class _Call:
             return value, repr(value).replace("{", "{{").replace("}", "}}")
         raise _Unknown
 
+    def constant(self, value: Value) -> str:
+        """The source for a literal, or for a class or a function that has a name."""
+        value = self.m.resolve(value)
+        if type(value) is External and isinstance(value.real, type):
+            return self.step(value.step)[1]
+        if not is_constant(value):
+            raise _Unknown
+        if inputs.is_literal(value):
+            return repr(value).replace("{", "{{").replace("}", "}}")
+        return self.function(value)[1]
+
     def _sequence(self, value: Value) -> tuple[Any, str]:
         items = value if type(value) is tuple else self.m.get(value)
         if type(items) is not tuple:
@@ -175,6 +187,20 @@ class _Call:
         parts = [self.operand(item) for item in items]
         reals, source = [real for real, _ in parts], "".join(f"{text}, " for _, text in parts)
         return (reals, f"[{source}]") if type(value) is Cell else (tuple(reals), f"({source})")
+
+
+def constant_call(
+    m: Machine, function: External, args: Sequence[Value], kwargs: Keywords
+) -> int | None:
+    """The step that makes this call before the function runs, if its arguments are constants."""
+    call = _Call(m)
+    try:
+        texts = [call.constant(arg) for arg in args]
+        texts += [f"**{{{{{call.constant(k)}: {call.constant(v)}}}}}" for k, v in kwargs.items()]
+        source = f"{call.step(function.step)[1]}({', '.join(texts)})"
+        return m.inputs.step(function.step, "call", (source, tuple(call.steps), 0))
+    except Exception:  # the program will raise it, if it comes here
+        return None
 
 
 def read_ahead(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:

@@ -26,6 +26,7 @@ class Protection:
         self.routes = m.inputs.routes if m.reads_program else []
         self.originals = originals  # by the cell that is differentiated in place of each
         self.cells: set[Cell] = set()
+        self.bare = {v.cell for v in given if type(v) is Ref}  # arguments that are arrays
         self.unread: set[Step] = set()
         self.written: set[Cell] = set()
         self.published: set[Cell] = set()

@@ -62,16 +62,21 @@ def join_request(place: Any, *types: Type) -> Request:
 
 
 def merged(
-    m: Machine, var: Var, operands: Iterable[Operand], request: Request | None, loop: bool = False
+    m: Machine,
+    var: Var,
+    operands: Iterable[Operand],
+    request: Request | None,
+    first: Operand = None,
 ) -> bool:
-    """Record that a variable is one of these. Returns whether that is news."""
+    """Record that a variable is one of these, `first` as a loop begins. Says if that is news."""
     count = len(m.widened.get(var, ()))
     for operand in operands:
         if type(operand) is int and abs(operand) > 2**53 and getattr(var.type, "kind", "i") != "i":
             m.retry(request)
         *inherited, own = of(m, operand, request)
         is_number = isinstance(own.type, Array) and isinstance(var.type, Array)
-        record(m, var, [*inherited, own._replace(in_loop=loop)] if is_number else inherited)
+        own = own._replace(in_loop=operand is first)
+        record(m, var, [*inherited, own] if is_number else inherited)
     return len(m.widened.get(var, ())) > count
 
 

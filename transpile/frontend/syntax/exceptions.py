@@ -44,9 +44,18 @@ def run_try(m: Machine, s: Any) -> None:
         """An exception that this statement does not handle."""
         if not s.finalbody:
             m.throw(error)
+        cold.unless_ours(m, error, leave_refused, lambda: clean_and_leave(error))
+
+    def clean_and_leave(error: Value) -> None:
         cleanup()
         m.heap[cleaned] = True
         _unless_left(m, lambda: m.throw(error))
+
+    def leave_refused(refusal: Value) -> None:
+        """Neither a `return` nor an exception in the `finally` clause may hide a refusal."""
+        if s.finalbody:
+            guarded(m, [(s, cleanup)], lambda error: m.throw(refusal), lambda: m.throw(refusal))
+        m.throw(refusal)
 
     def run(body: Sequence[Any]) -> None:
         if s.finalbody:
@@ -55,7 +64,7 @@ def run_try(m: Machine, s: Any) -> None:
             statements.block(m, body)
 
     def handle(error: Value) -> None:
-        cold.unless_ours(m, error, leave, lambda: _handle(m, s.handlers, error, run, leave))
+        cold.unless_ours(m, error, leave_refused, lambda: _handle(m, s.handlers, error, run, leave))
 
     def attempt(body: Sequence[Any]) -> None:
         failure = handle if s.handlers else leave

@@ -87,6 +87,8 @@ def _taps_cotangent(g, a, source, count, axis):
 
 
 def _filter_loop(b, a, x, axis):
+    if len(a) > 1 and a[0] == 0:
+        raise ValueError("the filter coefficient a[0] must not be zero")
     y = np.zeros(x.shape, np.result_type(b, a, x))
     for i in range(x.shape[axis]):
         total = b[0] * x[along(axis, i)] + y[along(axis, i)]
