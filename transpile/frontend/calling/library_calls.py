@@ -25,6 +25,7 @@ from transpile.frontend.model import (
     arrays,
     builtins,
     deferred,
+    descriptors,
     dtypes,
     instances,
     labelled,
@@ -79,6 +80,7 @@ AS_ARRAYS = (
     *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve),
 )
 CONVERTING = (np.array, np.asanyarray, np.asarray, np.ascontiguousarray)
+CONVERSIONS: dict[object, str] = {str: "s", repr: "r", format: ""}  # as f-strings write them
 IMMUTABLE = (str, bytes, frozenset, np.dtype, re.Pattern, re.Match)
 
 
@@ -148,6 +150,15 @@ def _has_own_method(m: Machine, value: Value, name: str | None) -> bool:
     return is_users and name is not None and objects.has_member(m, value.cls, name)
 
 
+def _is_unbound_method(m: Machine, function: Any, first: Cell) -> bool:
+    """Whether this is a method of the built-in class that the cell models, or derives from."""
+    owner = getattr(function, "__objclass__", None)
+    if first.kind == "object" and owner is not None and prelude.STAND_INS.get(first.cls) is owner:
+        return True
+    is_container = first.kind != "object" or subclasses.items_of(m, first) is not first
+    return is_container and subclasses.is_inherited(function)
+
+
 def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords) -> Value:
     if isinstance(function, types.FunctionType) and libraries.package_of(function) == "transpile":
         if function in registry.COMPILE_TIME:
@@ -178,14 +189,17 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
         return calls.read_library(m, function, args, kwargs)
     if args and not m.in_library and function in AS_ARRAYS:
         args[0] = deferred.without_matrix(m, args[0])
-    if hasattr(function, "__objclass__") and args and is_cell(args[0], "object"):
-        if prelude.STAND_INS.get(args[0].cls) is function.__objclass__:
-            return calls.call(m, objects.get(m, args[0], function.__name__), args[1:], kwargs)
-    if subclasses.is_inherited(function) and args and type(args[0]) is Cell:
-        if args[0].kind != "object" or subclasses.items_of(m, args[0]) is not args[0]:
+    if args and type(args[0]) is Cell and _is_unbound_method(m, function, args[0]):
+        if subclasses.is_inherited(function) and args[0].cls not in prelude.STAND_INS:
             return subclasses.call_inherited(m, function.__name__, *args, **kwargs)
-    if function in (str, repr) and len(args) == 1 and is_cell(args[0], "object"):
-        piece = opaque.reify(m, args[0]), "s" if function is str else "r", ""
+        return calls.call(m, objects.get(m, args[0], function.__name__), args[1:], kwargs)
+    if function is print:
+        texts = [descriptors.own_text(m, arg, "s") for arg in args]
+        args = [arg if text is None else text for arg, text in zip(args, texts, strict=True)]
+    if function in CONVERSIONS and len(args) == 1 and is_cell(args[0], "object"):
+        if (text := descriptors.own_text(m, args[0], CONVERSIONS[function])) is not None:
+            return text
+        piece = opaque.reify(m, args[0]), CONVERSIONS[function], ""
         return m.node(python.FORMAT, [piece], [Opaque(str)])[0]
     if function in INTRINSICS:
         result = _or_keep(

@@ -330,12 +330,10 @@ class Merger:
         if one and self._is_old(refs[0].cell) and _same_route(refs[0], refs[-1]):
             path = self.value(_part(x, "path"), _part(y, "path"), "")
             return Ref(refs[0].cell, path, refs[0].type)
+        pair = [self._real_view(k, v) for k, v in enumerate(pair)]
+        refs = [v for v in pair if v is not DEAD]
         escaped = [type(v) is Ref and self._escaped(k, v.cell) for k, v in enumerate(pair)]
-        stays_escaped = (
-            sum(escaped) == len(refs)
-            and not any(v.path for v in refs)
-            and refs[0].type == refs[-1].type
-        )
+        stays_escaped = sum(escaped) == len(refs) and refs[0].type == refs[-1].type
         if any(escaped) and not stays_escaped and "derivative" not in self.m.transforms:
             for v in refs:  # rather than have unread code write to a copy
                 self.m.request(Strategy.ESCAPE.at(v.cell.site) if type(v) is Ref else None)
@@ -354,6 +352,17 @@ class Merger:
         narrower = [Narrower(t, apart, is_unboxed=True, in_loop=self.loop) for t in unboxed]
         widening.record(self.m, content, narrower)
         return Ref(cell, (), arrays.type_of(content if type(content) is Var else refs[0]))
+
+    def _real_view(self, k: int, value: Value) -> Value:
+        """A view of an array that is left to Python, in a cell of its own."""
+        if type(value) is not Ref or not value.path or not self._escaped(k, value.cell):
+            return value
+        with self.on(k):
+            cell = self.m.cell("array", Escaped(value.type, arrays.real_object(self.m, value)))
+        cell.site, cell.is_copy = value.cell.site, value.cell.is_copy
+        self.m.heap.link_all(cell, value.cell, self.site)
+        self.changed |= k == 0
+        return Ref(cell, (), value.type)
 
     def _detached(self, k: int, value: Value) -> Ref:
         """An array in a cell of its own. A view of one that the side has published stays real."""

@@ -157,8 +157,6 @@ def published(m: Machine, cell: Cell, seen: Publishing, make: Callable[[], Opera
 def published_array(m: Machine, ref: Ref, seen: Publishing) -> Operand:
     cell = ref.cell
     if (real := arrays.real_object(m, ref)) is not None:
-        if seen.to_unread_code and cell.home:
-            m.lent[cell] = None
         return real
     protection = None if is_copied(m, cell) else protection_of(m, cell)
     if protection is not None:
@@ -278,10 +276,12 @@ def after_unread_write(m: Machine) -> None:
         for cell in protection.published:
             if getattr(protection.originals.get(cell), "cell", cell) in m.lent:
                 m.request(Strategy.COPIED.at(cell.site))
+    for cell in m.heap.escaped_with_aliases():
+        poisoned = m.heap.poison_aliases(cell)
+        if cell.is_copy or cell.home:  # a write to it has not reached the original
+            settle_writes(m, cell, poisoned)
     for cell in list(m.lent):
         content = m.heap[cell]
-        if type(content) is Escaped and cell.home:  # it is only a copy of an item of a list
-            settle_writes(m, cell, m.heap.poison_aliases(cell))
         if type(content) in (Poison, Escaped) or not is_visible(m, cell):
             continue
         if not varying_in(m, cell):

@@ -55,6 +55,14 @@ class Heap:
             self.link(a, other, earlier)
         self.link(a, b, site)
 
+    def _are_real(self, a: Cell, b: Cell) -> bool:
+        """Whether each is read from the very array that the plain function has."""
+        return all(type(self.contents[c]) is Escaped and not (c.is_copy or c.home) for c in (a, b))
+
+    def escaped_with_aliases(self) -> list[Cell]:
+        linked = dict.fromkeys(cell for pair in self.links for cell in pair)
+        return [cell for cell in linked if type(self.contents[cell]) is Escaped]
+
     def poison_aliases(self, cell: Cell, spare: Cell | None = None) -> list[Cell]:
         """Mark the cells that a write to this one may have changed, and return them."""
         found = dict(cell.aliases)
@@ -64,8 +72,8 @@ class Heap:
             found |= {c: holder.aliases[c] for c in taken}
         for other, site in found.items():
             sibling = spare is not None and other.home is cell.home  # a part of the same item
-            if type(self.contents[cell]) is type(self.contents[other]) is Escaped:
-                continue  # each is read from its real object
+            if self._are_real(cell, other):
+                continue
             if other is not spare and not sibling and type(self.contents[other]) is not Poison:
                 self[other] = Poison(cell.name, site)
         return [other for other in found if type(self.contents[other]) is Poison]

@@ -16,6 +16,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.flow import cold, control
 from transpile.frontend.model import (
     containers,
+    descriptors,
     dicts,
     objects,
     operators,
@@ -455,6 +456,8 @@ def _piece(m: Machine, piece: Any) -> Any:
     if type(piece) is str:
         return piece
     value, conversion, spec = m.resolve(piece[0]), piece[1], m.resolve(piece[2])
+    if (text := descriptors.own_text(m, value, conversion, spec)) is not None:
+        value, conversion, spec = m.resolve(text), "", ""
     if is_constant(value) and type(spec) is str:
         convert: Any = {"r": repr, "s": str, "a": ascii, "": lambda x: x}[conversion]
         return calls.fold(m, format, [convert(value), spec])
