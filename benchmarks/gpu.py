@@ -6,14 +6,13 @@ A workload that has no size here runs at the size of the CPU benchmark.
 """
 
 import argparse
-import importlib
 import os
 import statistics
 import sys
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
+import workloads
 from contenders import convert
 from measuring import best_times, empty_cache
 
@@ -99,7 +98,7 @@ def measure(name):
     """The seconds of each contender that can run here, by its fastest way."""
     import transpile as tp
 
-    workload = importlib.import_module(f"workloads.{name}")
+    workload = workloads.load(name)
     size = [SIZES[name]] if name in SIZES else []
     args = workload.inputs(np.random.default_rng(0), *size)
     function, given = workload.with_transpile(tp, *args)
@@ -124,7 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"by default {', '.join(SIZES)}")
     names = parser.parse_args().workloads or list(SIZES)
-    if unknown := {name for name in names if not find_spec(f"workloads.{name}")}:
+    if unknown := set(names) - workloads.FOLDERS.keys():
         parser.error(f"unknown workload: {', '.join(sorted(unknown))}")
     if reason := why_not():
         print(f"Skipped: {reason}.")

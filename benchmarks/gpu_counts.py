@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 from measuring import empty_cache
-from workloads import heat
+from workloads.core import heat
 
 import transpile as tp
 

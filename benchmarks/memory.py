@@ -6,7 +6,6 @@ The exit status is 1 if any grows faster than the work.
 """
 
 import argparse
-import importlib
 import inspect
 import multiprocessing
 import sys
@@ -15,7 +14,7 @@ from functools import partial
 
 import numpy as np
 from measuring import Table, empty_cache, peak_bytes
-from workloads import NAMES
+from workloads import NAMES, load
 
 # Work grows as this power of the first size that `inputs` takes; for the rest, in proportion.
 POWERS = {"heat": 2, "soft_dtw": 2, "nbody": 2, "gauss_seidel": 2, "wave3d": 3}
@@ -25,7 +24,7 @@ LIMIT = 12.5  # ten, with room for grids whose interior grows faster than their 
 def peak_megabytes(name, jit, work):
     import transpile as tp
 
-    workload = importlib.import_module(f"workloads.{name}")
+    workload = load(name)
     size = list(inspect.signature(workload.inputs).parameters.values())[1].default
 
     def prepare(work):

@@ -1,4 +1,4 @@
-"""One module per workload. Each defines:
+"""One folder per set, and one module per workload. Each defines:
 
 primal          the plain NumPy function, as a user would write it
 inputs(rng)     its arguments
@@ -10,7 +10,9 @@ AGREEMENT       optional: replaces the tolerance that goes with the dtype
 The harness applies `jax.jit` and moves arguments to the peer's array type before timing.
 """
 
+import importlib
 import types
+from pathlib import Path
 
 CORE = (
     "rosenbrock",
@@ -42,6 +44,11 @@ LATER = (
 NAMES = CORE + ADDED  # those whose first size can be scaled, and that the GPU's checks use
 SETS = {"core": CORE, "added": ADDED, "wide": WIDE, "fields": FIELDS, "later": LATER}
 SETS["all"] = CORE + ADDED + WIDE + FIELDS + LATER
+FOLDERS = {path.stem: path.parent.name for path in Path(__file__).parent.glob("*/[a-z]*.py")}
+
+
+def load(name):
+    return importlib.import_module(f"{__name__}.{FOLDERS[name]}.{name}")
 
 
 def using(xp, function, **names):

@@ -63,7 +63,7 @@ QUICK = ("elementwise", "kepler")
     "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in NAMES]
 )
 def test_workload_kernels_compile_with_nvrtc(name):
-    workload = importlib.import_module(f"workloads.{name}")
+    workload = workloads.load(name)
     g, args = workload.with_transpile(tp, *workload.inputs(np.random.default_rng(0)))
     with devices.device("double") as cp:
         text = tp.source(tp.jit(g), *devices.moved(args, lambda x: devices.to_device(cp, x)))

@@ -14,8 +14,9 @@ import transpile_runtime as rt
 from transpile.api.vmap import Axes, Vmap
 from transpile.errors import Origin, Problem, ShapeError
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import array_classes
 from transpile.frontend.flow import control
-from transpile.frontend.model import array_classes, arrays, containers, dynamic_lists, static, trees
+from transpile.frontend.model import arrays, containers, dynamic_lists, static, trees, writes
 from transpile.frontend.model.arrays import DENSE
 from transpile.frontend.outside import fitting, identities, opaque
 from transpile.frontend.state.machine import Access, Machine, Thrown
@@ -270,7 +271,7 @@ def _check_aliases(
 
 def _write_back(m: Machine, part: _Mapped, batch: Var) -> None:
     if not _is_ragged(part.leaf):
-        return arrays.write(m, part.whole, (...,), batch)
+        return writes.write(m, part.whole, (...,), batch)
     held = m.get(part.leaf)
     m.heap[part.leaf] = replace(held, pattern=batch, version=object())
     if part.leaf.step is not None and "derivative" not in m.transforms:

@@ -9,8 +9,9 @@ from typing import Any
 
 from transpile.api import custom
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, containers, objects, static, trees
+from transpile.frontend.model import arrays, containers, static, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine

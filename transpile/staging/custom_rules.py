@@ -11,9 +11,10 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
 from transpile.frontend.flow.merge import Side
-from transpile.frontend.model import arrays, containers, dynamic_lists, objects, trees
+from transpile.frontend.model import arrays, containers, dynamic_lists, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy

@@ -14,15 +14,9 @@ from transpile.api.memory import Memory
 from transpile.api.pullbacks import Items, make_pullback
 from transpile.errors import NoForwardMode, refuse_all
 from transpile.frontend.calling import calls, ranks
+from transpile.frontend.classes import array_classes
 from transpile.frontend.flow import control
-from transpile.frontend.model import (
-    array_classes,
-    arrays,
-    containers,
-    dynamic_lists,
-    labelled,
-    trees,
-)
+from transpile.frontend.model import arrays, containers, dynamic_lists, labelled, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import (

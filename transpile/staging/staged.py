@@ -14,8 +14,9 @@ import transpile_runtime as rt
 from transpile import structure
 from transpile.api.transformed import Transform, Transformed
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import array_classes, assigning
 from transpile.frontend.flow import control
-from transpile.frontend.model import array_classes, arrays, containers, labelled, objects, trees
+from transpile.frontend.model import arrays, containers, labelled, trees
 from transpile.frontend.outside import fitting, opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Access, Machine, Thrown
@@ -181,10 +182,10 @@ class StagedCall:
             varied = {key for key, value in held.items().items() if value is not before[key]}
             is_dict = original.kind == "dict"
             for key in before.keys() - now.keys() - varied:
-                (containers.delitem if is_dict else objects.delete)(m, original, key)
+                (containers.delitem if is_dict else assigning.delete)(m, original, key)
             for key, value in now.items():
                 if key not in varied and value is not before.get(key, UNBOUND):
-                    (containers.setitem if is_dict else objects.store)(m, original, key, value)
+                    (containers.setitem if is_dict else assigning.store)(m, original, key, value)
 
     def run(self, given: Value, call: Callable[[], tuple[Sequence[Operand], Value]]) -> None:
         """`call` returns the operands to differentiate, and whatever else is needed afterwards.

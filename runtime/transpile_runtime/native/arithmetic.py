@@ -17,9 +17,8 @@ floor, ceil, trunc, rint = libm("floor"), libm("ceil"), libm("trunc"), libm("rin
 fabs, copysign, fmod = libm("fabs"), libm("copysign"), libm("fmod")
 exp, exp2, expm1 = libm("exp"), libm("exp2"), libm("expm1")
 log, log2, log10, log1p = libm("log"), libm("log2"), libm("log10"), libm("log1p")
-sin, cos, tan, sinh, cosh = libm("sin"), libm("cos"), libm("tan"), libm("sinh"), libm("cosh")
+sin, cos, sinh, cosh = libm("sin"), libm("cos"), libm("sinh"), libm("cosh")
 asin, acos, atan, atan2 = libm("asin"), libm("acos"), libm("atan"), libm("atan2")
-asinh, acosh, atanh = libm("asinh"), libm("acosh"), libm("atanh")
 erf, erfc, lgamma, tgamma = libm("erf"), libm("erfc"), libm("lgamma"), libm("tgamma")
 
 

@@ -21,7 +21,8 @@ from transpile.frontend.calling import (
     memoised,
     reading,
 )
-from transpile.frontend.model import array_classes, arrays, instances, objects, static
+from transpile.frontend.classes import array_classes, instances, objects
+from transpile.frontend.model import arrays, static
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal

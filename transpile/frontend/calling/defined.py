@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from transpile import substitutes
 from transpile.frontend.calling import calls, library_calls
-from transpile.frontend.model import objects
+from transpile.frontend.classes import objects
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine

@@ -10,8 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from transpile.frontend.calling import tracking
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
-from transpile.frontend.model import objects, static
+from transpile.frontend.model import static
 from transpile.frontend.state import bytecode, libraries, source
 from transpile.frontend.state.machine import Frame, Machine, Refusal, Thrown
 from transpile.frontend.state.scopes import Definition

@@ -21,18 +21,16 @@ from transpile.frontend.calling import (
     ranks,
     reading,
 )
+from transpile.frontend.classes import descriptors, instances, objects, subclasses
 from transpile.frontend.model import (
     arrays,
     builtins,
     deferred,
-    descriptors,
     dtypes,
-    instances,
     labelled,
-    objects,
     operators,
     static,
-    subclasses,
+    writes,
 )
 from transpile.frontend.outside import identities, opaque, purity, unknown_calls
 from transpile.frontend.state import libraries
@@ -364,7 +362,7 @@ def _defined(
         if out is None:
             boxed = _is_new_array(m, function, result, args)
             return arrays.fresh(m, result) if boxed else result
-        return arrays.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
+        return writes.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
 
@@ -378,7 +376,7 @@ def _into_output(m: Machine, function: Value, args: Any, kwargs: Keywords, outpu
         if dtype is None or not arrays.type_of(image).has(dtype):
             m.refuse("`output` must have the dtype of the input here.", "Convert the input first.")
         result = calls.call(m, function, args, {k: v for k, v in kwargs.items() if k != "output"})
-        return arrays.assign_result(m, output, result, "output") if type(output) is Ref else result
+        return writes.assign_result(m, output, result, "output") if type(output) is Ref else result
 
     return _or_keep(m, function, args, kwargs, attempt)
 
@@ -452,5 +450,5 @@ def _ufunc(m: Machine, ufunc: np.ufunc, args: Any, kwargs: Keywords) -> Value:
                 if where is True
                 else calls.call(m, np.where, [where, results[k], target])
             )
-            results[k] = arrays.assign_result(m, target, chosen, ufunc.__name__)
+            results[k] = writes.assign_result(m, target, chosen, ufunc.__name__)
     return tuple(results) if ufunc.nout > 1 else results[0]

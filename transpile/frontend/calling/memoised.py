@@ -7,7 +7,8 @@ import types
 from typing import Any, NamedTuple
 
 from transpile.frontend.calling import calls
-from transpile.frontend.model import arrays, objects, operators
+from transpile.frontend.classes import objects
+from transpile.frontend.model import arrays, operators
 from transpile.frontend.outside import inputs, tables, unknown_calls
 from transpile.frontend.prelude.memos import Memo, recalled
 from transpile.frontend.state.machine import Machine

@@ -14,7 +14,7 @@ import numpy as np
 
 from transpile.errors import Problem
 from transpile.frontend import prelude
-from transpile.frontend.model import objects
+from transpile.frontend.classes import objects
 from transpile.frontend.outside import purity
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import INTRINSICS

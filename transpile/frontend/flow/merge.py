@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from transpile.frontend.flow import aliases
 from transpile.frontend.model import arrays, dynamic_lists
 from transpile.frontend.outside import identities
-from transpile.frontend.state import widening
+from transpile.frontend.state import libraries, widening
 from transpile.frontend.state.heap import nowhere
 from transpile.frontend.state.machine import Machine, Split
 from transpile.frontend.state.strategies import Request, Strategy
@@ -42,6 +43,7 @@ from transpile.ir.types import BOOL, OBJECT, join
 from transpile.limits import MOST_ALTERNATIVES
 from transpile.ops.elementwise import NOT
 from transpile.ops.registry import OPS
+from transpile.ops.shapes import TRANSPOSE
 
 
 @dataclass(eq=False)
@@ -98,10 +100,10 @@ class Merger:
         """Merge the heaps into `contents`, and return the merged value."""
         a, b = self.sides
         for cell in {**a.changes, **b.changes}:
-            if self._is_old(cell):
+            if self.is_old(cell):
                 self.contents[cell] = self._content(cell, cell, cell)
         value = self.value(a.value, b.value, "")
-        self._link()
+        aliases.link(self)
         return value
 
     @contextmanager
@@ -118,33 +120,33 @@ class Merger:
             m.heap.undo(mark)
             side.hidden.update(v for node in side.nodes[count:] for v in node.results)
 
-    def _is_old(self, cell: Cell) -> bool:
+    def is_old(self, cell: Cell) -> bool:
         return (cell.born < self.start and cell not in self.local) or cell in self.kept
 
     def _hides_cells(self, value: Value) -> bool:
         """Whether this is a new generator, or a class from inside a function or an instance."""
         if type(value) is Stream:
-            return not self._is_old(value.used)
-        cls = value.cls if type(value) is Cell and not self._is_old(value) else value
-        return isinstance(cls, type) and hasattr(cls, "__local__") and not issubclass(cls, tuple)
+            return not self.is_old(value.used)
+        cls = value.cls if type(value) is Cell and not self.is_old(value) else value
+        return libraries.is_local(cls) and not issubclass(cls, tuple)
 
     def _keep_cells(self, k: int) -> None:
         """Such a value may read any cell that its side has made."""
         others = self.sides[1 - k].moments
-        cells = [c for c in self.m.heap.contents if not self._is_old(c) and c.born not in others]
+        cells = [c for c in self.m.heap.contents if not self.is_old(c) and c.born not in others]
         cells = [c for c in cells if self.start <= c.born < self.began]
         self.kept.update(cells)
         for cell in cells:
             self.contents[cell] = self._content(cell, *((cell, DEAD) if k == 0 else (DEAD, cell)))
 
-    def _get(self, k: int, cell: Any) -> Value:
+    def content_on(self, k: int, cell: Any) -> Value:
         side = self.sides[k]
         if cell is DEAD or not side.reached:
             return DEAD
         content = side.changes[cell] if cell in side.changes else self.m.heap[cell]
         return self.m.inputs.fill(cell) if content is UNLOADED else content
 
-    def _narrow(self, k: int, value: Value) -> Value:
+    def narrow(self, k: int, value: Value) -> Value:
         known, value = self.sides[k].known, self.m.force(value)
         while type(value) is Choice and value.flag in known:
             value = value.first if known[value.flag] else value.second
@@ -152,7 +154,7 @@ class Merger:
 
     def value(self, x: Value, y: Value, name: str) -> Value:
         if x is not y:
-            x, y = self._narrow(0, x), self._narrow(1, y)
+            x, y = self.narrow(0, x), self.narrow(1, y)
             y = self._as_one(y) if self.loop and type(x) is not Choice else y
         if x is DEAD and y is DEAD:
             return DEAD
@@ -182,7 +184,7 @@ class Merger:
         """Arrays that an inner join kept apart, and that this one has no reason to."""
         if type(value) is not Choice:
             return value
-        pair = [self._narrow(1, v) for v in (value.first, value.second)]
+        pair = [self.narrow(1, v) for v in (value.first, value.second)]
         if not all(type(v) is Choice or type(v) is Ref and v.cell.born >= self.start for v in pair):
             return value
         first, second = map(self._as_one, pair)
@@ -225,7 +227,9 @@ class Merger:
                 and min(x.born, y.born) < self.start
             ):
                 return False
-            return x.kind not in ("dict", "object") or self._alike(self._get(0, x), self._get(1, y))
+            return x.kind not in ("dict", "object") or self._alike(
+                self.content_on(0, x), self.content_on(1, y)
+            )
         xs, ys = decompose(x), decompose(y)
         if xs is None or ys is None:
             return same_constant(x, y)
@@ -268,7 +272,7 @@ class Merger:
 
     def _separate(self, k: int, value: Value, like: Value) -> tuple[Value, Value, Value]:
         """(whether the value is of the same form as `like`, the value if so, the value if not)"""
-        value = self._narrow(k, value)
+        value = self.narrow(k, value)
         if value is DEAD:
             return DEAD, DEAD, DEAD
         if type(value) is not Choice:
@@ -327,12 +331,12 @@ class Merger:
         pair = [x, y]
         refs = [v for v in pair if v is not DEAD]
         one = all(type(v) is Ref and v.cell is refs[0].cell for v in refs)
-        if one and self._is_old(refs[0].cell) and _same_route(refs[0], refs[-1]):
+        if one and self.is_old(refs[0].cell) and _same_route(refs[0], refs[-1]):
             path = self.value(_part(x, "path"), _part(y, "path"), "")
             return Ref(refs[0].cell, path, refs[0].type)
         pair = [self._real_view(k, v) for k, v in enumerate(pair)]
         refs = [v for v in pair if v is not DEAD]
-        escaped = [type(v) is Ref and self._escaped(k, v.cell) for k, v in enumerate(pair)]
+        escaped = [type(v) is Ref and self.is_escaped(k, v.cell) for k, v in enumerate(pair)]
         stays_escaped = sum(escaped) == len(refs) and refs[0].type == refs[-1].type
         if any(escaped) and not stays_escaped and "derivative" not in self.m.transforms:
             for v in refs:  # rather than have unread code write to a copy
@@ -341,7 +345,7 @@ class Merger:
             if v is not DEAD and (type(v) is not Ref or v.path or escaped[k]):
                 pair[k] = self._detached(k, v)
                 self.changed |= k == 0
-        kept = [v is not DEAD and self._escaped(k, v.cell) for k, v in enumerate(pair)]
+        kept = [v is not DEAD and self.is_escaped(k, v.cell) for k, v in enumerate(pair)]
         if any(kept) and pair[k := kept.index(True) ^ 1] is not DEAD and not kept[k]:
             with self.on(k):  # unknown code will reach the copies that are made here
                 pair[k] = arrays.detach(self.m, pair[k], self.site)
@@ -355,10 +359,11 @@ class Merger:
 
     def _real_view(self, k: int, value: Value) -> Value:
         """A view of an array that is left to Python, in a cell of its own."""
-        if type(value) is not Ref or not value.path or not self._escaped(k, value.cell):
+        if type(value) is not Ref or not value.path or not self.is_escaped(k, value.cell):
             return value
         with self.on(k):
-            cell = self.m.cell("array", Escaped(value.type, arrays.real_object(self.m, value)))
+            view = arrays.real_view(self.m, self.m.get(value.cell), value.path)
+        cell = self.m.cell("array", Escaped(value.type, view))
         cell.site, cell.is_copy = value.cell.site, value.cell.is_copy
         self.m.heap.link_all(cell, value.cell, self.site)
         self.changed |= k == 0
@@ -369,18 +374,18 @@ class Merger:
         m = self.m
         with self.on(k):
             copy = arrays.detach(m, value, self.site)
-            is_new_view = type(value) is Ref and value.path and not self._is_old(value.cell)
+            is_new_view = type(value) is Ref and value.path and not self.is_old(value.cell)
             if is_new_view and identities.is_visible(m, value.cell):
                 m.heap.add(identities.slot(m, copy.cell), identities.publish(m, value, False))
         return copy
 
-    def _escaped(self, k: int, cell: Cell) -> bool:
-        return type(self._get(k, cell)) is Escaped
+    def is_escaped(self, k: int, cell: Cell) -> bool:
+        return type(self.content_on(k, cell)) is Escaped
 
     def _cell(self, x: Any, y: Any, name: str = "") -> Cell:
         sources = [c for c in (x, y) if c is not DEAD]
         first = sources[0]
-        if first is sources[-1] and self._is_old(first):
+        if first is sources[-1] and self.is_old(first):
             return first
         if (x, y) in self.merged:
             return self.merged[x, y]
@@ -401,28 +406,11 @@ class Merger:
         self.merged[x, y], self.contents[cell] = cell, DEAD
         cell.is_copy = any(c.is_copy for c in (cell, *sources))
         self.contents[cell] = self._content(cell, x, y)
-        self._real(cell, x, y)
+        aliases.merge_real_objects(self, cell, x, y)
         return cell
 
-    def _real(self, cell: Cell, x: Any, y: Any) -> None:
-        """A merged cell has the real object of whichever it is."""
-        m = self.m
-        if cell.kind == "variable" or not m.reads_program:
-            return
-
-        def real(k: int, source: Any) -> Value:
-            if source is DEAD or not identities.is_followed_by_joins(m, source):
-                return DEAD if source is DEAD else None
-            return self._get(k, identities.slot(m, source))
-
-        reals = real(0, x), real(1, y)
-        if any(r is not None and r is not DEAD for r in reals):
-            self.contents[identities.slot(m, cell)] = self.value(*reals, "")
-            if x in m.lent or y in m.lent:
-                m.lent[cell] = None
-
     def _content(self, cell: Cell, x: Any, y: Any) -> Value:
-        p, q = self._get(0, x), self._get(1, y)
+        p, q = self.content_on(0, x), self.content_on(1, y)
         if type(p) is Poison or type(q) is Poison:
             self.changed |= type(p) is not Poison
             return p if type(p) is Poison else q
@@ -482,44 +470,6 @@ class Merger:
             version, self.changed = self.start, True  # no item taken before now is in its place
         return Columns(pattern, items, version, lists[0].site or lists[-1].site)
 
-    def _link(self) -> None:
-        """A merged cell may be any older cell that one of its sources may be."""
-        heap = self.m.heap
-        for k in (0, 1):
-            made_from: dict[Cell, list[Cell]] = {}
-            for pair, cell in self.merged.items():
-                if pair[k] is not DEAD:
-                    made_from.setdefault(pair[k], []).append(cell)
-            for source, cells in made_from.items():
-                for other, site in [(source, self.site), *self._may_be(source).items()]:
-                    twins = made_from.get(other, [])
-                    twins = [*twins, other] if self._is_old(other) else twins
-                    if not twins and self._is_real(k, other) and not self._is_real(k, source):
-                        twins = [identities.stored_earlier(self.m)]
-                    for cell in cells:
-                        self._inherit_requests(cell, other)
-                        for twin in twins:
-                            heap.link(cell, twin, site)
-
-    def _inherit_requests(self, cell: Cell, other: Cell) -> None:
-        """What a write to the other calls for, so does one to a cell that may be it."""
-        if new := [request for request in other.on_write if request not in cell.on_write]:
-            cell.on_write += tuple(dict.fromkeys(new))
-            self.changed = True
-
-    def _is_real(self, k: int, cell: Cell) -> bool:
-        slot = self.m.real_slots.get(cell)
-        is_published = slot is not None and self._narrow(k, self._get(k, slot)) not in (None, DEAD)
-        return is_published or self._escaped(k, cell)
-
-    def _may_be(self, cell: Cell) -> dict[Cell, Request | None]:
-        """The cell's aliases. An item may be any object of a list that ends with this path."""
-        found = dict(cell.aliases)
-        for holder in cell.aliases:
-            if holder.kind == "items" and cell.home and not self._is_old(holder):
-                found = {c: site for c, site in holder.aliases.items() if c is not cell} | found
-        return found
-
     def operands(self, k: int, fill: Callable[[Phi], Operand] | None = None) -> list[Operand]:
         """What side `k` gives for each phi, written at the end of that side."""
         with self.m.into(self.sides[k].nodes):
@@ -554,7 +504,7 @@ def _same_route(x: Ref, y: Ref) -> bool:
         parts = decompose(value)
         if parts is None:
             return int if is_number(value) and type_of(value) != BOOL else value
-        if getattr(value, "op", None) is arrays.TRANSPOSE:
+        if getattr(value, "op", None) is TRANSPOSE:
             return value.args
         return parts[0], [route(part) for part in parts[1]]
 

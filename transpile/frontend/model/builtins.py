@@ -16,13 +16,13 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, memoised
+from transpile.frontend.classes import assigning, descriptors, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import (
     arrays,
     containers,
-    descriptors,
     dynamic_lists,
-    objects,
+    indexing,
     operators,
     static,
     trees,
@@ -49,7 +49,7 @@ from transpile.frontend.state.values import (
     is_number,
     is_unknown,
 )
-from transpile.frontend.syntax import contexts, iteration
+from transpile.frontend.syntax import contexts, iteration, sequences
 from transpile.ir import Array, ListOf, Opaque, Var
 from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
@@ -89,18 +89,18 @@ INTRINSICS |= {
     abs: INTRINSICS[operator.abs],
     len: lambda m, x: containers.length(m, x),
     slice: lambda m, *parts: slice(*parts),
-    setattr: lambda m, x, name, value: objects.put(m, x, static.static(m, name), value),
-    object.__setattr__: lambda m, x, name, value: objects.plain_put(m, x, name, value),
+    setattr: lambda m, x, name, value: assigning.put(m, x, static.static(m, name), value),
+    object.__setattr__: lambda m, x, name, value: assigning.plain_put(m, x, name, value),
     object.__getattribute__: lambda m, x, name: objects.plain_get(m, x, name),
     object.__new__: lambda m, cls: descriptors.blank(m, cls),
-    delattr: lambda m, x, name: objects.delete(m, x, static.static(m, name)),
+    delattr: lambda m, x, name: assigning.delete(m, x, static.static(m, name)),
     operator.delitem: lambda m, x, index: containers.delitem(m, x, index),
     super: lambda m, cls, x: Lazy("super", (x, cls)),
     vars: lambda m, *x: objects.get(m, x[0], "__dict__") if x else calls.call(m, locals, []),
     operator.getitem: lambda m, x, index: containers.getitem(m, x, index),
     operator.setitem: lambda m, x, index, value: containers.setitem(m, x, index, value),
     operator.contains: lambda m, x, item: containers.contains(m, x, item),
-    operator.index: lambda m, x: arrays.as_integer(m, x),
+    operator.index: lambda m, x: indexing.as_integer(m, x),
     operator.truth: lambda m, x: operators.truth(m, x),
     operator.not_: lambda m, x: control.negate(m, operators.truth(m, x)),
     operator.is_: lambda m, a, b: operators.identical(m, a, b),
@@ -118,7 +118,7 @@ INTRINSICS |= {
     registry.static: lambda m, x: static.adopt(m, static.static(m, x)),
     registry.class_of: lambda m, x: objects.known_class(m, m.resolve(x)),
     registry.if_static: static.if_static,
-    registry.is_discontiguous: lambda m, a: arrays.is_discontiguous(m, a),
+    registry.is_discontiguous: lambda m, a: indexing.is_discontiguous(m, a),
     registry.is_one: static.is_one,
     registry.is_static: lambda m, x: is_constant(m.resolve(x)),
     registry.as_written: lambda m, *args, **kwargs: unknown_calls.declared(
@@ -138,7 +138,7 @@ INTRINSICS |= {
 def _pow(m: Machine, base: Value, exp: Value, mod: Value = None) -> Value:
     if mod is None:
         return operators.binary(m, "pow", base, exp)
-    operands = [arrays.as_integer(m, x) for x in (base, exp, mod)]
+    operands = [indexing.as_integer(m, x) for x in (base, exp, mod)]
     if is_constant(tuple(operands)):
         return calls.fold(m, pow, operands)
     return opaque.call(m, python.CONSTANT_CALL, pow, operands, INT)
@@ -195,7 +195,7 @@ def scalar(m: Machine, x: Value) -> Value:
     if is_unknown(x):
         return opaque.operate(m, float, [x], PYTHON_NUMBERS[float])
     if is_cell(x, "object"):
-        return objects.special(m, x, "float")
+        return special_methods.special(m, x, "float")
     if not is_array(x):
         m.throw(TypeError(f"must be a real number, not {opaque.describe(m, x)}"))
     rank = arrays.type_of(x).rank
@@ -234,7 +234,7 @@ def _complex(m: Machine, real: Value = 0, imag: Value = None) -> Value:
 
 @intrinsic(range)
 def _range(m: Machine, *args: Value) -> Value:
-    bounds = [dynamic_lists.convert(m, arrays.as_integer(m, arg), INT) for arg in args]
+    bounds = [dynamic_lists.convert(m, indexing.as_integer(m, arg), INT) for arg in args]
     if all(type(bound) is int for bound in bounds):
         return calls.fold(m, range, bounds)
     return Lazy("range", (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3])
@@ -287,7 +287,7 @@ def _iter(m: Machine, x: Value) -> Value:
     if is_unknown(x):
         return opaque.operate(m, iter, [x])
     if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
-        return objects.special(m, x, "iter")
+        return special_methods.special(m, x, "iter")
     is_iterator = type(x) is Stream or is_lazy(x, *iteration.ITERATORS)
     return x if is_iterator else _iterator(m, "iter", _iterable(m, x))
 
@@ -297,10 +297,10 @@ def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
     if is_unknown(it):
         return opaque.operate(m, next, [it] if default is NOTHING else [it, default])
     if is_cell(it, "object") and default is NOTHING:
-        return objects.special(m, it, "next")
+        return special_methods.special(m, it, "next")
     if type(it) is not Lazy:
         return calls.call(m, prelude.first_item, [it, default])
-    position, items = m.get(it.parts[0]), iteration.of_iterator(m, it)
+    position, items = m.get(it.parts[0]), sequences.of_iterator(m, it)
 
     def take() -> Value:
         m.set(it.parts[0], operators.binary(m, "add", position, 1))

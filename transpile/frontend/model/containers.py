@@ -10,17 +10,18 @@ from typing import Any
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import assigning, instances, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import (
     arrays,
     deferred,
     dicts,
     dynamic_lists,
-    instances,
-    objects,
+    indexing,
     operators,
     settings,
     static,
+    writes,
 )
 from transpile.frontend.outside import identities, opaque, stores, unknown_calls
 from transpile.frontend.state.machine import Machine
@@ -143,15 +144,19 @@ def length(m: Machine, value: Value) -> Value:
         return opaque.operate(m, len, [value], INT)
     if is_array(value):
         m.throw(TypeError("len() of unsized object"))
-    return calls.fold(m, len, [value]) if is_constant(value) else objects.special(m, value, "len")
+    return (
+        calls.fold(m, len, [value])
+        if is_constant(value)
+        else special_methods.special(m, value, "len")
+    )
 
 
 def getitem(m: Machine, value: Value, index: Value) -> Value:
     value, index = m.resolve(value), m.resolve(index)
     if is_array(value):
-        return arrays.getitem(m, value, index)
+        return indexing.getitem(m, value, index)
     if is_lazy(value, "flat"):
-        picked = arrays.getitem(m, arrays.flat(m, value.parts[0]), index)
+        picked = indexing.getitem(m, indexing.flat(m, value.parts[0]), index)
         return arrays.wrap(m, arrays.read(m, picked))
     if is_cell(value, "dict"):
         return dicts.get(m, value, index)
@@ -164,7 +169,7 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
     if is_constant(value) and is_constant(index):
         return calls.fold(m, operator.getitem, [value, index])
     if is_cell(value, "object"):
-        return objects.special(m, value, "getitem", index)
+        return special_methods.special(m, value, "getitem", index)
     if instances.is_enum(value) and type(index) is str:
         calls.fold(m, operator.getitem, [value.real, index])
         return m.inputs.child(value.step, "attribute", index)
@@ -185,7 +190,7 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
             picked = held[static.static(m, index, "this slice")]
             return new_list(m, picked) if type(value) is Cell else picked
         return calls.call(m, prelude.list_slice, [value, index.start, index.stop, index.step])
-    index = arrays.as_integer(m, index)
+    index = indexing.as_integer(m, index)
     if type(held) is Columns:
         return dynamic_lists.get(m, held, index, value)
     if type(index) is not Var or not held:
@@ -237,22 +242,22 @@ def _select(m: Machine, held: tuple[Value, ...], index: Value) -> Value:
 def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
     target, index = m.resolve(target), m.resolve(index)
     if is_array(target):
-        arrays.setitem(m, target, index, value)
+        writes.setitem(m, target, index, value)
     elif is_lazy(target, "flat"):
-        flat = arrays.flat(m, target.parts[0])
-        arrays.setitem(
-            m, flat, index, calls.call(m, prelude.cycled, [value, arrays.getitem(m, flat, index)])
+        flat = indexing.flat(m, target.parts[0])
+        writes.setitem(
+            m, flat, index, calls.call(m, prelude.cycled, [value, indexing.getitem(m, flat, index)])
         )
     elif is_cell(target, "dict"):
         dicts.put(m, target, index, value)
     elif is_cell(target, "list"):
         _replace(m, target, index, value)
     elif is_cell(target, "object"):
-        objects.special(m, target, "setitem", index, value)
+        special_methods.special(m, target, "setitem", index, value)
     elif is_unknown(target):
         deferred.before_write(m, target, [value])
         unknown_calls.before_write(m, target)
-        objects.check_attached(m, target)
+        assigning.check_attached(m, target)
         operands = [opaque.reify(m, target), opaque.reify(m, index), identities.publish(m, value)]
         opaque.put(m, operator.setitem, operands)
         if getattr(target, "type", None) not in (Opaque(list), Opaque(dict)):
@@ -271,7 +276,7 @@ def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
         calls.fold(m, operator.setitem, [changed, static.static(m, index), items(m, value)])
         resize(m, cell, tuple(changed))
         return
-    index = arrays.as_integer(m, index)
+    index = indexing.as_integer(m, index)
     if type(held) is tuple and not held:
         m.throw(IndexError("list assignment index out of range"))
     if type(held) is tuple and type(index) is not Var:
@@ -298,7 +303,7 @@ def delitem(m: Machine, target: Value, index: Value) -> None:
     if is_cell(target, "dict"):
         dicts.delete(m, target, index)
     elif is_cell(target, "object"):
-        objects.special(m, target, "delitem", index)
+        special_methods.special(m, target, "delitem", index)
     elif is_cell(target, "list") and type(index) is not slice:
         pop(m, target, index)
     elif is_cell(target, "list"):
@@ -368,7 +373,7 @@ def _is_settled(m: Machine, item: Value) -> bool:
 
 
 def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:
-    held, index = m.get(cell), arrays.as_integer(m, index)
+    held, index = m.get(cell), indexing.as_integer(m, index)
     if type(held) is tuple and type(index) is not Var:
         rest = list(held)
         item = calls.fold(m, list.pop, [rest, index])
@@ -392,7 +397,7 @@ def contains(m: Machine, container: Value, item: Value) -> Value:
     if type(container) is Ref:
         return calls.call(m, prelude.array_contains, [container, item])
     if is_cell(container, "object") and objects.has_member(m, container.cls, "__contains__"):
-        return objects.special(m, container, "contains", item)
+        return special_methods.special(m, container, "contains", item)
     if type(container) is frozenset and len(container) > LONGEST_CHAIN:
         m.retry(Strategy.REAL_SETS.at())
     if is_opaque(container) or type(container) in (External, str):

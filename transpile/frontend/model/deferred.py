@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.calling import calls, ranks
-from transpile.frontend.model import arrays, objects
+from transpile.frontend.classes import objects, special_methods
+from transpile.frontend.model import arrays
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal, Thrown
@@ -166,10 +167,10 @@ def in_place(m: Machine, kind: Deferred, name: str, a: Value, b: Value) -> Value
     if _varies(m, b):
         _make_stand_in(m, a)
         if kind.rebinds(objects.real_of(a), name):
-            return objects.overloaded(m, name, a, b)
+            return special_methods.overloaded(m, name, a, b)
     rollback = m.checkpoint()
     made: Type = OBJECT
-    if type(result := objects.overloaded(m, name, a, b)) is Var and of_real(result):
+    if type(result := special_methods.overloaded(m, name, a, b)) is Var and of_real(result):
         same = result.type == getattr(a, "type", None)
         made = result.type if same else Opaque(result.type.cls)  # type: ignore[union-attr]
     rollback()

@@ -11,14 +11,8 @@ from typing import Any
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.model import (
-    containers,
-    dynamic_lists,
-    instances,
-    objects,
-    operators,
-    static,
-)
+from transpile.frontend.classes import instances, objects
+from transpile.frontend.model import containers, dynamic_lists, operators, static
 from transpile.frontend.outside import identities, opaque
 from transpile.frontend.state.intrinsics import INTRINSICS
 from transpile.frontend.state.machine import Machine, Refusal

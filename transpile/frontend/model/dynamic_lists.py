@@ -6,7 +6,6 @@ objects or closures, as long as they are all built alike.
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +13,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from transpile.frontend.model import arrays, containers, objects, operators
+from transpile.frontend.classes import objects
+from transpile.frontend.model import arrays, containers, operators
 from transpile.frontend.outside import identities, opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine, Refusal
@@ -334,7 +334,7 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
         if cell.kind == "array" and m.heap[cell] in row:
             step = steps.get(leaves(content.pattern)[row.index(m.heap[cell])])
             if step is not None or (owner and m.reads_program and type(content.pattern) is Var):
-                cell.find_real = functools.partial(_real_item, step, owner, held, index)
+                cell.find_real = _RealItem(step, owner, held, index).find
                 if owner and m.tried(Strategy.TAKEN, owner.site):
                     m.heap[identities.slot(m, cell)] = cell.find_real(m, cell, None)
     return item
@@ -361,29 +361,26 @@ def holds_objects(content: Columns) -> bool:
     return is_mutable(content.pattern)
 
 
-def _real_item(
-    step: int | None,
-    owner: Cell | None,
-    held: Value,
-    index: Operand,
-    m: Machine,
-    cell: Cell,
-    seen: Any,
-) -> Operand:
-    """The array in the real list, or `None`. The list was `held` when the item was read.
+class _RealItem(NamedTuple):
+    """How to find an array in the real list."""
 
-    One of the caller's lists has a `step`.
-    """
-    is_kept_up = (
-        owner is not None and not m.inputs.defers_stores and identities.is_visible(m, owner)
-    )
-    if cell in m.written or (step is None and not is_kept_up):
-        return None
-    if owner and is_kept_up and m.heap[owner] is not held:
-        m.retry(Strategy.TAKEN.at(owner.site))
-        return None
-    real = identities.publish(m, owner, False) if step is None else m.inputs.as_object(step)
-    return opaque.call(m, python.REAL_ARRAY, operator.getitem, [real, index], OBJECT)
+    step: int | None  # if the list is the caller's
+    owner: Cell | None
+    held: Value  # the list's content when the item was read
+    place: Operand
+
+    def find(self, m: Machine, cell: Cell, seen: object) -> Operand:
+        step, owner, held, index = self
+        is_kept_up = (
+            owner is not None and not m.inputs.defers_stores and identities.is_visible(m, owner)
+        )
+        if cell in m.written or (step is None and not is_kept_up):
+            return None
+        if owner and is_kept_up and m.heap[owner] is not held:
+            m.retry(Strategy.TAKEN.at(owner.site))
+            return None
+        real = identities.publish(m, owner, False) if step is None else m.inputs.as_object(step)
+        return opaque.call(m, python.REAL_ARRAY, operator.getitem, [real, index], OBJECT)
 
 
 def same_item(m: Machine, a: Cell, b: Cell) -> Value:

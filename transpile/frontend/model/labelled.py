@@ -15,8 +15,9 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.errors import Problem
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import assigning, objects
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, containers, objects, operators, static
+from transpile.frontend.model import arrays, containers, indexing, operators, static, writes
 from transpile.frontend.outside import opaque, tables, unknown_calls
 from transpile.frontend.prelude import labelled as stand_ins
 from transpile.frontend.state.intrinsics import intrinsic
@@ -197,7 +198,7 @@ def _along(m: Machine, part: Parts, dims: tuple[str, ...] | None) -> Value:
         return part.values
     order = tuple(part.dims.index(name) for name in dims if name in part.dims)
     values = calls.call(m, np.transpose, [part.values, order])
-    return arrays.getitem(m, values, tuple(slice(None) if d in part.dims else None for d in dims))
+    return indexing.getitem(m, values, tuple(slice(None) if d in part.dims else None for d in dims))
 
 
 def product(m: Machine, a: Value, b: Value) -> Value:
@@ -242,9 +243,9 @@ def in_place(m: Machine, name: str, target: Cell, other: Value) -> Cell:
     if result.cls is not own.cls or result.dims != own.dims:
         _refuse(m, "this change in place")
     if own.dims is not None and type(own.values) is Ref:
-        arrays.assign_result(m, own.values, result.values, name)
+        writes.assign_result(m, own.values, result.values, name)
     else:
-        objects.store(m, target, "_values", result.values)
+        assigning.store(m, target, "_values", result.values)
     return target
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.model import array_classes, arrays, instances, objects, operators
+from transpile.frontend.classes import array_classes, instances, objects
+from transpile.frontend.model import arrays, indexing, operators, writes
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import (
@@ -70,7 +71,7 @@ def input_behind(m: Machine, cell: Cell) -> int | None:
 
 @intrinsic(prelude.is_writeable)
 def _is_writeable(m: Machine, array: Value) -> bool:
-    if type(array) is not Ref or arrays.is_read_only(m, array):
+    if type(array) is not Ref or writes.is_read_only(m, array):
         return False
     step = input_behind(m, array.cell)
     return step is None or m.inputs.observe(step, "writeable")
@@ -121,7 +122,7 @@ def _view(m: Machine, array: Value, dtype: Value = None, **options: Value) -> Va
         is_same = calls.fold(m, np.dtype, [dtype]) is arrays.type_of(array).dtype
     if not is_same or any(cls is not np.ndarray for cls in options.values()):
         m.refuse("a view as another dtype or class has no derivative.", "Use `astype`.")
-    return arrays.getitem(m, array, ...) if type(array) is Ref else array
+    return indexing.getitem(m, array, ...) if type(array) is Ref else array
 
 
 registry.METHODS["view"] = Intrinsic(_view)  # type: ignore[assignment]

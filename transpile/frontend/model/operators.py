@@ -13,6 +13,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import assigning, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import (
     arrays,
@@ -22,9 +23,9 @@ from transpile.frontend.model import (
     dynamic_lists,
     labelled,
     layouts,
-    objects,
     settings,
     static,
+    writes,
 )
 from transpile.frontend.outside import identities, opaque, stores, unknown_calls
 from transpile.frontend.state import widening
@@ -85,7 +86,7 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         if name == "matmul":
             return labelled.product(m, a, b)
         return labelled.elementwise(m, functools.partial(binary, m, name), (a, b))
-    if (found := objects.overloaded(m, name, a, b)) is not NotImplemented:
+    if (found := special_methods.overloaded(m, name, a, b)) is not NotImplemented:
         return found
     if is_constant(a) and is_constant(b):
         return calls.fold(m, getattr(operator, name), [a, b])
@@ -236,7 +237,7 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
             in_place(m, name, a, arrays.asarray(m, b))
             return labelled.elementwise(m, lambda *_: a, [a, b])
         b = b if is_array(b) else arrays.asarray(m, b)
-        return arrays.assign_result(m, a, binary(m, name, a, b), plain)
+        return writes.assign_result(m, a, binary(m, name, a, b), plain)
     if labelled.is_stand_in(a):
         return labelled.in_place(m, name, a, b)
     if type(a) is frozenset:
@@ -251,14 +252,14 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         calls.call(m, prelude.DICT["update"], [a, b])
         return a
     if is_cell(a, "object") and objects.has_member(m, a.cls, f"__i{plain}__"):
-        if (result := objects.special(m, a, f"i{plain}", b)) is not NotImplemented:
+        if (result := special_methods.special(m, a, f"i{plain}", b)) is not NotImplemented:
             return result
     if (kind := deferred.of_real(a)) and name in ("add", "sub", "mul", "truediv"):
         return deferred.in_place(m, kind, name, a, b)
     if is_unknown(a) and getattr(a, "type", None) != Opaque(str):
         deferred.before_write(m, a, [b])
         unknown_calls.before_write(m, a)
-        objects.check_attached(m, a)
+        assigning.check_attached(m, a)
         if m.tried(Strategy.IMMUTABLE) and varies(m, b):
             opaque.call(m, python.SINK, rt.require_immutable, [opaque.reify(m, a)], None)
             return binary(m, name, a, b)
@@ -286,7 +287,7 @@ def unary(m: Machine, name: str, a: Value) -> Value:
         return opaque.operate(m, getattr(operator, name), [a])
     if is_constant(a):
         return calls.fold(m, getattr(operator, name), [a])
-    return objects.special(m, a, name)
+    return special_methods.special(m, a, name)
 
 
 def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
@@ -300,7 +301,7 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
         if (type(a) is Cell) != (type(b) is Cell) and name in ("eq", "ne"):
             return name == "ne"
         return calls.call(m, prelude.compare_sequences, [getattr(operator, name), a, b])
-    if (found := objects.overloaded(m, name, a, b)) is not NotImplemented:
+    if (found := special_methods.overloaded(m, name, a, b)) is not NotImplemented:
         return found
     if name in ("eq", "ne") and not is_unknown(a) and not is_unknown(b):
         if is_cell(a, "dict") and is_cell(b, "dict"):
@@ -424,7 +425,7 @@ def truth(m: Machine, value: Value) -> Any:
         return opaque.operate(m, bool, [value], BOOL)
     if is_cell(value, "object"):
         if objects.has_member(m, value.cls, "__bool__"):
-            return truth(m, objects.special(m, value, "bool"))
+            return truth(m, special_methods.special(m, value, "bool"))
         if not objects.has_member(m, value.cls, "__len__"):
             return True
     if type(value) in (Cell, tuple, Record) or is_lazy(value, "range"):

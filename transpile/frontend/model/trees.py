@@ -10,7 +10,8 @@ import numpy as np
 
 from transpile import structure
 from transpile.frontend.calling import calls
-from transpile.frontend.model import containers, dynamic_lists, objects, static, subclasses
+from transpile.frontend.classes import objects, subclasses
+from transpile.frontend.model import containers, dynamic_lists, static
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
+from transpile.frontend.classes import objects, subclasses
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, dynamic_lists, objects, subclasses
+from transpile.frontend.model import arrays, dynamic_lists
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine

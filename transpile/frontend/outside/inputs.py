@@ -24,9 +24,10 @@ from transpile import devices, structure
 from transpile.errors import Problem, TranspileError
 from transpile.frontend import prelude
 from transpile.frontend.calling import reading
-from transpile.frontend.model import array_classes, descriptors, objects, settings, subclasses
+from transpile.frontend.classes import array_classes, descriptors, objects, subclasses
+from transpile.frontend.model import settings
 from transpile.frontend.outside import identities, namespaces, opaque, stores
-from transpile.frontend.state import bytecode, libraries
+from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import LOADERS
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Request, Strategy
@@ -46,12 +47,11 @@ from transpile.frontend.state.values import (
     Ref,
     Unread,
     Value,
-    is_array,
     is_constant,
     same_constant,
 )
 from transpile.guards import paths, wording
-from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, type_of
+from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
 from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS
@@ -444,57 +444,6 @@ class Inputs:
             item = ListOf(item)
         return self.variable(step, item)
 
-    def live(self, parent: int, kind: str, key: Any, value: Value) -> Value:
-        """A value from one of the caller's objects, read again now if it may have changed."""
-        m = self.m
-        is_stored = m.tried(Strategy.LIVE, (self.route(parent), key))
-        if not (is_stored or self.may_change(parent)) or key in ("__name__", "__package__"):
-            return value
-        is_data = value is None or type(value) in (Var, Ref, bool, str)
-        if not (is_data or is_stored or self._may_be_replaced(parent, kind, key, value)):
-            return value
-        function = operator.getitem if kind == "item" else getattr
-        current = opaque.look(m, function, [self.variable(parent), opaque.reify(m, key)], OBJECT)
-        if not (is_data or is_stored):  # the code has been written for this very object
-            before = self.as_object(self.step(parent, kind, key))
-            opaque.call(m, python.SINK, rt.require_kept, [current, before, str(key)], None)
-            return value
-        if type(value) is Ref and value.cell.step is not None:
-            m.request(Strategy.ESCAPE.at(value.cell.site))
-        if m.tried(Strategy.UNTYPED, (self.route(parent), key)):
-            return current
-        if type(value) is Ref:
-            cell = m.cell("array", Escaped(value.type, current))
-            cell.site = None  # it is not made here
-            return Ref(cell, (), value.type)
-        if type(value) is Var and isinstance(value.type, Array) and self.may_change(parent):
-            return opaque.snapshot(m, current, value.type)
-        return current
-
-    def _may_be_replaced(self, parent: int, kind: str, key: Any, value: Value) -> bool:
-        """Whether unread code may have run by now, and put something else in this place."""
-        m, real = self.m, objects.real_of(value)
-        if value is UNBOUND or isinstance(real, types.ModuleType):
-            return False
-        if (kind == "item" or key == "cell_contents") and callable(self._held(parent, kind, key)):
-            return kind == "item" and key in bytecode.assigned_globals(self.real(parent))
-        return self.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
-
-    def _held(self, parent: int, kind: str, key: Any) -> object:
-        holder = self.real(parent)
-        return holder.get(key) if kind == "item" else getattr(holder, key, None)
-
-    def require_absent(self, parent: int, name: str) -> None:
-        """The code is written for an object that lacks this attribute, even after unread code."""
-        if self.may_change(parent) and self._may_be_replaced(parent, "attribute", name, None):
-            there = opaque.look(self.m, hasattr, [self.variable(parent), name], OBJECT)
-            opaque.call(self.m, python.SINK, rt.require_kept, [there, False, name], None)
-
-    def current(self, slot: Cell, value: Value) -> Value:
-        """`live`, for what one of the caller's variables holds."""
-        parent, kind, key = slot.cls
-        return self.live(parent, kind, key, value)
-
     def is_switch(self, cell: Cell, content: Value) -> bool:
         """Whether a write only changes settings of a package, as its context managers do.
 
@@ -526,21 +475,6 @@ class Inputs:
                     map(same_constant, old.values(), new.values())
                 ):
                     self.m.retry(self._unshared(cell))
-
-    def is_live(self, holder: Cell, key: Any, value: Value) -> bool:
-        """Whether a store there is made at once, as it is where examples share the object."""
-        m, parent = self.m, holder.step
-        assert parent is not None
-        place = self.route(parent), key
-        if m.shared_before >= 0 or self.may_change(parent):
-            m.retry(Strategy.LIVE.at(place))
-        if not m.tried(Strategy.LIVE, place):
-            return False
-        content = self.fill(holder)
-        old = m.force(content if holder.kind == "variable" else content.items().get(key))
-        if is_array(old) and _form(old) != _form(value):
-            m.retry(Strategy.UNTYPED.at(place))
-        return True
 
     def if_loaded(self, value: Value) -> Value:
         """A part of one of the caller's objects, without recording a look at it."""
@@ -618,14 +552,6 @@ class Inputs:
         if self.defers_stores and cell not in self.m.real_slots:
             poisoned = [c for c in poisoned if c.step is None]  # `write_back` settles the caller's
         identities.settle_writes(self.m, cell, poisoned)
-
-
-def _form(value: Value) -> object:
-    """What a snapshot of it checks. A Python number passes for NumPy's."""
-    if not is_array(value):
-        return None
-    kind = value.type if type(value) is Ref else type_of(value)
-    return type(value) is Ref, kind.dtype, kind.rank  # type: ignore[union-attr]
 
 
 def _is_numpy_number(real: object) -> bool:

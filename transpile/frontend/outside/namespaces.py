@@ -11,7 +11,7 @@ from typing import Any
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.model import static
-from transpile.frontend.outside import identities, opaque
+from transpile.frontend.outside import identities, live, opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Frame, Machine
@@ -31,7 +31,7 @@ def read_global(m: Machine, module: Any, name: str) -> Value:
     """A global, or `UNBOUND`. `module` is one of ours by name, or the step of the user's."""
     if isinstance(module, str):
         return static.adopt(m, vars(sys.modules[module]).get(name, UNBOUND))
-    return m.inputs.live(module, "item", name, m.get(m.inputs.slot(module, "item", name, name)))
+    return live.read(m, module, "item", name, m.get(m.inputs.slot(module, "item", name, name)))
 
 
 def write_global(m: Machine, module: Any, name: str, value: Value) -> None:
@@ -41,7 +41,7 @@ def write_global(m: Machine, module: Any, name: str, value: Value) -> None:
 def write_variable(m: Machine, cell: Cell, value: Value) -> None:
     is_switch = cell.step is not None and m.inputs.is_switch(cell, value)
     is_callers = cell.step is not None and not is_switch
-    if is_callers and m.inputs.is_live(cell, cell.cls[2], value):
+    if is_callers and live.is_live(m, cell, cell.cls[2], value):
         parent, kind, key = cell.cls
         operands = [m.inputs.variable(parent), key, identities.publish(m, value)]
         opaque.put(m, operator.setitem if kind == "item" else setattr, operands)

@@ -15,15 +15,8 @@ import transpile_runtime as rt
 from transpile import structure
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, library_calls
-from transpile.frontend.model import (
-    arrays,
-    containers,
-    deferred,
-    dynamic_lists,
-    labelled,
-    objects,
-    subclasses,
-)
+from transpile.frontend.classes import objects, subclasses
+from transpile.frontend.model import arrays, containers, deferred, dynamic_lists, labelled
 from transpile.frontend.outside import identities, stores, tables
 from transpile.frontend.state import libraries, source, widening
 from transpile.frontend.state.machine import Access, Machine

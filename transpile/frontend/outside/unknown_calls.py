@@ -18,7 +18,8 @@ import transpile_runtime as rt
 from transpile.errors import Origin, Problem
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, reading
-from transpile.frontend.model import arrays, deferred, dynamic_lists, objects, operators, static
+from transpile.frontend.classes import objects
+from transpile.frontend.model import arrays, deferred, dynamic_lists, operators, static
 from transpile.frontend.outside import identities, opaque, purity, tables, watching
 from transpile.frontend.state import libraries, widening
 from transpile.frontend.state.machine import Access, Machine

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 
 import transpile_runtime as rt
-from transpile.frontend.model import objects
+from transpile.frontend.classes import objects
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy

@@ -9,7 +9,7 @@ import operator
 import sys
 import threading
 import types
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -42,6 +42,11 @@ def is_known(real: Any) -> bool:
 
 def is_array(real: Any) -> bool:
     return type(real) in (np.ndarray, np.memmap) or is_device_array(real)
+
+
+def is_local(cls: object) -> TypeGuard[type]:
+    """Whether this is a class that the program defines inside a function."""
+    return isinstance(cls, type) and hasattr(cls, "__local__")
 
 
 def is_plain_object(real: Any) -> bool:

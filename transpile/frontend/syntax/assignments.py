@@ -8,16 +8,9 @@ import gast
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import assigning, objects
 from transpile.frontend.flow import control
-from transpile.frontend.model import (
-    arrays,
-    containers,
-    dynamic_lists,
-    layouts,
-    objects,
-    operators,
-    settings,
-)
+from transpile.frontend.model import arrays, containers, dynamic_lists, layouts, operators, settings
 from transpile.frontend.outside import namespaces
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value
@@ -69,7 +62,7 @@ def assign(m: Machine, target: Any, value: Value) -> None:
         if target.attr == "shape" and type(m.resolve(owner)) is Ref:
             layouts.set_shape(m, m.resolve(owner), value)
         else:
-            objects.put(m, owner, expressions.mangled(m, target.attr), value)
+            assigning.put(m, owner, expressions.mangled(m, target.attr), value)
     elif kind is gast.Subscript:
         owner, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
         index = settings.position(m, owner, index)
@@ -127,7 +120,7 @@ def run_augmented(m: Machine, s: Any) -> None:
         if not m.in_library:
             give_name(m, new, key)
         if new is not old or not _stays_put(owner, old):
-            objects.put(m, owner, key, new)
+            assigning.put(m, owner, key, new)
 
     if type(target) is gast.Name:
         assign(m, target, updated(expressions.evaluate(m, target)))
@@ -157,6 +150,6 @@ def run_delete(m: Machine, s: Any) -> None:
             containers.delitem(m, owner, expressions.evaluate(m, target.slice))
         elif type(target) is gast.Attribute:
             owner = m.resolve(expressions.evaluate(m, target.value))
-            objects.delete(m, owner, expressions.mangled(m, target.attr))
+            assigning.delete(m, owner, expressions.mangled(m, target.attr))
         else:
             statements.unsupported(m, s)

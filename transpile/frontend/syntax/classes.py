@@ -10,6 +10,7 @@ from typing import Any
 
 import gast
 
+from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.scopes import loaded
 from transpile.frontend.state.values import UNBOUND, Value, is_constant
@@ -18,7 +19,11 @@ from transpile.frontend.syntax import assignments, expressions
 
 def run_class(m: Machine, s: Any) -> None:
     bases = [m.resolve(expressions.evaluate(m, base)) for base in s.bases]
-    if s.decorator_list or s.keywords or not all(is_local(b) or b is object for b in bases):
+    if (
+        s.decorator_list
+        or s.keywords
+        or not all(libraries.is_local(b) or b is object for b in bases)
+    ):
         _refuse(m, s, "has a decorator, or a base from outside")
     outer, own = m.frame, m.variable(UNBOUND, "__class__")
     m.frame = replace(outer, cells={"__class__": own}, parent=outer)
@@ -33,10 +38,6 @@ def run_class(m: Machine, s: Any) -> None:
     made = type(s.name, tuple(bases), {**members, "__module__": "__main__", "__local__": True})
     m.heap[own] = made
     assignments.bind_name(m, s.name, made)
-
-
-def is_local(cls: Value) -> bool:
-    return isinstance(cls, type) and hasattr(cls, "__local__")
 
 
 def _members(m: Machine, s: Any) -> list[tuple[str, Value]]:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import cold, control
-from transpile.frontend.model import objects, operators
+from transpile.frontend.model import operators
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.values import Lazy, Value, is_unknown

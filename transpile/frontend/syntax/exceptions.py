@@ -16,9 +16,9 @@ import gast
 
 import transpile_runtime as rt
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import attempts, cold, control
 from transpile.frontend.flow.merge import Side
-from transpile.frontend.model import objects
 from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy

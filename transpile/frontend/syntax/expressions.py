@@ -13,20 +13,11 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import descriptors, objects, subclasses
 from transpile.frontend.flow import cold, control
-from transpile.frontend.model import (
-    containers,
-    descriptors,
-    dicts,
-    objects,
-    operators,
-    settings,
-    specialising,
-    static,
-    subclasses,
-)
-from transpile.frontend.outside import namespaces, opaque, unknown_calls
-from transpile.frontend.state import scopes
+from transpile.frontend.model import containers, dicts, operators, settings, specialising, static
+from transpile.frontend.outside import live, namespaces, opaque, unknown_calls
+from transpile.frontend.state import libraries, scopes
 from transpile.frontend.state.machine import Frame, Machine, Refusal
 from transpile.frontend.state.values import (
     DEAD,
@@ -47,7 +38,7 @@ from transpile.frontend.state.values import (
     is_unknown,
     may_be_unbound,
 )
-from transpile.frontend.syntax import assignments, classes, iteration
+from transpile.frontend.syntax import assignments, iteration
 from transpile.ir import Opaque, Var
 from transpile.ops import python
 
@@ -125,7 +116,7 @@ def _name(m: Machine, node: Any) -> Value:
         return namespaces.look_up(m, node.id)
     value = m.narrow(m.get(cell))
     if cell.step is not None:
-        return m.inputs.current(cell, value)
+        return live.current(m, cell, value)
     if may_be_unbound(value):
         return apply(m, node, _bound, node.id, value)
     return value
@@ -275,7 +266,7 @@ def _call(m: Machine, node: Any) -> Value:
     function = m.narrow(evaluate(m, node.func))
     if function is super and not node.args:
         definition = m.frame.definition
-        local = classes.is_local(m.get(namespaces.find_cell(m, "__class__")))  # type: ignore[arg-type]
+        local = libraries.is_local(m.get(namespaces.find_cell(m, "__class__")))  # type: ignore[arg-type]
         first = (definition if local else definition.outermost).node.args
         owner = m.get(namespaces.find_cell(m, [*first.posonlyargs, *first.args][0].id))  # type: ignore[arg-type]
         return Lazy("super", (owner, m.get(namespaces.find_cell(m, "__class__"))))  # type: ignore[arg-type]

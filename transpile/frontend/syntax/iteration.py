@@ -6,20 +6,13 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, tracking
+from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
-from transpile.frontend.model import (
-    containers,
-    dynamic_lists,
-    instances,
-    objects,
-    operators,
-    static,
-)
+from transpile.frontend.model import containers, dynamic_lists, operators, static
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
@@ -29,8 +22,6 @@ from transpile.frontend.state.values import (
     Columns,
     External,
     Lazy,
-    Record,
-    Ref,
     Stream,
     Value,
     is_cell,
@@ -39,185 +30,19 @@ from transpile.frontend.state.values import (
     is_number,
     is_unknown,
 )
+from transpile.frontend.syntax import sequences
 from transpile.ir import Block, Var
 from transpile.ir.control import LOOP, Loop
-from transpile.ir.types import BOOL, INT, OBJECT
-from transpile.limits import FEW_CHARACTERS, FEW_ITERATIONS, MOST_CONSTANT_KEYS, MOST_UNROLLED
+from transpile.ir.types import BOOL, OBJECT
+from transpile.limits import FEW_ITERATIONS, MOST_CONSTANT_KEYS, MOST_UNROLLED
 from transpile.ops import python
 from transpile.packages import package_of
 
 Body = Callable[[Value], Any]
 # Iterators over something with a length. Their parts are (position, *arguments).
 ITERATORS = ("iter", "zip", "enumerate", "reversed", "count", "repeat", "cycle")
-_INDEXED = (tuple, str, bytes, range, frozenset)
 SPENT = "spent"
 KEEP_LOOPS = (Strategy.TABLE, Strategy.LOOKUP, Strategy.SELECT)
-
-
-@dataclass(eq=False)
-class Sequence:
-    """Items that can be had in any order."""
-
-    length: Any  # `None` if there is no end
-    get: Callable[[Any], Value]
-    unlike: int | None = None  # so many items at most, which may differ in kind: unroll
-    lists: tuple[Cell, ...] = ()
-    is_text: bool = False  # its items are strings, which the loop knows only at run time
-
-
-def sequence(m: Machine, value: Value) -> Sequence:
-    value = m.resolve(value)
-    if is_lazy(value, *ITERATORS):
-        start, whole = m.get(value.parts[0]), of_iterator(m, value)
-        m.set(value.parts[0], SPENT)
-        if type(start) is int and start == 0:
-            return whole
-        length = None if whole.length is None else operators.binary(m, "sub", whole.length, start)
-        unlike = whole.unlike and whole.unlike - static.static(m, start)
-        return Sequence(length, lambda i: whole.get(operators.binary(m, "add", i, start)), unlike)
-    if is_cell(value, "object") and value.cls in prelude.STAND_INS:
-        return sequence(m, _of_object(m, value))
-    if is_lazy(value, "values"):
-        return _values(m, *value.parts)
-    if is_cell(value, "dict"):
-        value = m.get(value).keys
-    if type(value) is frozenset:
-        salted = "'" in repr(value)  # the order of strings differs from process to process
-        value = tuple(sorted(value, key=repr) if salted else value)
-    if containers.is_range(value):
-        start, _, step = containers.range_bounds(value)
-        return Sequence(containers.length(m, value), lambda i: _nth(m, start, step, i))
-    is_flat = is_lazy(value, "flat")
-    if (
-        type(value) not in (Ref, tuple, Record, str, bytes)
-        and not is_flat
-        and not containers.is_text(value)
-        and not is_cell(value, "list")
-    ):
-        value = dynamic_lists.map_items(m, value, lambda item: item)
-    if type(value) is Ref and value.type.rank == 0:
-        m.throw(TypeError("iteration over a 0-d array"))
-    length = containers.length(m, value)
-    lists = (value,) if type(value) is Cell else ()
-    if _is_long_text(m, value):
-        m.last_resorts.append(Strategy.UNROLL.at(m.site))
-        return Sequence(length, lambda i: containers.getitem(m, value, i), None, lists, True)
-    return Sequence(
-        length,
-        lambda i: containers.getitem(m, value, i),
-        None if type(length) is Var else length,
-        lists,
-    )
-
-
-@intrinsic(prelude.values_of)
-def _values_of(m: Machine, table: Value) -> Lazy:
-    return Lazy("values", (m.resolve(table),))
-
-
-@intrinsic(prelude.is_written_later)
-def _is_written_later(m: Machine, array: Ref) -> bool:
-    request = Strategy.GROWING.at(m.site)
-    array.cell.on_write += (request,)
-    return request in m.strategies
-
-
-def _values(m: Machine, table: Cell) -> Sequence:
-    if table.cls is prelude.Table:
-        held = objects.get(m, table, "held_values")
-        return Sequence(containers.length(m, held), lambda i: containers.getitem(m, held, i))
-    keys = m.get(table).keys
-
-    def get(i: Value) -> Value:
-        if type(i) is int and m.get(table).keys is keys:
-            return m.force(m.get(table).values[i])
-        if type(i) is int:
-            return containers.getitem(m, table, keys[i])
-        return containers.getitem(m, containers.content(m, table).values, i)
-
-    return Sequence(len(keys), get, len(keys))
-
-
-def _is_long_text(m: Machine, value: Value) -> bool:
-    """Whether to loop over a string, or over many. Native code has no strings, and so unrolls."""
-    held = m.get(value) if is_cell(value, "list") else value
-    if type(held) not in (str, tuple) or m.native or m.in_library:
-        return False
-    most = MOST_UNROLLED if m.in_package else FEW_ITERATIONS  # a package's strings are settings
-    is_long = len(held) > (FEW_CHARACTERS if type(held) is str and not m.in_package else most)
-    return is_long and all(type(x) is str for x in held) and not m.tried(Strategy.UNROLL, m.site)
-
-
-def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
-    return operators.binary(m, "add", start, operators.binary(m, "mul", step, i))
-
-
-def of_iterator(m: Machine, value: Lazy) -> Sequence:
-    """All the items of an iterator, from its beginning."""
-    position, parts = m.get(value.parts[0]), m.resolve(value).parts[1:]
-    if not (type(position) is int or type(position) is Var and position.type == INT):
-        m.retry(Strategy.GROWING.at(value.parts[0].site))
-        _used_twice(m)
-    if value.kind == "count":
-        return Sequence(None, lambda i: _nth(m, parts[0], parts[1], i))
-    if value.kind == "repeat":
-        return Sequence(parts[1], lambda i: parts[0])
-    if value.kind == "zip" and len(parts) > 2 and not parts[0] and is_lazy(parts[1], *ITERATORS):
-        if all(part is parts[1] for part in parts[2:]):
-            return _in_groups(m, sequence(m, parts[1]), len(parts) - 1)
-    if value.kind == "zip":
-        return _zipped(m, [sequence(m, part) for part in parts[1:]], parts[0])
-    inner = sequence(m, parts[0])
-    if value.kind == "cycle":
-        return Sequence(None, lambda i: inner.get(operators.binary(m, "mod", i, inner.length)))
-    if value.kind == "enumerate":
-        return Sequence(
-            inner.length,
-            lambda i: (_nth(m, parts[1], 1, i), inner.get(i)),
-            inner.unlike,
-            inner.lists,
-            inner.is_text,
-        )
-    if value.kind == "reversed":
-        length = inner.length if parts[1] is None else parts[1]
-        last = operators.binary(m, "sub", length, 1)
-        return Sequence(
-            length,
-            lambda i: inner.get(operators.binary(m, "sub", last, i)),
-            length if type(length) is int and inner.unlike is not None else inner.unlike,
-            inner.lists,
-            inner.is_text,
-        )
-    return inner
-
-
-def _in_groups(m: Machine, whole: Sequence, size: int) -> Sequence:
-    """`zip(items, items, ...)`, where `items` is one iterator."""
-    length = None if whole.length is None else operators.binary(m, "floordiv", whole.length, size)
-    return Sequence(
-        length,
-        lambda i: tuple(whole.get(_nth(m, k, size, i)) for k in range(size)),
-        whole.unlike and whole.unlike // size,
-        whole.lists,
-    )
-
-
-def _zipped(m: Machine, parts: list[Sequence], strict: bool) -> Sequence:
-    unlike = min((p.unlike for p in parts if p.unlike is not None), default=None)
-    lengths = []
-    for part in parts:
-        held = m.get(part.lists[0]) if part.lists and unlike is not None else None
-        dynamic_lists.fix_length(m, held)  # one of the caller's lists, beside a tuple
-        lengths += [] if part.length is None else [part.length]
-    if strict and len(lengths) > 1:
-        calls.call(m, prelude.check_lengths, lengths)
-        lengths = [unlike] if unlike is not None else lengths[:1]
-    length = (calls.call(m, min, lengths) if len(lengths) > 1 else lengths[0]) if lengths else None
-    lists = tuple(cell for part in parts for cell in part.lists)
-    is_text = any(part.is_text for part in parts)
-    return Sequence(
-        length if parts else 0, lambda i: tuple(p.get(i) for p in parts), unlike, lists, is_text
-    )
 
 
 def with_effects(m: Machine, run: Callable[[], Value]) -> tuple[Value, bool]:
@@ -234,7 +59,7 @@ def gathered(m: Machine, iterable: Value) -> Value:
     return _made_early(m, iterable, {}) if is_stream else calls.call(m, list, [iterable])
 
 
-def _used_twice(m: Machine) -> None:
+def used_twice(m: Machine) -> None:
     m.refuse("this iterator has been used before.", "Turn it into a list first.")
 
 
@@ -247,7 +72,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     for table in _dicts_in(m, iterable):
         body = _keeping_size(m, table, body, stop)
     if is_cell(iterable, "object"):
-        iterable = _of_object(m, iterable)
+        iterable = of_object(m, iterable)
     elif type(iterable) is External and (items := objects.library_method(m, iterable, "__iter__")):
         iterable = calls.call(m, items, [])
     elif type(iterable) is External and _is_standard_sequence(iterable.real):
@@ -268,7 +93,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
     elif is_number(iterable) or (is_constant(iterable) and not hasattr(iterable, "__iter__")):
         m.throw(TypeError(f"{opaque.describe(m, iterable)} is not iterable"))
-    elif is_constant(iterable) and not isinstance(iterable, _INDEXED):
+    elif is_constant(iterable) and not isinstance(iterable, sequences.INDEXED):
         _unknown(m, iterable, body, stop)
     else:
         _indexed(m, iterable, body, stop, 64 if m.in_library else few)
@@ -306,11 +131,11 @@ def _is_standard_sequence(real: object) -> bool:
     return isinstance(real, tuple | list) and package_of(type(real)) in sys.stdlib_module_names
 
 
-def _of_object(m: Machine, value: Cell) -> Value:
+def of_object(m: Machine, value: Cell) -> Value:
     if not objects.has_member(m, value.cls, "__iter__"):
         is_sized = objects.has_member(m, value.cls, "__len__")
         return calls.call(m, prelude.by_index if is_sized else prelude.by_index_error, [value])
-    iterator = m.resolve(objects.special(m, value, "iter"))
+    iterator = m.resolve(special_methods.special(m, value, "iter"))
     return calls.call(m, prelude.by_next, [iterator]) if is_cell(iterator, "object") else iterator
 
 
@@ -334,7 +159,7 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
     """A `zip` in which one generator sets the pace, and the others are asked in their turn."""
     used, _, *parts = zipped.parts
     if m.get(used) != 0:
-        _used_twice(m)
+        used_twice(m)
     m.set(used, SPENT)
     pulled = [k for k, part in enumerate(parts) if _is_pulled(m, part)]
     streams = [k for k in pulled if not is_unknown(parts[k]) and not _is_stepped(m, parts[k])]
@@ -378,7 +203,7 @@ def _made_early(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
 def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
     if m.get(stream.used) is not False:
         m.resorts += [Strategy.GENERATOR.at(stream.site)] if stream.site else []
-        _used_twice(m)
+        used_twice(m)
     m.set(stream.used, True)
     consumer = m.frame, m.calls, m.place, m.origin
 
@@ -428,7 +253,7 @@ def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None
 def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
     backwards = is_lazy(iterable, "reversed") and m.heap[iterable.parts[0]] == 0
     inner = iterable.parts[1] if backwards else iterable
-    items = sequence(m, iterable)
+    items = sequences.sequence(m, iterable)
     count, site = items.length, m.site
     unroll = m.tried(Strategy.UNROLL, site)
     peel = m.tried(Strategy.PEEL, site) and not unroll
@@ -440,7 +265,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
             rollback()
             if type(count) is not Var or (known := _known_count(m, count)) is None:
                 raise
-            _unrolled(m, Sequence(known, items.get), known, body, stop)
+            _unrolled(m, sequences.Sequence(known, items.get), known, body, stop)
         return
     if type(count) is int and count <= (FEW_ITERATIONS if peel or unroll else few):
         _unrolled(m, items, count, body, stop)
@@ -448,7 +273,7 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     if containers.is_range(inner):
         bounds, get = containers.range_bounds(inner), lambda i: i
     elif backwards:
-        bounds, get = (0, count, 1), sequence(m, inner).get
+        bounds, get = (0, count, 1), sequences.sequence(m, inner).get
     else:
         bounds, get = (0, count, 1), items.get
     rollback, resized = m.checkpoint(), [m.resized[cell] for cell in items.lists]
@@ -485,13 +310,13 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
     _unrolled(m, items, known, body, stop)
 
 
-def _unrolling_makers(m: Machine, items: Sequence) -> list[Request]:
+def _unrolling_makers(m: Machine, items: sequences.Sequence) -> list[Request]:
     """The lists get a known length if the loops that built them are unrolled too."""
     built = [content for cell in items.lists if type(content := m.heap[cell]) is Columns]
     return [Strategy.UNROLL.at(content.site.place) for content in built if content.site]
 
 
-def _melts_away(m: Machine, items: Sequence, body: Body, stop: Cell | None) -> bool:
+def _melts_away(m: Machine, items: sequences.Sequence, body: Body, stop: Cell | None) -> bool:
     """Unroll a loop over constant records, if their tests leave little of it."""
     rollback, first, count = m.checkpoint(), len(m.nodes), items.unlike or 0
     try:
@@ -504,7 +329,7 @@ def _melts_away(m: Machine, items: Sequence, body: Body, stop: Cell | None) -> b
     return False
 
 
-def _is_regular(m: Machine, items: Sequence) -> bool:
+def _is_regular(m: Machine, items: sequences.Sequence) -> bool:
     """Whether a long list or tuple can be looped over like an array."""
     rollback = m.checkpoint()
     try:
@@ -527,7 +352,9 @@ def _known_count(m: Machine, count: Value, most: int = MOST_UNROLLED) -> int | N
     return None
 
 
-def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | None) -> None:
+def _unrolled(
+    m: Machine, items: sequences.Sequence, count: int, body: Body, stop: Cell | None
+) -> None:
     resized, loop = [m.resized[cell] for cell in items.lists], m.place
 
     def step(k: int) -> None:
@@ -546,7 +373,7 @@ def _unrolled(m: Machine, items: Sequence, count: int, body: Body, stop: Cell | 
 
 
 def _require_same_length(
-    m: Machine, items: Sequence, resized: list[int], stop: Cell | None
+    m: Machine, items: sequences.Sequence, resized: list[int], stop: Cell | None
 ) -> None:
     if resized != [m.resized[cell] for cell in items.lists] and _going(m, stop) is not False:
         for cell in items.lists:

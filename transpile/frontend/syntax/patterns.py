@@ -10,8 +10,9 @@ from typing import Any
 import gast
 
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import cold, control
-from transpile.frontend.model import containers, dicts, objects, operators
+from transpile.frontend.model import containers, dicts, operators
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import Value, is_cell, is_opaque
 from transpile.frontend.syntax import assignments, expressions, statements

@@ -13,8 +13,9 @@ import gast
 import transpile_runtime as rt
 from transpile.errors import FAULTS, TranspileError, our_fault
 from transpile.frontend.calling import calls
+from transpile.frontend.classes import objects
 from transpile.frontend.flow import cold, control
-from transpile.frontend.model import arrays, objects, static
+from transpile.frontend.model import arrays, static
 from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state import scopes
 from transpile.frontend.state.machine import REFUSED, Frame, Machine, Refusal, Split, Thrown

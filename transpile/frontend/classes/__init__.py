@@ -1,0 +1,1 @@
+"""The meaning of classes and their instances: attributes, special methods and subclasses."""

@@ -1,0 +1,104 @@
+"""Attributes and variables of the caller's that are read or written where the program does it."""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import Any
+
+import transpile_runtime as rt
+from transpile.frontend.classes import objects
+from transpile.frontend.outside import opaque
+from transpile.frontend.state import bytecode
+from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.strategies import Strategy
+from transpile.frontend.state.values import (
+    UNBOUND,
+    Cell,
+    Escaped,
+    Ref,
+    Value,
+    is_array,
+)
+from transpile.ir import Array, Var, type_of
+from transpile.ir.types import OBJECT
+from transpile.ops import python
+
+
+def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
+    """A value from one of the caller's objects, read again now if it may have changed."""
+    is_stored = m.tried(Strategy.LIVE, (m.inputs.route(parent), key))
+    if not (is_stored or m.inputs.may_change(parent)) or key in ("__name__", "__package__"):
+        return value
+    is_data = value is None or type(value) in (Var, Ref, bool, str)
+    if not (is_data or is_stored or _may_be_replaced(m, parent, kind, key, value)):
+        return value
+    function = operator.getitem if kind == "item" else getattr
+    current = opaque.look(m, function, [m.inputs.variable(parent), opaque.reify(m, key)], OBJECT)
+    if not (is_data or is_stored):  # the code has been written for this very object
+        before = m.inputs.as_object(m.inputs.step(parent, kind, key))
+        opaque.call(m, python.SINK, rt.require_kept, [current, before, str(key)], None)
+        return value
+    if type(value) is Ref and value.cell.step is not None:
+        m.request(Strategy.ESCAPE.at(value.cell.site))
+    if m.tried(Strategy.UNTYPED, (m.inputs.route(parent), key)):
+        return current
+    if type(value) is Ref:
+        cell = m.cell("array", Escaped(value.type, current))
+        cell.site = None  # it is not made here
+        return Ref(cell, (), value.type)
+    if type(value) is Var and isinstance(value.type, Array) and m.inputs.may_change(parent):
+        return opaque.snapshot(m, current, value.type)
+    return current
+
+
+def _may_be_replaced(m: Machine, parent: int, kind: str, key: Any, value: Value) -> bool:
+    """Whether unread code may have run by now, and put something else in this place."""
+    real = objects.real_of(value)
+    if value is UNBOUND or isinstance(real, types.ModuleType):
+        return False
+    if (kind == "item" or key == "cell_contents") and callable(_held(m, parent, kind, key)):
+        return kind == "item" and key in bytecode.assigned_globals(m.inputs.real(parent))
+    return m.inputs.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
+
+
+def _held(m: Machine, parent: int, kind: str, key: Any) -> object:
+    holder = m.inputs.real(parent)
+    return holder.get(key) if kind == "item" else getattr(holder, key, None)
+
+
+def require_absent(m: Machine, parent: int, name: str) -> None:
+    """The code is written for an object that lacks this attribute, even after unread code."""
+    if m.inputs.may_change(parent) and _may_be_replaced(m, parent, "attribute", name, None):
+        there = opaque.look(m, hasattr, [m.inputs.variable(parent), name], OBJECT)
+        opaque.call(m, python.SINK, rt.require_kept, [there, False, name], None)
+
+
+def current(m: Machine, slot: Cell, value: Value) -> Value:
+    """`read`, for what one of the caller's variables holds."""
+    parent, kind, key = slot.cls
+    return read(m, parent, kind, key, value)
+
+
+def is_live(m: Machine, holder: Cell, key: Any, value: Value) -> bool:
+    """Whether a store there is made at once, as it is where examples share the object."""
+    parent = holder.step
+    assert parent is not None
+    place = m.inputs.route(parent), key
+    if m.shared_before >= 0 or m.inputs.may_change(parent):
+        m.retry(Strategy.LIVE.at(place))
+    if not m.tried(Strategy.LIVE, place):
+        return False
+    content = m.inputs.fill(holder)
+    old = m.force(content if holder.kind == "variable" else content.items().get(key))
+    if is_array(old) and _form(old) != _form(value):
+        m.retry(Strategy.UNTYPED.at(place))
+    return True
+
+
+def _form(value: Value) -> object:
+    """What a snapshot of it checks. A Python number passes for NumPy's."""
+    if not is_array(value):
+        return None
+    kind = value.type if type(value) is Ref else type_of(value)
+    return type(value) is Ref, kind.dtype, kind.rank  # type: ignore[union-attr]
