@@ -194,5 +194,4 @@ def test_a_write_by_a_library_to_an_item_of_a_list_of_unknown_length_is_not_lost
         np.random.default_rng(0).shuffle(rows[1])
         return rows[1] @ x
 
-    with pytest.raises(tp.TranspileError, match="changed an argument"):
-        tp.grad(f)(X)
+    np.testing.assert_array_equal(tp.grad(f)(X), np.random.default_rng(0).permutation(4))

@@ -17,7 +17,7 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, static, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import Value, is_array
+from transpile.frontend.state.values import Value, expect, is_array
 from transpile.ir import Array, Block, Node, Operand, Var, sizes
 from transpile.ir.control import COND, MAP, RAISE, Map
 from transpile.ir.sizes import Poly, Size, is_undefined, variables_of
@@ -54,23 +54,25 @@ class _Reading(Transform):
 def _stage(m: Machine, options: _Reading, function: Value, args: Any, kwargs: Any) -> NoReturn:
     params, results, wanted, origin = list[Var](), list[Operand](), list[str](), m.origin
 
-    def argument(path: str, text: Value) -> Value:
+    def argument(path: str, text: str) -> Value:
         dtype = np.dtype(np.int64 if len(params) in options.integers else np.float64)
         params.append(Var(Array(dtype, len(parse_spec(text)))))
         return arrays.wrap(m, params[-1], arrays.DENSE)
 
-    def result(path: str, text: Value, leaf: Value) -> Value:
+    def result(path: str, text: str, leaf: Value) -> None:
         if not is_array(leaf := as_data(m, leaf)):
             _fail(origin, f"`{path}` is {opaque.describe(m, leaf)}, not of shape '{text}'.")
         results.append(arrays.read(m, leaf))
         wanted.append(text)
 
-    def body() -> Value:
+    def body() -> None:
         del params[:], results[:], wanted[:]
         given = trees.tree_map(m, argument, static.adopt(m, unflatten(*options.inputs[::-1])))
         declared = static.adopt(m, unflatten(*options.outputs[::-1]))
         try:
-            trees.tree_map(m, result, declared, calls.call(m, function, given), path="result")
+            trees.tree_map(
+                m, result, declared, calls.call(m, function, expect(tuple, given)), path="result"
+            )
         except trees.StructureError as error:
             _fail(origin, f"the result does not fit out_shape: {error}.")
 

@@ -6,7 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -21,7 +21,18 @@ from transpile.frontend.model.arrays import DENSE
 from transpile.frontend.outside import fitting, identities, opaque
 from transpile.frontend.state.machine import Access, Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Escaped, External, Record, Ref, Value, is_array, is_cell
+from transpile.frontend.state.values import (
+    Cell,
+    Columns,
+    Escaped,
+    External,
+    Record,
+    Ref,
+    Value,
+    expect,
+    is_array,
+    is_cell,
+)
 from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Var, array_type
 from transpile.ir.control import MAP
 from transpile.ir.facts import Facts
@@ -81,7 +92,7 @@ class _Mapped(NamedTuple):
         return size, f"`{self.path}`{along} has shape", m.emit(SHAPE, arrays.read(m, self.leaf))
 
 
-def _is_ragged(value: Value) -> bool:
+def _is_ragged(value: Value) -> TypeGuard[Cell]:
     return is_cell(value, "list") and value.cls is rt.Ragged
 
 
@@ -160,7 +171,8 @@ def _enter(m: Machine, path: str, leaf: Value, axis: int) -> _Mapped:
     if _is_ragged(leaf):
         if axis != 0:
             raise ValueError(f"`{path}` is a Ragged, which vmap maps only along axis 0, not {axis}")
-        whole, operand = leaf, m.get(leaf).pattern
+        whole: Value = leaf
+        operand = expect(Columns, m.get(leaf)).pattern
         first = m.emit(LIST_GET, operand, 0)
     else:
         leaf = as_data(m, leaf)
@@ -201,8 +213,9 @@ def _leave_to_python(m: Machine, part: _Mapped, counter: Var) -> None:
     if type(part.value) is not Ref or not m.tried(Strategy.ESCAPE, part.value.cell.site):
         return
     if _is_callers(m, part.whole):
-        m.retry(Strategy.ESCAPE.at(part.whole.cell.site))
-        batch = arrays.real_object(m, part.whole)
+        whole = expect(Ref, part.whole)
+        m.retry(Strategy.ESCAPE.at(whole.cell.site))
+        batch = arrays.real_object(m, whole)
         real = opaque.call(m, python.REAL_ARRAY, operator.getitem, [batch, counter], OBJECT)
     else:
         real = opaque.call(m, python.REAL_ARRAY, np.array, [part.item], OBJECT)
@@ -216,7 +229,7 @@ def _store_at_once(m: Machine, part: _Mapped, counter: Var) -> None:
         batch = identities.publish(m, part.whole, False)
         real = opaque.call(m, python.REAL_ARRAY, operator.getitem, [batch, counter], OBJECT)
         m.heap[identities.slot(m, part.value.cell)] = real
-        m.inputs.write_target(part.whole.cell.step)
+        m.inputs.write_target(expect(int, expect(Ref, part.whole).cell.step))
 
 
 def _is_written_back(m: Machine, part: _Mapped) -> bool:
@@ -230,7 +243,9 @@ def _layout(whole: Value) -> Any:
 
 
 def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) -> Operand:
-    sizes = [(axis_size, "axis_size is", axis_size)] * (axis_size is not None)
+    sizes: list[tuple[Value, str, Value]] = []
+    if axis_size is not None:
+        sizes.append((axis_size, "axis_size is", axis_size))
     sizes += [part.size(m) for part in mapped]
     if not sizes:
         raise ValueError(
@@ -271,8 +286,8 @@ def _check_aliases(
 
 def _write_back(m: Machine, part: _Mapped, batch: Var) -> None:
     if not _is_ragged(part.leaf):
-        return writes.write(m, part.whole, (...,), batch)
-    held = m.get(part.leaf)
+        return writes.write(m, expect(Ref, part.whole), (...,), batch)
+    held = expect(Columns, m.get(part.leaf))
     m.heap[part.leaf] = replace(held, pattern=batch, version=object())
     if part.leaf.step is not None and "derivative" not in m.transforms:
         m.accesses[Access.DRAW] += 1

@@ -16,7 +16,7 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state.machine import Machine, Refusal
-from transpile.frontend.state.values import Keywords, Ref, Value, is_array
+from transpile.frontend.state.values import Keywords, Ref, Value, expect, is_array
 from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, variables
 from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import clone
@@ -134,7 +134,7 @@ def as_block(m: Machine, function: Value, *examples: Value, derivatives: int = 0
 def as_constant_block(m: Machine, function: Value, *examples: Value) -> BlockFunction:
     """The same for a function that no derivative will pass through."""
     with without_derivatives(m):
-        return as_block.run(m, function, *examples)
+        return expect(BlockFunction, as_block.run(m, function, *examples))
 
 
 @staged
@@ -143,7 +143,7 @@ def callback(m: Machine, function: Value, *examples: Value, **attributes: Value)
     own = (
         function
         if type(function) is BlockFunction
-        else as_constant_block.run(m, function, *examples)
+        else expect(BlockFunction, as_constant_block.run(m, function, *examples))
     )
     block = clone(own.block, {})
     (code,) = m.node(CLOSURE, [], [Var(OBJECT, source=("function", Var(OBJECT)))], blocks=[block])
@@ -159,7 +159,7 @@ def optional_callback(m: Machine, function: Value, *examples: Value) -> Var | No
     """The same for a faster way to do something, or `None` if that is refused."""
     rollback = m.checkpoint()
     try:
-        return callback.run(m, function, *examples)
+        return expect(Var, callback.run(m, function, *examples))
     except (Refusal, TranspileError):
         rollback()
         return None

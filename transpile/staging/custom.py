@@ -92,8 +92,8 @@ def wrap(m: Machine, cls: Any, function: Value, nondiff: Value) -> Value:
 
 
 @intrinsic(custom.call_wrapper)
-def call_wrapper(m: Machine, wrapper: Cell, args: Value, kwargs: Value) -> Value:
-    parts = (
+def call_wrapper(m: Machine, wrapper: Cell, args: tuple[Value, ...], kwargs: Cell) -> Value:
+    parts: Any = (
         objects.get(m, wrapper, name) for name in ("_kind", "_nondiff", "__wrapped__", "_rules")
     )
     return Wrapped(*parts).call(m, args, containers.content(m, kwargs).items())

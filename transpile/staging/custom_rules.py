@@ -26,6 +26,7 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -87,7 +88,7 @@ class _Layout:
         if node is None:
             return [(path, tree)]
         if tree is None or node.kind is None:
-            items = [None] * len(node.items)
+            items: list[Value] = [None] * len(node.items)
         elif is_opaque(tree) and issubclass(node.kind, tuple | list):
             items = containers.unpack(m, tree, len(node.items))
         else:
@@ -162,7 +163,8 @@ class RuleCall:
     def __init__(
         self, m: Machine, wrapped: Wrapped, args: Sequence[Value], kwargs: Keywords
     ) -> None:
-        self.m, self.wrapped, self.rules = m, wrapped, m.force(wrapped.rules)
+        self.m, self.wrapped = m, wrapped
+        self.rules = expect(tuple, m.force(wrapped.rules) or ())
         self.name = opaque.describe(m, objects.real_of(wrapped.function))
         if not self.rules:
             raise TypeError(
@@ -210,10 +212,10 @@ class RuleCall:
                 made.append(other(m, leaf) if other else leaf)
             elif type(leaf) is Ref:
                 made.append(arrays.fresh(m, next(remaining), arrays.layout_of(leaf)))
-                self.sources.update({} if other else {made[-1].cell: leaf.cell})
+                self.sources.update({} if other else {expect(Ref, made[-1]).cell: leaf.cell})
             else:
                 made.append(next(remaining))
-        return self.inputs.build(iter(made))
+        return expect(tuple, self.inputs.build(iter(made)))
 
     def arguments(self, params: Sequence[Var]) -> list[Value]:
         moving = iter(self.arguments_from(params))
@@ -226,7 +228,7 @@ class RuleCall:
         with _fewer_levels(self.m, levels):
             return apart(self.m, run, f"{self.name} or its custom rule", self.start, self.sources)
 
-    def resume(self, side: Side, run: Callable[[Value], Value]) -> Side:
+    def resume(self, side: Side, run: Callable[[Any], Value]) -> Side:
         """The side, and then `run` on its value."""
         if not side.reached:
             return side
@@ -274,7 +276,8 @@ class RuleCall:
         def by_rule() -> Value:
             if not is_jvp:
                 return self.pair(
-                    calls.call(m, self.rules[0], self.arguments(rule_params)), "(out, saved)"
+                    calls.call(m, self.rules[0], self.arguments(rule_params)),
+                    "(out, saved)",
                 )
             given = [
                 *self.nondiff,
@@ -364,7 +367,7 @@ class RuleCall:
         return matching(self.m, given, primal, path)
 
     def jvp_block(self, rule: Side, params: list[Var]) -> list[Block]:
-        def finish(value: Value) -> Value:
+        def finish(value: tuple[Value, Value]) -> Value:
             results = self.results(value[0])
             parts = self.data(value[1], f"the tangent from the rule of {self.name}")
             for (path, t), x in zip(parts, results, strict=True):
@@ -403,7 +406,9 @@ class RuleCall:
         def pull() -> Value:
             given = m.resolve(
                 calls.call(
-                    m, self.rules[1], [*self.nondiff, *restore(), self.result(cotangents, False)]
+                    m,
+                    self.rules[1],
+                    [*self.nondiff, *expect(tuple, restore()), self.result(cotangents, False)],
                 )
             )
             count = len(self.inputs.children)

@@ -20,6 +20,7 @@ from transpile.frontend.model import arrays, containers, dynamic_lists, labelled
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import (
+    Cell,
     Choice,
     Closure,
     Columns,
@@ -30,6 +31,7 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
+    expect,
     is_array,
     is_cell,
     is_unknown,
@@ -156,7 +158,7 @@ def matching(m: Machine, given: Value, primal: Operand, name: str) -> Operand:
     if isinstance(arrays.type_of(primal), ListOf):
         return (
             given
-            if given.type == linear.derivative_type(primal.type)
+            if arrays.type_of(given) == linear.derivative_type(primal.type)
             else dynamic_lists.convert(m, given, linear.derivative_type(primal.type))
         )
     operand = arrays.read(m, arrays.asarray(m, given))
@@ -207,7 +209,7 @@ def _reverse(staged: StagedCall, memory: Memory | None, sparse: bool = False) ->
 
 def value_and_grad(
     m: Machine, options: Grad, function: Value, args: Arguments, kwargs: Keywords
-) -> Value:
+) -> tuple[Any, ...]:
     staged, places = StagedCall(m), choose(m, function, options.argnums, args, kwargs)
     originals = vary_arguments(staged, places, options.suffix)
 
@@ -231,7 +233,7 @@ def value_and_grad(
     value = arrays.wrap(m, out)
     return (value, aux) if options.has_aux else value, gradients if isinstance(
         options.argnums, tuple
-    ) else gradients[0]
+    ) else expect(tuple, gradients)[0]
 
 
 def _sized(m: Machine, gradient: Operand, primal: Operand) -> Operand:
@@ -256,10 +258,12 @@ def run_backward(m: Machine, backward: Block, cotangents: Sequence[Operand]) -> 
     return results
 
 
-def jvp(m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def jvp(
+    m: Machine, options: Jvp, function: Value, args: Arguments, kwargs: Keywords
+) -> tuple[Any, ...]:
     if len(args) != 2:
         raise TypeError(f"jvp(f) takes 2 arguments, primals and tangents, not {len(args)}")
-    args = list(calls.call(m, paired, args))
+    args = list(expect(tuple, calls.call(m, paired, args)))
     staged, tangents = StagedCall(m), {}
     names = list(calls.signature(m, function).parameters)
 
@@ -338,7 +342,9 @@ def hvp(m: Machine, options: Hvp, function: Value, args: Arguments, kwargs: Keyw
     return found if isinstance(options.argnums, tuple) else found[0]
 
 
-def vjp(m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keywords) -> Value:
+def vjp(
+    m: Machine, options: Vjp, function: Value, args: Arguments, kwargs: Keywords
+) -> tuple[Any, ...]:
     staged = StagedCall(m)
     primals = [staged.in_place_of(x, trees.tree_map(m, staged.vary, x)) for x in args]
     if not staged.inputs:
@@ -420,7 +426,9 @@ def _layout(m: Machine, result: Value, outputs: list[Operand]) -> Value:
         return _spec(m, outputs.pop(0)) if varies(result) else None
     if node.kind is not Columns:
         return node.rebuild([_layout(m, item, outputs) for item in node.items])
-    if type(m.get(result).pattern) is not Var or not varies(node.items[0]):
+    if type(expect(Columns, m.get(expect(Cell, result))).pattern) is not Var or not varies(
+        node.items[0]
+    ):
         m.refuse(
             "vjp's function returns a list of unknown length whose items are not floats or arrays.",
             "Return one list or array for each part of the items.",

@@ -15,7 +15,7 @@ from transpile.frontend.calling.rules import inline
 from transpile.frontend.model import trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import Value
+from transpile.frontend.state.values import Value, expect
 from transpile.ir import Array, Opaque, Operand, Var, array_type, type_of
 from transpile.ops import python
 from transpile.ops.registry import OPS
@@ -246,7 +246,7 @@ def dense(m: Machine, options: Jacrev, staged: StagedCall, originals: tuple[Valu
             return None
         parts, y = next(rows)
         found = filled(m, originals, [_shaped(m, p, y, x) for p, x in zip(parts, staged.inputs)])
-        return found if isinstance(options.argnums, tuple) else found[0]
+        return found if isinstance(options.argnums, tuple) else expect(tuple, found)[0]
 
     result = trees.tree_map(m, row, value)
     return (result, aux) if options.has_aux else result

@@ -11,7 +11,6 @@ import numpy as np
 from transpile.api.memory import Memory
 from transpile.errors import NoForwardMode, TranspileError
 from transpile.frontend.calling.rules import inline
-from transpile.frontend.state.values import Value
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone
@@ -78,7 +77,7 @@ class Derivatives:
         self.facts = Facts(self.block)
         self.start: Var | None = None  # of the journal
         self.held: Operand = 0  # the bytes of one run, if there is a bound
-        self.rest: Value = None  # what the call gives besides the outputs, once it has been written
+        self.rest: Any = None  # what the call gives besides the outputs, once it has been written
 
     def _rules(self, op: Any) -> list[Node]:
         return [

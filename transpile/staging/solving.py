@@ -13,7 +13,7 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine, Refusal, Thrown
-from transpile.frontend.state.values import Compound, Intrinsic, Keywords, Value
+from transpile.frontend.state.values import Compound, Intrinsic, Keywords, Value, expect
 from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, variables
 from transpile.ir.calls import called_again
 from transpile.ir.control import CUSTOM_VJP, STOP_GRADIENT
@@ -64,7 +64,7 @@ class Opened(Compound):
     lengths: tuple[int | None, ...]
 
     def call(self, m: Machine, args: Sequence[Value], kwargs: Keywords) -> Value:
-        items = (arrays.read(m, x) for x in args[0])
+        items = (arrays.read(m, x) for x in expect(tuple, args[0]))
 
         def gather(kind: Any, length: int | None) -> Operand:
             if length is None:

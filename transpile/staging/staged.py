@@ -30,9 +30,11 @@ from transpile.frontend.state.values import (
     Fields,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_opaque,
+    opaque_class,
 )
 from transpile.ir import Block, ListOf, Operand, Var
 from transpile.ir.types import OBJECT, can_vary
@@ -107,7 +109,7 @@ def as_data(m: Machine, leaf: Value) -> Value:
     leaf = array_classes.beneath(m, leaf)
     return (
         arrays.asarray(m, leaf)
-        if is_opaque(leaf) and not is_data(leaf) and leaf.type.cls is None
+        if is_opaque(leaf) and not is_data(leaf) and opaque_class(leaf) is None
         else leaf
     )
 
@@ -168,8 +170,10 @@ class StagedCall:
         if all(part is item for part, item in zip(parts, old.items, strict=True)):
             return tree
         made = new.rebuild(parts)
-        if type(made) is Cell and made.kind != "list":
-            self.copies.append((made, m.heap[made], tree, containers.content(m, tree)))
+        if type(made) is Cell and type(tree) is Cell and made.kind != "list":
+            self.copies.append(
+                (made, expect(Fields, m.heap[made]), tree, containers.content(m, tree))
+            )
         return made
 
     def _pass_on_stores(self) -> None:
@@ -187,7 +191,9 @@ class StagedCall:
                 if key not in varied and value is not before.get(key, UNBOUND):
                     (containers.setitem if is_dict else assigning.store)(m, original, key, value)
 
-    def run(self, given: Value, call: Callable[[], tuple[Sequence[Operand], Value]]) -> None:
+    def run(
+        self, given: tuple[Value, ...], call: Callable[[], tuple[Sequence[Operand], Value]]
+    ) -> None:
         """`call` returns the operands to differentiate, and whatever else is needed afterwards.
 
         The arrays in `given` are left as they were.
@@ -236,7 +242,7 @@ class StagedCall:
                 for other in cell.aliases:
                     other.aliases.pop(cell, None)
 
-    def leave(self, nodes: Sequence[Any], results: Sequence[Operand] | None = None) -> Value:
+    def leave(self, nodes: Sequence[Any], results: Sequence[Operand] | None = None) -> Any:
         """Write the transformed nodes in place of the call. Returns the call's other value."""
         m = self.m
         block = Block((), tuple(nodes), ())

@@ -21,7 +21,15 @@ from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.outside.inputs import Inputs
 from transpile.frontend.state.intrinsics import INTRINSICS, LOADERS, intrinsic
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import Intrinsic, Keywords, Value, is_array, is_constant
+from transpile.frontend.state.values import (
+    Cell,
+    Intrinsic,
+    Keywords,
+    Value,
+    expect,
+    is_array,
+    is_constant,
+)
 from transpile.staging import batching, custom, differentiation, jacobians, sparse_jacobians
 from transpile.staging import solving as solving  # registers its intrinsics
 from transpile.staging.staged import STAGES, Staged
@@ -114,6 +122,6 @@ def _copies(arrays: Any) -> list[np.ndarray]:
 @intrinsic(packed)
 def _ragged(m: Machine, arrays: Value) -> Value:
     """In transformed code a `Ragged` is a list, which is packed where it is mapped over."""
-    held = m.get(calls.call(m, _copies, [arrays]))
+    held = m.get(expect(Cell, calls.call(m, _copies, [arrays])))
     content = dynamic_lists.from_items(m, held, None) if type(held) is tuple else held
     return m.cell("list", content, Ragged)

@@ -34,13 +34,13 @@ from transpile.frontend.state.values import (
     External,
     Intrinsic,
     Keywords,
-    Lazy,
     Partial,
     Record,
     Value,
     is_array,
     is_cell,
     is_constant,
+    is_lazy,
 )
 from transpile.frontend.syntax import contexts
 from transpile.ir import Op, Operand, Var
@@ -59,20 +59,20 @@ def call(
     if (substitute := defined.find(m, function)) is not None:
         position, bound = substitute
         return defined.call(m, position, [*bound, *args], kwargs)
-    if kind is Closure:
+    if type(function) is Closure:
         return _read_or_keep(m, function, args, kwargs)
-    if kind is Partial:
+    if type(function) is Partial:
         if type(function.function) is Intrinsic:  # such as a method of one of two lists
             function = replace(function, args=tuple(map(m.resolve, function.args)))
         given = _with_bound(m, function, args)
         return call(m, function.function, given, function.keywords.items() | kwargs)
-    if kind is Intrinsic:
+    if type(function) is Intrinsic:
         return call_intrinsic(m, function.run, args, kwargs)
-    if kind is Op:
+    if type(function) is Op:
         return arrays.apply(m, function, *args, **kwargs)
-    if kind is External:
+    if type(function) is External:
         return _external(m, function, args, kwargs)
-    if kind is Lazy and function.kind == "method":
+    if is_lazy(function, "method"):
         return library_calls.call_method(m, function, [m.resolve(a) for a in args], kwargs)
     if is_cell(function, "object"):
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
@@ -118,7 +118,7 @@ def call_intrinsic(m: Machine, run: Any, args: Sequence[Value], kwargs: Keywords
         )
 
 
-def fold(m: Machine, function: Any, args: Any, kwargs: Any = None, raw: bool = False) -> Value:
+def fold(m: Machine, function: Any, args: Any, kwargs: Any = None, raw: bool = False) -> Any:
     """Call a pure function now. What it raises, the plain function would."""
     try:
         result = function(*args, **(kwargs or {}))
@@ -165,7 +165,7 @@ def signature(m: Machine, function: Value) -> inspect.Signature:
         m.inputs.observe(function.step, "code")
         if m.inputs.observe(function.step, "has attribute", "__wrapped__"):
             return signature(m, m.inputs.child(function.step, "attribute", "__wrapped__"))
-    if type(objects.real_of(function)) is memoised.MEMOISED:
+    if type(function) is External and type(function.real) is memoised.MEMOISED:
         return signature(m, m.inputs.child(function.step, "attribute", "__wrapped__"))
     if is_cell(function, "object"):
         return signature(m, objects.get(m, function, "__call__"))

@@ -18,6 +18,7 @@ from transpile.frontend.state.values import (
     Keywords,
     Partial,
     Value,
+    expect,
     is_array,
     is_constant,
     is_lazy,
@@ -42,7 +43,7 @@ def find(m: Machine, function: Value) -> tuple[int, tuple[Value, ...]] | None:
 def _find(m: Machine, function: Value) -> tuple[int, tuple[Value, ...]] | None:
     if (method := _method(function)) is not None:
         return _of_method(m, *method)
-    if type(function) in (External, Cell) and function.step is not None:
+    if isinstance(function, External | Cell) and function.step is not None:
         k = m.inputs.observe(function.step, "target")
     elif is_constant(function) and not (m.in_definition and _has_rules(function)):
         k = substitutes.position(function)
@@ -60,10 +61,10 @@ def _has_rules(function: object) -> bool:
 def _method(function: Value) -> tuple[Value, str] | None:
     """The owner and the name, if this is a method of a library's object."""
     if is_lazy(function, "method"):
-        return function.parts
+        return function.parts[0], function.parts[1]
     if type(function) is Partial and function.function == Intrinsic(library_calls.defined_method):
         _, name, owner = function.args[:3]
-        return (owner, name) if len(function.args) == 3 else None
+        return (owner, expect(str, name)) if len(function.args) == 3 else None
     return None
 
 

@@ -28,6 +28,7 @@ from transpile.frontend.state.values import (
     Stream,
     Unread,
     Value,
+    expect,
 )
 from transpile.frontend.syntax import statements
 from transpile.limits import DEEPEST_BY_SIZES, DEEPEST_CALLS
@@ -111,14 +112,14 @@ def defaults_of(m: Machine, closure: Closure) -> dict[str, Value]:
         inputs, function = m.inputs, defaults.step
         step, by_name = (inputs.step(function, "attribute", f"__{n}defaults__") for n in ("", "kw"))
         count = inputs.observe(step, "length") if inputs.real(step) else inputs.load(step) or 0
-        defaults = tuple(Unread(step, "item", k) for k in range(count))
+        defaults = tuple(Unread(step, "item", k) for k in range(expect(int, count)))
         if spec.kwonlyargs and inputs.real(by_name):
             keywords = {
                 _as_written(key, closure.definition): Unread(by_name, "item", key)
                 for key in inputs.observe(by_name, "keys")
             }
     names = [p.id for p in (*spec.posonlyargs, *spec.args)]
-    return dict(zip(names[::-1], defaults[::-1])) | keywords
+    return dict(zip(names[::-1], expect(tuple, defaults)[::-1])) | keywords
 
 
 def bind(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords) -> Keywords:
@@ -217,7 +218,7 @@ def enter(m: Machine, closure: Closure, args: Sequence[Value], kwargs: Keywords)
         activation.recursion = control.Recursion(m, definition.name, arguments)
         try:
             return activation.recursion.define(
-                lambda given: _run(m, closure, m.resolve(given).items())
+                lambda given: _run(m, closure, expect(Fields, m.resolve(given)).items())
             )
         except Refusal as refusal:
             if not refusal.final:
@@ -236,7 +237,7 @@ def _run(m: Machine, closure: Closure, bound: Keywords, on_yield: Any = None) ->
     definition = closure.definition
     outer = m.frame, m.calls, m.place, m.origin
     caller = m.frame.definition if m.frame else None
-    cells = closure.cells.items()
+    cells = closure.variables()
     for name in sorted(definition.locals):
         cells[name] = m.variable(bound.get(name, UNBOUND), name)
     flags = m.variable(DEAD, "result"), m.variable(False, "done"), m.variable(False, "returned")
@@ -267,7 +268,7 @@ def _generator(m: Machine, closure: Closure, bound: Keywords) -> Stream:
             m.refuse("recursive generators are not supported.", "Collect the items in a list.")
         m.active.append(Activation(closure, sys.maxsize, None))
         try:
-            function, arguments = m.heap[given]
+            function, arguments = expect(tuple, m.heap[given])
             _run(m, function, arguments.items(), on_yield)
         finally:
             m.active.pop()

@@ -144,8 +144,9 @@ def _operand(m: Machine, value: Value) -> Operand:
 
 def _has_own_method(m: Machine, value: Value, name: str | None) -> bool:
     """NumPy's function of this name then calls that."""
-    is_users = is_cell(value, "object") and type(value.cls) is External
-    return is_users and name is not None and objects.has_member(m, value.cls, name)
+    if not is_cell(value, "object") or type(value.cls) is not External:
+        return False
+    return name is not None and objects.has_member(m, value.cls, name)
 
 
 def _is_unbound_method(m: Machine, function: Any, first: Cell) -> bool:
@@ -189,7 +190,7 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
         args[0] = deferred.without_matrix(m, args[0])
     if args and type(args[0]) is Cell and _is_unbound_method(m, function, args[0]):
         if subclasses.is_inherited(function) and args[0].cls not in prelude.STAND_INS:
-            return subclasses.call_inherited(m, function.__name__, *args, **kwargs)
+            return subclasses.call_inherited(m, function.__name__, args[0], *args[1:], **kwargs)
         return calls.call(m, objects.get(m, args[0], function.__name__), args[1:], kwargs)
     if function is print:
         texts = [descriptors.own_text(m, arg, "s") for arg in args]
@@ -319,7 +320,7 @@ def _or_keep(m: Machine, function: Value, args: Any, kwargs: Keywords, attempt: 
 
 def _defined(
     m: Machine,
-    function: Value,
+    function: Any,
     definition: Any,
     args: Any,
     kwargs: Keywords,
@@ -390,7 +391,7 @@ def _is_new_array(m: Machine, function: Value, result: Value, args: Sequence[Val
     return any(function is f for f in CREATORS)
 
 
-def _holds_no_numbers(dtype: Value) -> bool:
+def _holds_no_numbers(dtype: Any) -> bool:
     try:
         return is_cell(dtype, "list") or (is_constant(dtype) and not is_numeric(np.dtype(dtype)))
     except TypeError:
@@ -401,7 +402,7 @@ def _renewed(m: Machine, value: Value, layout: Any) -> Value:
     if type(value) is Ref:
         return arrays.wrap(m, arrays.read(m, value), layout)
     if type(value) is Record:
-        return Record(value.cls, _renewed(m, value.items, layout))
+        return Record(value.cls, tuple(_renewed(m, v, layout) for v in value.items))
     return tuple(_renewed(m, v, layout) for v in value) if type(value) is tuple else value
 
 
@@ -442,7 +443,7 @@ def _ufunc(m: Machine, ufunc: np.ufunc, args: Any, kwargs: Keywords) -> Value:
     if where is not True:
         operands = [calls.call(m, prelude.harmless, [where, a]) for a in operands]
     result = arrays.apply(m, op, *operands)
-    results = list(result) if ufunc.nout > 1 else [result]
+    results = list(result) if type(result) is tuple else [result]
     for k, target in enumerate(outs):
         if target is not None:
             chosen = (

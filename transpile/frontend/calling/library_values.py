@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -111,7 +112,7 @@ def _dtypes(m: Machine, values: Sequence[Value]) -> list[np.dtype]:
 
 
 def _in_the_precision_of(
-    m: Machine, function: Value, args: Sequence[Value], kwargs: Keywords, parts: list[Value]
+    m: Machine, function: Any, args: Sequence[Value], kwargs: Keywords, parts: list[Value]
 ) -> list[Value]:
     """SciPy's choice of precision differs by function and by version, so it is asked."""
     try:

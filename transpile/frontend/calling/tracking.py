@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 import gast
 
@@ -20,6 +21,7 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
+    expect,
     is_cell,
     is_constant,
 )
@@ -75,7 +77,9 @@ class Tracked:
         else:
             place = f"{short_name(definition.file.name)}:{definition.node.lineno}"
             callee = Callee(definition.name, definition.owner, place, definition.node, parameters)
-        constants = {name: x for name, x in bound.items() if type(x) in (int, float)}
+        constants: dict[str, Any] = {
+            name: x for name, x in bound.items() if type(x) in (int, float)
+        }
         return Call(callee, m.origin, _passes(m), running=True, constants=constants)
 
     def _read_views(self, bound: Keywords) -> list[Ref]:
@@ -124,7 +128,11 @@ class Tracked:
             call.running = False
             for name, value in self.bound.items():
                 held = self.m.heap[value] if type(value) is Cell else None
-                held = self.m.inputs.content_if_loaded(value) if held is UNLOADED else held
+                held = (
+                    self.m.inputs.content_if_loaded(expect(Cell, value))
+                    if held is UNLOADED
+                    else held
+                )
                 if type(held) is Fields and not self.definition.library:
                     call.holders |= {key: name for key in held.keys if type(key) is str}
                 elif type(held) is tuple and not self.definition.library:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from transpile.frontend.state.values import (
     Partial,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -75,7 +76,7 @@ def is_readable(real: object) -> bool:
     return is_class(cls) and not has_protocol and is_numeric(np.asarray(real).dtype)
 
 
-def is_instance(value: Value) -> bool:
+def is_instance(value: Value) -> TypeGuard[Cell]:
     return is_cell(value, "object") and is_class(objects.real_of(value.cls))
 
 
@@ -119,7 +120,7 @@ def new(m: Machine, cls: Value, shape: Value, dtype: Value = float, buffer: Valu
         return viewed_as(m, cls, calls.call(m, np.empty, [shape, dtype]), None)
     buffer = subclasses.items_of(m, buffer)
     is_plain = type(buffer) is Ref and (buffer.type.rank == 1 or arrays.layout_of(buffer) == set())
-    if not is_plain or not buffer.type.has(calls.call(m, np.dtype, [dtype])):
+    if not is_plain or not arrays.type_of(buffer).has(calls.call(m, np.dtype, [dtype])):
         _refuse(m, "this array is made over a buffer of another dtype or layout")
     return viewed_as(m, cls, calls.call(m, np.reshape, [buffer, shape]), None)
 
@@ -222,7 +223,10 @@ def _instances(m: Machine, values: Sequence[Value]) -> list[Cell]:
     found: list[Cell] = []
     for value in map(m.narrow, values):
         held = m.heap[value] if is_cell(value, "list") else value
-        found += _instances(m, held) if type(held) is tuple else [value] * is_instance(value)
+        if type(held) is tuple:
+            found += _instances(m, held)
+        elif is_instance(value):
+            found.append(value)
     return found
 
 
@@ -233,7 +237,7 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     if not (given := _instances(m, [*args, *kwargs.values()])):
         return objects.MISSING
     if getattr(function, "__objclass__", None) is np.ndarray:
-        return call_inherited(m, function.__name__, *args, **kwargs)
+        return call_inherited(m, function.__name__, expect(Cell, args[0]), *args[1:], **kwargs)
     if not purity.is_pure(function, args, kwargs):
         _refuse(m, f"{opaque.describe(m, function)} may change a subclass of `np.ndarray`")
     return _like_numpy(m, function, given[0], args, kwargs)

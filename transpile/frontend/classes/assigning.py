@@ -29,6 +29,7 @@ from transpile.frontend.state.values import (
     Fields,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_opaque,
@@ -73,7 +74,7 @@ def plain_delete(m: Machine, owner: Cell, name: str) -> None:
         else:
             calls.call(m, _accessor(m, load("fdel"), name), [owner])
         return
-    fields = m.get(owner).items()
+    fields = m.fields(owner).items()
     if fields.pop(name, objects.MISSING) is objects.MISSING:
         m.throw(AttributeError(name))
     m.set(owner, Fields.of(fields))
@@ -84,10 +85,10 @@ def store(m: Machine, owner: Cell, name: str, value: Value) -> None:
     if owner.step is not None and live.is_live(m, owner, name, value):
         operands = [m.inputs.variable(owner.step), name, identities.publish(m, value)]
         opaque.put(m, stores.setter_of(owner), operands)
-        if name not in m.get(owner).keys:
+        if name not in m.fields(owner).keys:
             m.retry(Strategy.ESCAPE.at(owner.site))
     else:
-        m.set(owner, Fields.of({**m.get(owner).items(), name: value}))
+        m.set(owner, Fields.of({**m.fields(owner).items(), name: value}))
 
 
 def put(m: Machine, owner: Value, name: str, value: Value) -> None:
@@ -96,7 +97,8 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
     if is_cell(owner, "object") and owner.cls is prelude.Flags and not m.in_library:
         m.refuse("the flags of an array cannot be changed here.", "Set them outside the function.")
     if (objects.is_stand_in(owner) or deferred.of_stand_in(owner)) and not m.in_library:
-        fields = m.get(owner).keys
+        owner = expect(Cell, owner)
+        fields = m.fields(owner).keys
         own = name in fields and not deferred.of_stand_in(owner) and "_made" not in fields
         # Otherwise the real object would do more, or differ.
         if not own and not getattr(getattr(owner.cls, name, None), "fset", None):

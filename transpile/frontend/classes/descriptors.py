@@ -11,7 +11,6 @@ from transpile.frontend.classes import array_classes, objects, special_methods, 
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.values import (
-    Cell,
     External,
     Fields,
     Keywords,
@@ -94,7 +93,7 @@ def find_quietly(m: Machine, owner: Value, name: str) -> Value:
     return calls.call(m, prelude.attribute_or_nothing, [owner, name])
 
 
-def blank(m: Machine, cls: Value, /, *args: Value, **kwargs: Value) -> Cell:
+def blank(m: Machine, cls: Value, /, *args: Value, **kwargs: Value) -> Value:
     """`object.__new__(cls)`"""
     real = objects.real_of(cls)
     if array_classes.is_class(real):

@@ -8,7 +8,7 @@ import enum
 import threading
 import types
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from transpile import structure
 from transpile.frontend.calling import calls
@@ -135,7 +135,7 @@ def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[s
     return opaque.call(m, python.CALL, cls, operands, kind, keywords)
 
 
-def is_enum(value: Value) -> bool:
+def is_enum(value: Value) -> TypeGuard[External]:
     return type(value) is External and isinstance(value.real, enum.EnumMeta)
 
 

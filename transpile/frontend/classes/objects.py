@@ -8,7 +8,7 @@ import functools
 import os
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -52,12 +52,14 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
     is_lazy,
     is_opaque,
     may_be_unbound,
+    opaque_class,
 )
 from transpile.frontend.syntax import iteration
 from transpile.guards import paths
@@ -80,7 +82,7 @@ def stands_for(cell: Cell) -> type | None:
     return vars(cell.cls).get("_stands_for") if isinstance(cell.cls, type) else None
 
 
-def is_stand_in(value: Value) -> bool:
+def is_stand_in(value: Value) -> TypeGuard[Cell]:
     return type(value) is Cell and stands_for(value) is not None
 
 
@@ -126,13 +128,13 @@ def known_class(m: Machine, value: Value) -> Any:
 def has_member(m: Machine, cls: Value, name: str) -> bool:
     if type(cls) is External:
         return m.inputs.observe(cls.step, "has member", name)
-    return paths.member(cls, name) is not MISSING
+    return paths.member(real_of(cls), name) is not MISSING
 
 
 def member(m: Machine, cls: Value, name: str, after: Value = None) -> tuple[Any, Any]:
     """(the real member of a class, a function that loads it or one of its attributes)"""
     if type(cls) is not External:
-        real = paths.member(cls, name, real_of(after))
+        real = paths.member(real_of(cls), name, real_of(after))
         return real, lambda part=None: static.adopt(m, getattr(real, part) if part else real)
     if not has_member(m, cls, name):
         return MISSING, None
@@ -190,11 +192,12 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
         keywords = containers.content(m, load("keywords"))
         return Partial(load("func"), (owner, *load("args")), keywords)
     if type(real) is types.GetSetDescriptorType and name == "__dict__":
-        return _attributes(m, owner)
+        return _attributes(m, expect(Cell, owner))
     if isinstance(real, property):
         return calls.call(m, load("fget"), [owner])
     if isinstance(real, functools.cached_property):
-        assigning.store(m, owner, name, value := calls.call(m, load("func"), [owner]))
+        value = calls.call(m, load("func"), [owner])
+        assigning.store(m, expect(Cell, owner), name, value)
         return value
     if isinstance(real, types.MemberDescriptorType):
         return MISSING
@@ -225,8 +228,8 @@ def library_method(m: Machine, owner: Value, name: str) -> Value:
             return Partial(Intrinsic(library_calls.defined_method), (definition, name, owner))
     if type(owner) is External or is_constant(owner):
         cls = type(real_of(owner))
-    elif is_opaque(owner) and getattr(owner.type, "cls", None):
-        cls = owner.type.cls
+    elif (known := opaque_class(owner)) is not None:
+        cls = known
     else:
         return None
     libraries.load_rules(cls)
@@ -296,10 +299,10 @@ def find(m: Machine, owner: Value, name: str) -> Value:
             after,
         )
     if type(owner) is slice or containers.is_range(owner):
-        parts = (owner.start, owner.stop, owner.step) if type(owner) is not Lazy else owner.parts
+        parts = containers.range_bounds(owner)
         if name in ("start", "stop", "step"):
             return parts[("start", "stop", "step").index(name)]
-    if type(owner) is Closure and owner.attributes and name in m.get(owner.attributes).keys:
+    if type(owner) is Closure and owner.attributes and name in m.fields(owner.attributes).keys:
         return find(m, owner.attributes, name)
     if type(owner) is Closure and name in ("__name__", "__wrapped__"):
         if owner.wrapped is not None:
@@ -399,7 +402,7 @@ def _makers(m: Machine, number: Value) -> Iterator[Node]:
 
 
 def _of_instance(m: Machine, owner: Cell, name: str) -> Value:
-    fields = m.get(owner).items()
+    fields = m.fields(owner).items()
     if name == "__dict__":
         return _attributes(m, owner)
     if (
@@ -452,7 +455,7 @@ def _attributes(m: Machine, owner: Cell) -> Cell:
 
     def put_back(m: Machine) -> Cell:
         content = m.heap[table]
-        m.set(owner, Fields.of(hidden | content.items()))
+        m.set(owner, Fields.of(hidden | expect(Fields, content).items()))
         m.heap[table] = content
         return owner
 
@@ -483,7 +486,7 @@ def _of_container(m: Machine, owner: Value, name: str) -> Value:
         return calls.call(m, bound, []) if name == "lengths" else bound
     if not has_member(m, cls, name):
         return MISSING
-    kind = "tuple" if type(owner) is tuple else owner.kind
+    kind = owner.kind if type(owner) is Cell else "tuple"
     defined = prelude.DICT if kind == "dict" else prelude.LIST
     method = builtins.METHODS.get((kind, name)) or defined.get(name)
     method = prelude.COUNTER.get(name, method) if cls is collections.Counter else method

@@ -206,7 +206,7 @@ def _hasattr(m: Machine, x: Value, name: Value) -> Value:
 @intrinsic(dataclasses.replace)
 def _replace(m: Machine, x: Value, /, **changes: Value) -> Value:
     same = {field.name: objects.get(m, x, field.name) for field in _fields(m, x) if field.init}
-    return calls.call(m, x.cls, [], same | changes)
+    return calls.call(m, objects.class_of(m, x), [], same | changes)
 
 
 def _fields(m: Machine, x: Value) -> Any:

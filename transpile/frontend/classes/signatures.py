@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import types
 from collections.abc import Callable
+from typing import Any
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, functions
@@ -19,6 +20,7 @@ from transpile.frontend.state.values import (
     Partial,
     Record,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -65,7 +67,7 @@ def _full_argspec(m: Machine, function: Value) -> Value:
         spec = calls.fold(m, inspect.getfullargspec, [function], raw=True)
         return Record(inspect.FullArgSpec, tuple(static.adopt(m, field) for field in spec))
     is_bound = type(function) is Partial and len(function.args) == 1 and not function.keywords.keys
-    inner = m.resolve(function.function) if is_bound else function
+    inner = m.resolve(expect(Partial, function).function) if is_bound else function
     if type(inner) is Partial or objects.find(m, inner, "__wrapped__") is not objects.MISSING:
         m.refuse("the signature of this object is not known here.", "Look it up outside.")
     closure, P = _source_of(m, inner)[0], inspect.Parameter
@@ -90,7 +92,7 @@ def _full_argspec(m: Machine, function: Value) -> Value:
 
 @intrinsic(prelude.bound_arguments)
 def _bound_arguments(
-    m: Machine, kinds: Value, partial: bool, /, *args: Value, **kwargs: Value
+    m: Machine, kinds: tuple[Any, ...], partial: bool, /, *args: Value, **kwargs: Value
 ) -> Value:
     P = inspect.Parameter
     parameters = [P(name, kind, default=None if has else P.empty) for name, kind, has in kinds]
@@ -125,7 +127,7 @@ def _getattr_static(m: Machine, obj: Value, attr: Value, default: Value = prelud
     is_plain = is_array(obj) or type(obj) in (tuple, str, type(None)) or type(obj) is Cell
     if cls is None or not is_plain or objects.has_member(m, cls, name):
         m.refuse("this attribute cannot be looked up statically here.", "Use `getattr`.")
-    if is_cell(obj, "object") and name in m.get(obj).keys:
+    if is_cell(obj, "object") and name in m.fields(obj).keys:
         return objects.get(m, obj, name)
     if default is prelude.NOTHING:
         m.throw(AttributeError(name))

@@ -37,8 +37,10 @@ def _real_has(owner: Value, name: str) -> bool:
 
 def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:
     """Call the method `__name__` of an object's class."""
-    is_instance = is_cell(owner, "object") or type(owner) is Record
-    method = objects.bind(m, owner, owner.cls, f"__{name}__") if is_instance else objects.MISSING
+
+    method: Value = objects.MISSING
+    if is_cell(owner, "object") or type(owner) is Record:
+        method = objects.bind(m, owner, owner.cls, f"__{name}__")
     if method is objects.MISSING and _real_has(owner, f"__{name}__"):
         method = objects.get(m, owner, f"__{name}__")
     if method is objects.MISSING and is_cell(owner, "object") and owner.cls in prelude.STAND_INS:

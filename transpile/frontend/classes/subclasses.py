@@ -16,7 +16,7 @@ from transpile.frontend.outside import opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Cell, Fields, Intrinsic, Partial, Unread, Value
+from transpile.frontend.state.values import Cell, Fields, Intrinsic, Partial, Unread, Value, expect
 from transpile.ir import Operand
 from transpile.ir.types import OBJECT
 from transpile.ops import python
@@ -76,8 +76,8 @@ def call_inherited(m: Machine, name: str, owner: Cell, /, *args: Value, **kwargs
 def items_of(m: Machine, value: Value) -> Value:
     """The plain dict or list inside such an object. Any other value is returned as it is."""
     value = m.resolve(value)
-    if type(value) is Cell and value.kind == "object" and ITEMS in m.get(value).keys:
-        return m.force(m.get(value).items()[ITEMS])
+    if type(value) is Cell and value.kind == "object" and ITEMS in m.fields(value).keys:
+        return m.force(m.fields(value).items()[ITEMS])
     return value
 
 
@@ -94,4 +94,4 @@ def filled(m: Machine, cell: Cell, fields: dict[Operand, Operand]) -> Operand:
 
 def as_keywords(m: Machine, mapping: Cell) -> dict[str, Value]:
     """`**mapping`, for an object with `keys` and `__getitem__`."""
-    return containers.content(m, calls.call(m, prelude.as_dict, [mapping])).items()
+    return containers.content(m, expect(Cell, calls.call(m, prelude.as_dict, [mapping]))).items()

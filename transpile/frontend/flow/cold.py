@@ -100,7 +100,7 @@ def _side(m: Machine, side: Request, run: Thunk, leave: Leave | None = None) -> 
 def unless_ours(m: Machine, error: Value, leave: Leave, handle: Thunk) -> None:
     """Handle a caught exception, unless it is a refusal and so is not the program's."""
     ours = (TranspileError,) * bool(m.strategies.cold_problems) + (rt.Refused,) * m.may_refuse
-    is_ours = False
+    is_ours: Value = False
     if ours and type(error) is Var:
         is_ours = calls.call(m, isinstance, [error, ours if len(ours) > 1 else ours[0]])
     control.branch(m, is_ours, lambda: leave(error), handle)

@@ -81,7 +81,7 @@ def implied(m: Machine, flag: Var, truth: bool) -> dict[Var, bool]:
     return {flag: truth}
 
 
-def adopt(m: Machine, side: Side) -> Value:
+def adopt(m: Machine, side: Side) -> Any:
     """Go on from the end of a path."""
     m.nodes.extend(side.nodes)
     for cell, content in side.changes.items():

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from transpile.frontend.flow.merge import Side
 from transpile.frontend.model import dynamic_lists
 from transpile.frontend.state.machine import Frame, Machine
-from transpile.frontend.state.values import Cell, Columns, Ref, Value, is_cell, is_number
+from transpile.frontend.state.values import Cell, Columns, Ref, Value, expect, is_cell, is_number
 from transpile.ir import Var, type_of
 
 # By loop and by name: the types of the parts before the loop, and their variables inside it.
@@ -37,7 +37,7 @@ def _reachable(m: Machine) -> Iterator[tuple[Any, Cell]]:
             value = m.heap[cell]
             yield (name, "variable"), cell
             if type(value) is Ref or is_cell(value, "list"):
-                yield (name, "content"), value.cell if type(value) is Ref else value
+                yield (name, "content"), value.cell if type(value) is Ref else expect(Cell, value)
         frame = frame.parent
 
 

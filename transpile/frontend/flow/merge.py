@@ -30,8 +30,10 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
+    View,
     compose,
     decompose,
+    expect,
     is_array,
     is_number,
     is_opaque,
@@ -53,7 +55,7 @@ class Side:
     nodes: list[Node] = field(default_factory=list)
     changes: dict[Cell, Value] = field(default_factory=dict)
     known: dict[Var, bool] = field(default_factory=dict)
-    value: Value = DEAD
+    value: Any = DEAD  # whatever the path's function returns
     reached: bool = True  # false if the path always raises
     hidden: set[Var] = field(default_factory=set)  # variables that only this path can see
     moments: range = range(0)  # in which its own cells were born, if it was explored by itself
@@ -172,7 +174,9 @@ class Merger:
             return self._operand(x, y, name)
         if type(either) is Fields:  # each value is called after its key
             names = [key if type(key) is str else name for key in either.keys]
-            sides = ((DEAD,) * len(names) if v is DEAD else v.values for v in (x, y))
+            sides = (
+                (DEAD,) * len(names) if v is DEAD else expect(Fields, v).values for v in (x, y)
+            )
             return Fields(either.keys, tuple(map(self.value, *sides, names)))
         if (parts := decompose(either)) is None:
             return either
@@ -327,13 +331,13 @@ class Merger:
         widening.merged(self.m, var, present, apart, x if self.loop else None)
         return var
 
-    def _array(self, x: Value, y: Value, name: str) -> Value:
+    def _array(self, x: Any, y: Any, name: str) -> Value:
         pair = [x, y]
         refs = [v for v in pair if v is not DEAD]
         one = all(type(v) is Ref and v.cell is refs[0].cell for v in refs)
         if one and self.is_old(refs[0].cell) and _same_route(refs[0], refs[-1]):
             path = self.value(_part(x, "path"), _part(y, "path"), "")
-            return Ref(refs[0].cell, path, refs[0].type)
+            return Ref(refs[0].cell, expect(tuple, path), refs[0].type)
         pair = [self._real_view(k, v) for k, v in enumerate(pair)]
         refs = [v for v in pair if v is not DEAD]
         escaped = [type(v) is Ref and self.is_escaped(k, v.cell) for k, v in enumerate(pair)]
@@ -357,12 +361,12 @@ class Merger:
         widening.record(self.m, content, narrower)
         return Ref(cell, (), arrays.type_of(content if type(content) is Var else refs[0]))
 
-    def _real_view(self, k: int, value: Value) -> Value:
+    def _real_view(self, k: int, value: Value) -> Any:
         """A view of an array that is left to Python, in a cell of its own."""
         if type(value) is not Ref or not value.path or not self.is_escaped(k, value.cell):
             return value
         with self.on(k):
-            view = arrays.real_view(self.m, self.m.get(value.cell), value.path)
+            view = arrays.real_view(self.m, expect(Escaped, self.m.get(value.cell)), value.path)
         cell = self.m.cell("array", Escaped(value.type, view))
         cell.site, cell.is_copy = value.cell.site, value.cell.is_copy
         self.m.heap.link_all(cell, value.cell, self.site)
@@ -374,8 +378,9 @@ class Merger:
         m = self.m
         with self.on(k):
             copy = arrays.detach(m, value, self.site)
-            is_new_view = type(value) is Ref and value.path and not self.is_old(value.cell)
-            if is_new_view and identities.is_visible(m, value.cell):
+            if type(value) is not Ref or not value.path or self.is_old(value.cell):
+                return copy
+            if identities.is_visible(m, value.cell):
                 m.heap.add(identities.slot(m, copy.cell), identities.publish(m, value, False))
         return copy
 
@@ -431,9 +436,9 @@ class Merger:
                 f"{f'`{cell.name}`' if cell.name else 'this'} has depends on the data.",
                 "Give it all of them before the loop or branch.",
             )
-        if cell.kind == "object" and not isinstance(p, Marker) and not isinstance(q, Marker):
+        if cell.kind == "object" and type(p) is Fields and type(q) is Fields:
             values = zip(p.keys, p.values, q.values, strict=True)
-            return type(p)(p.keys, tuple(self.value(v, w, key) for key, v, w in values))
+            return Fields(p.keys, tuple(self.value(v, w, key) for key, v, w in values))
         return self.value(p, q, cell.name)
 
     def _with_same_keys(self, p: Fields, q: Fields) -> tuple[Fields, Fields]:
@@ -443,7 +448,7 @@ class Merger:
         first, second = (dict.fromkeys(keys, UNBOUND) | side.items() for side in (p, q))
         return Fields.of(first), Fields.of(second)
 
-    def _list(self, cell: Cell, p: Value, q: Value) -> Value:
+    def _list(self, cell: Cell, p: Any, q: Any) -> Value:
         pair = [p, q]
         if Columns not in map(type, pair) and self._alike(p, q):
             return self.value(p, q, cell.name)
@@ -504,7 +509,7 @@ def _same_route(x: Ref, y: Ref) -> bool:
         parts = decompose(value)
         if parts is None:
             return int if is_number(value) and type_of(value) != BOOL else value
-        if getattr(value, "op", None) is TRANSPOSE:
+        if type(value) is View and value.op is TRANSPOSE:
             return value.args
         return parts[0], [route(part) for part in parts[1]]
 

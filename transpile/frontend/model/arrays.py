@@ -35,11 +35,13 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     View,
+    expect,
     is_array,
     is_cell,
     is_constant,
     is_opaque,
     is_unknown,
+    opaque_class,
 )
 from transpile.ir import Array, Op, Operand, Var, variables
 from transpile.ir.types import ANY_ARRAY, INT, OBJECT, as_fraction, kind_of, promote
@@ -71,6 +73,12 @@ ERRORS = (TypeError, ValueError, IndexError, ArithmeticError)
 
 def type_of(value: Value) -> Any:
     return value.type if type(value) is Ref else ir.type_of(value)
+
+
+def whole_type(m: Machine, ref: Ref) -> Any:
+    """The type of the array that this is a view of."""
+    content = m.get(ref.cell)
+    return content.type if type(content) is Escaped else ir.type_of(content)
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:
@@ -138,7 +146,7 @@ def read(m: Machine, value: Value) -> Operand:
     for view in value.path:
         content = emit(m, view.op, content, *view.args)
     if value.path:  # a view is read again at each use, under the name that it was first given
-        earlier = _last_read.get(value)
+        content, earlier = expect(Var, content), _last_read.get(value)
         content.name, _last_read[value] = earlier.name if earlier else "", content
         if earlier:
             content.take_name(earlier)
@@ -191,8 +199,7 @@ def require_one_type(m: Machine, value: Value, differs: Any) -> None:
     """What is about to fail on this value may not fail on the type that it has on some path."""
     if widening.tell(m, value, differs):
         m.refuse(
-            f"whether {f'`{value.name}`' if getattr(value, 'name', '') else 'this'} is an integer "
-            "or a float depends on the data.",
+            f"whether {opaque.name_of(value)} is an integer or a float depends on the data.",
             "Convert it with int() or float(), or give it one type on every path.",
         )
 
@@ -304,7 +311,7 @@ def gather(m: Machine, value: Value) -> Operand:
     if is_cell(value, "list") or type(value) in (tuple, Record):
         rows = [gather(m, item) for item in containers.items(m, value)]
         return emit(m, STACK, rows) if rows else m.emit(BROADCAST_TO, np.float64(0), (0,))
-    is_text = is_opaque(value) and value.type.cls is str
+    is_text = opaque_class(value) is str
     if (is_opaque(value) and not is_text) or type(value) is External:
         return _converted(m, rt.as_array, value)
     if is_cell(value, "object") and objects.has_member(m, value.cls, "__array__"):
@@ -368,4 +375,4 @@ def attribute(m: Machine, value: Value, name: str) -> Value:
         return opaque.call(
             m, python.CONSTANT_CALL, len if name == "ndim" else math.prod, [sizes], INT
         )
-    return len(sizes) if name == "ndim" else calls.call(m, math.prod, [sizes])
+    return len(expect(tuple, sizes)) if name == "ndim" else calls.call(m, math.prod, [sizes])

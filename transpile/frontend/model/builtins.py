@@ -8,6 +8,7 @@ import functools
 import itertools
 import operator
 import typing
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +35,7 @@ from transpile.frontend.state.intrinsics import INTRINSICS, intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
+    Cell,
     Closure,
     Columns,
     Fields,
@@ -42,6 +44,7 @@ from transpile.frontend.state.values import (
     Partial,
     Stream,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -50,7 +53,7 @@ from transpile.frontend.state.values import (
     is_unknown,
 )
 from transpile.frontend.syntax import contexts, iteration, sequences
-from transpile.ir import Array, ListOf, Opaque, Var
+from transpile.ir import Array, ListOf, Op, Opaque, Var
 from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
 from transpile.ops.elementwise import COMPLEX, TO_PYTHON
@@ -145,7 +148,9 @@ def _pow(m: Machine, base: Value, exp: Value, mod: Value = None) -> Value:
 
 
 @intrinsic(prelude.extreme_of)
-def _extreme_of(m: Machine, pairwise: Value, beats: Value, best: Value, item: Value) -> Value:
+def _extreme_of(
+    m: Machine, pairwise: Op, beats: Callable[[Any, Any], bool], best: Value, item: Value
+) -> Value:
     if is_constant(best) and is_constant(item):
         return item if beats(item, best) else best
     types = arrays.type_of(best), arrays.type_of(item)
@@ -155,15 +160,15 @@ def _extreme_of(m: Machine, pairwise: Value, beats: Value, best: Value, item: Va
         return control.branch(m, wins, lambda: item, lambda: best)
     kind: Any = join(*types)
     result = arrays.apply(m, pairwise, *(dynamic_lists.convert(m, x, kind) for x in (best, item)))
-    widening.merged(m, result, (best, item), apart)
+    widening.merged(m, expect(Var, result), (best, item), apart)
     return result
 
 
 @intrinsic(prelude.holds_numbers)
-def _holds_numbers(m: Machine, items: Value) -> bool:
+def _holds_numbers(m: Machine, items: Cell) -> bool:
     if is_unknown(items):
         return False
-    held = m.get(items)
+    held: Any = m.get(items)
     rows = [held.pattern] if type(held) is Columns else held
     kinds = set()
     for row in rows:

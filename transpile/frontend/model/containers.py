@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import transpile_runtime as rt
@@ -37,6 +37,7 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -70,7 +71,9 @@ def new_list(m: Machine, values: Any = ()) -> Value:
 
 
 def range_bounds(value: Value) -> tuple[Any, ...]:
-    return (value.start, value.stop, value.step) if type(value) is range else value.parts
+    if isinstance(value, range | slice):
+        return value.start, value.stop, value.step
+    return expect(Lazy, value).parts
 
 
 def is_range(value: Value) -> bool:
@@ -86,15 +89,15 @@ def items(m: Machine, value: Value) -> list[Value]:
     value = m.resolve(value)
     if type(value) is Record:
         return list(value.items)
-    if type(value) in (tuple, str, range, bytes):
+    if type(value) in (tuple, str, range, bytes) and isinstance(value, Iterable):
         return list(value)
     if type(value) is Ref or is_range(value):
         count = static.static(m, length(m, value), "the length of this array")
         return [getitem(m, value, k) for k in range(count)]
     if not is_cell(value, "list"):
         value = dynamic_lists.map_items(m, value, lambda item: item)
-    held = m.get(value)
-    if type(held) is tuple:
+    held = m.listed(value)
+    if type(held) is not Columns:
         return list(held)
     dynamic_lists.fix_length(m, held)
     return [dynamic_lists.get(m, held, k, value) for k in range(static.length(m, held))]
@@ -133,7 +136,7 @@ def length(m: Machine, value: Value) -> Value:
         held = m.get(value)
         if type(held) is Columns:
             return dynamic_lists.length(m, held)
-        return len(held.keys if value.kind == "dict" else held)
+        return len(held.keys if type(held) is Fields else expect(tuple, held))
     if is_lazy(value, "range"):
         return calls.call(m, prelude.range_length, value.parts)
     if is_lazy(value, "flat"):
@@ -183,32 +186,34 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
 
 
 def _item(m: Machine, value: Value, index: Value) -> Value:
-    held = m.get(value) if type(value) is Cell else getattr(value, "items", value)
+    cell = value if type(value) is Cell else None
+    held = m.listed(cell) if cell else expect(tuple, getattr(value, "items", value))
     if type(index) is slice:
-        index = settings.specialised(m, index) if type(held) is tuple else index
-        if type(held) is tuple and (type(value) is not Cell or is_constant(index)):
-            picked = held[static.static(m, index, "this slice")]
-            return new_list(m, picked) if type(value) is Cell else picked
-        return calls.call(m, prelude.list_slice, [value, index.start, index.stop, index.step])
-    index = indexing.as_integer(m, index)
+        part = expect(slice, settings.specialised(m, index)) if type(held) is tuple else index
+        if type(held) is tuple and (cell is None or is_constant(part)):
+            picked = held[static.static(m, part, "this slice")]
+            return new_list(m, picked) if cell else picked
+        return calls.call(m, prelude.list_slice, [value, part.start, part.stop, part.step])
+    place = indexing.as_integer(m, index)
     if type(held) is Columns:
-        return dynamic_lists.get(m, held, index, value)
-    if type(index) is not Var or not held:
-        if not held or not -len(held) <= index < len(held):
-            m.throw(IndexError(f"{'list' if type(value) is Cell else 'tuple'} index out of range"))
-        return held[index]
+        return dynamic_lists.get(m, held, place, cell)
+    if type(place) is not Var or not held:
+        if not held or not -len(held) <= place < len(held):
+            m.throw(IndexError(f"{'list' if cell else 'tuple'} index out of range"))
+        return held[place]
+    return _item_at_run_time(m, value, held, place)
+
+
+def _item_at_run_time(m: Machine, value: Value, held: tuple[Value, ...], index: Var) -> Value:
     select = Strategy.SELECT.at(m.site)
     if select in m.strategies:
         return _select(m, held, index)
     if len(held) > FEW_ITERATIONS and all(type(item) is str for item in held):
         return opaque.call(m, python.CALL, operator.getitem, [held, index], Opaque(str))
-    is_own = type(value) is Cell and not identities.is_visible(m, value)
-    if is_own and value.born >= m.shared_before:
-        m.heap[value] = (
-            dynamic_lists.from_items(m, held, select) if dynamic_lists.are_alike(m, held) else held
-        )
-        if m.heap[value] is not held:
-            return dynamic_lists.get(m, m.heap[value], index, value)
+    if type(value) is Cell and not identities.is_visible(m, value):
+        if value.born >= m.shared_before and dynamic_lists.are_alike(m, held):
+            m.heap[value] = columns = dynamic_lists.from_items(m, held, select)
+            return dynamic_lists.get(m, columns, index, value)
     if dynamic_lists.are_alike(m, held):
         owner = value if type(value) is Cell else None
         return dynamic_lists.get(m, dynamic_lists.from_items(m, held, select), index, owner)
@@ -284,7 +289,11 @@ def _replace(m: Machine, cell: Cell, index: Value, value: Value) -> None:
         calls.fold(m, operator.setitem, [changed, index, value])
         m.set(cell, tuple(changed))
     else:
-        held = held if type(held) is Columns else dynamic_lists.from_items(m, held, None)
+        held = (
+            held
+            if type(held) is Columns
+            else dynamic_lists.from_items(m, expect(tuple, held), None)
+        )
         held = dynamic_lists.put(m, held, index, value)
         m.set(cell, held, _on_real_list(m, cell, held, operator.setitem, index, value))
 
@@ -306,7 +315,7 @@ def delitem(m: Machine, target: Value, index: Value) -> None:
         special_methods.special(m, target, "delitem", index)
     elif is_cell(target, "list") and type(index) is not slice:
         pop(m, target, index)
-    elif is_cell(target, "list"):
+    elif is_cell(target, "list") and type(index) is slice:
         if index.step is None:
             _replace(m, target, index, ())
         else:
@@ -330,7 +339,7 @@ def append(m: Machine, target: Value, item: Value) -> None:
         stores.before_list_change(m, target, resizes=True)
     if not m.in_library and target.depth < len(m.open) and _is_settled(m, item):
         m.resorts.append(Strategy.ESCAPE.at(target.site))  # a real list holds anything
-    item, held = m.narrow(item), m.get(target)
+    item, held = m.narrow(item), m.listed(target)
     if type(item) is Choice and type(item.first) is str and type(item.second) is str:
         label = item
         item = control.splitting(
@@ -347,7 +356,7 @@ def append(m: Machine, target: Value, item: Value) -> None:
         m.retry(m.loop_results.get(item.flag))  # as in a sum of arrays that may be empty
         if type(held) is tuple:
             dynamic_lists.require_alike(m, None, 0)
-    longer = (*held, item) if type(held) is tuple else dynamic_lists.append(m, held, item)
+    longer = dynamic_lists.append(m, held, item) if type(held) is Columns else (*held, item)
     resize(m, target, longer, lambda: stores.repeat_on_list(m, target, list.append, item))
 
 
@@ -379,7 +388,7 @@ def pop(m: Machine, cell: Cell, index: Value = -1) -> Value:
         item = calls.fold(m, list.pop, [rest, index])
         resize(m, cell, tuple(rest))
     elif type(index) is not Var and index == -1:
-        held, item = dynamic_lists.pop(m, held, cell)
+        held, item = dynamic_lists.pop(m, expect(Columns, held), cell)
         resize(m, cell, held, _on_real_list(m, cell, held, list.pop))
     else:
         item = calls.call(m, prelude.pop_inside, [cell, index])

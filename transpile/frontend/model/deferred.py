@@ -24,9 +24,11 @@ from transpile.frontend.state.values import (
     Columns,
     External,
     Keywords,
+    Lazy,
     Ref,
     Value,
     decompose,
+    expect,
     is_array,
     is_cell,
     is_lazy,
@@ -98,7 +100,9 @@ def _arrays_in(m: Machine, value: Value) -> Iterator[Cell]:
     """The arrays that a value is a view of, or that a stand-in's attributes are."""
     if type(value) is Ref:
         yield value.cell
-    elif (parts := decompose(m.heap[value] if of_stand_in(value) else value)) is not None:
+    elif (
+        parts := decompose(m.heap[expect(Cell, value)] if of_stand_in(value) else value)
+    ) is not None:
         for part in parts[1]:
             yield from _arrays_in(m, part)
 
@@ -143,7 +147,7 @@ def without_matrix(m: Machine, value: Value) -> Value:
         return objects.get(m, value, kind.array)
     if _class_of_variable(value) is np.matrix:
         return unknown_calls.typed(
-            m, python.EFFECT, np.array, [value], {}, Array(value.type.holds, 2)
+            m, python.EFFECT, np.array, [value], {}, Array(arrays.type_of(value).holds, 2)
         )
     return (
         unknown_calls.typed(m, python.EFFECT, np.array, [value], {}, ANY_ARRAY)
@@ -195,7 +199,7 @@ def _make_stand_in(m: Machine, value: Value) -> None:
 
 def before_call(m: Machine, function: Value, args: Sequence[Value]) -> None:
     """A method is about to be called as it is written."""
-    owner, name = function.parts
+    owner, name = expect(Lazy, function).parts
     if name == "at" and args:  # of a ufunc
         before_write(m, args[0], args)
     elif (kind := of_real(owner)) and name in kind.writers:

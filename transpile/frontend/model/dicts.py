@@ -42,7 +42,7 @@ def new(m: Machine, items: dict[Any, Value], cls: Any = None) -> Value:
 def key_of(m: Machine, key: Value, resort: Request | None = None) -> Any:
     """A key as a constant. If it is not one, `resort` is the site whose strategy would help."""
     key = m.resolve(key)
-    if type(key) in (Cell, External) and key.step is not None:
+    if isinstance(key, Cell | External) and key.step is not None:
         real = m.inputs.real(key.step)
         if id(real) in m.inputs.constants:  # a key of one of the caller's dicts
             m.inputs.observe(key.step, "same", m.inputs.constants[id(real)])
@@ -57,7 +57,7 @@ def key_of(m: Machine, key: Value, resort: Request | None = None) -> Any:
 
 
 def _change(m: Machine, cell: Cell, items: dict[Any, Value]) -> None:
-    if len(items) != len(m.get(cell).keys) and cell.depth < len(m.open):
+    if len(items) != len(m.fields(cell).keys) and cell.depth < len(m.open):
         m.resorts.append(_for_any_keys(cell))  # its keys may come to depend on the path
     m.set(cell, Fields.of(items))
 
@@ -92,28 +92,28 @@ def get(m: Machine, cell: Cell, key: Value) -> Value:
         held = containers.content(m, cell)
         return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
     key = key_of(m, key, Strategy.LOOKUP.at(cell.site) if is_plain else _for_any_keys(cell))
-    if key not in m.get(cell).keys:
+    if key not in m.fields(cell).keys:
         if cell.cls is collections.Counter:
             return 0
         if not fills:
             m.throw(KeyError(key))
         put(m, cell, key, calls.call(m, cell.cls.parts[0], []))
-    return m.force(m.get(cell).items()[key])
+    return m.force(m.fields(cell).items()[key])
 
 
 def contains(m: Machine, cell: Cell, key: Value) -> Value:
-    keys = m.get(cell).keys
+    keys = m.fields(cell).keys
     if _is_searched(m, cell, key):
         return operators.compare(m, "ge", _position(m, keys, key), 0)
     return key_of(m, key, Strategy.LOOKUP.at(cell.site)) in keys
 
 
 def put(m: Machine, cell: Cell, key: Value, value: Value) -> None:
-    _change(m, cell, {**m.get(cell).items(), key_of(m, key, _for_any_keys(cell)): value})
+    _change(m, cell, {**m.fields(cell).items(), key_of(m, key, _for_any_keys(cell)): value})
 
 
 def delete(m: Machine, cell: Cell, key: Value) -> None:
-    items = m.get(cell).items()
+    items = m.fields(cell).items()
     calls.fold(m, operator.delitem, [items, key_of(m, key, _for_any_keys(cell))])
     _change(m, cell, items)
 

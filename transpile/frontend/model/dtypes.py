@@ -76,7 +76,7 @@ def _asarray(
 def _contiguous(m: Machine, a: Value, dtype: Value = None) -> Value:
     made = calls.call(m, np.atleast_1d, [_asarray(m, a, dtype)])
     made = arrays.asarray(m, made)
-    if arrays.layout_of(made) == arrays.DENSE and made.type.rank != 1:
+    if arrays.layout_of(made) == arrays.DENSE and arrays.type_of(made).rank != 1:
         return made
     return arrays.detach(m, made, None)
 

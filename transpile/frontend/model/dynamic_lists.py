@@ -29,6 +29,7 @@ from transpile.frontend.state.values import (
     Value,
     compose,
     decompose,
+    expect,
     is_cell,
     is_number,
     same_constant,
@@ -173,7 +174,7 @@ def _thaw(m: Machine, item: Value, cells: list[Cell]) -> Value:
     if type(item) is Frozen:
         if item.kind == "list":
             cells.append(m.cell("items", None))
-            content = Columns(item.content, cells[-1], object())
+            content: Value = Columns(item.content, cells[-1], object())
         else:
             content = _thaw(m, item.content, cells)
         cells.append(m.cell(item.kind, content, item.cls))
@@ -208,7 +209,7 @@ def require_identity(m: Machine, values: Sequence[Value]) -> None:
         if is_cell(value, "object") and objects.real_of(value.cls).__hash__ is object.__hash__:
             sources = [other for other in value.aliases if other.born < value.born]
         for source in sources:
-            m.retry(value.aliases[source])
+            m.retry(expect(Cell, value).aliases[source])
         if sources or type(value) is Closure:
             m.refuse(
                 "this is looked up by its identity, which is not followed here.",

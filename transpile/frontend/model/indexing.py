@@ -22,6 +22,7 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     View,
+    expect,
     is_cell,
     is_constant,
     is_number,
@@ -197,7 +198,7 @@ def is_discontiguous(m: Machine, value: Value) -> bool:
 def flatten(m: Machine, ref: Ref, index: tuple[Any, ...]) -> tuple[Ref, tuple[Any, ...]]:
     """Fold an index into the views before it, so that one element costs no more than one."""
     while ref.path and ref.type.rank is not None and is_basic(index):
-        view, kind = ref.path[-1], m.get(ref.cell).type
+        view, kind = ref.path[-1], arrays.whole_type(m, ref)
         for earlier in ref.path[:-1]:
             kind = earlier.op.infer(Var(kind), *earlier.args)  # type: ignore[misc]
         base = Ref(ref.cell, ref.path[:-1], kind)
@@ -237,10 +238,10 @@ def _within(m: Machine, base: Ref, outer: list[Any], inner: list[Any]) -> tuple[
 def _unraveled(m: Machine, view: Ref, base: Ref, index: tuple[Any, ...]) -> tuple[Any, ...]:
     """The index into an array of an element of it in another shape."""
     k = index[0]
-    for n, i in zip(arrays.shape(m, view)[1:], index[1:], strict=True):
+    for n, i in zip(expect(tuple, arrays.shape(m, view))[1:], index[1:], strict=True):
         k = m.emit(ADD, m.emit(MULTIPLY, k, n), m.emit(POSITION, n, None, None, None, i))
     found = []
-    for n in reversed(arrays.shape(m, base)[1:]):
+    for n in reversed(expect(tuple, arrays.shape(m, base))[1:]):
         found.append(m.emit(OPS[np.remainder], k, n))
         k = m.emit(FLOOR_DIVIDE, k, n)
     return k, *reversed(found)

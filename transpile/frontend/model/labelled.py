@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
+    expect,
     is_array,
     is_cell,
     is_constant,
@@ -65,7 +66,7 @@ class Parts(NamedTuple):
     dims: tuple[str, ...] | None  # of a `DataArray`
 
 
-def is_stand_in(value: Value) -> bool:
+def is_stand_in(value: Value) -> TypeGuard[Cell]:
     return is_cell(value, "object") and value.cls in CLASSES
 
 
@@ -78,7 +79,8 @@ def is_labelled(m: Machine, value: Value) -> bool:
 def _varies(m: Machine, values: Sequence[Value]) -> bool:
     """Whether a stand-in is needed for the labelled objects among these."""
     inner = [x for v in values if type(v) is tuple for x in v]
-    inner += [x for v in values if is_cell(v, "list") and type(m.get(v)) is tuple for x in m.get(v)]
+    lists = [m.get(v) for v in values if is_cell(v, "list")]
+    inner += [x for held in lists if type(held) is tuple for x in held]
     return any(is_stand_in(v) or operators.varies(m, v) for v in (*values, *inner))
 
 
@@ -116,8 +118,9 @@ def _stand_in_class(base: Any) -> type:
 
 def _parts(m: Machine, value: Value) -> Parts:
     if is_stand_in(value):
-        fields = m.get(value).items()
-        return Parts(value.cls, *(m.resolve(fields[f"_{name}"]) for name in Parts._fields[1:]))
+        fields = m.fields(expect(Cell, value)).items()
+        parts: list[Any] = [m.resolve(fields[f"_{name}"]) for name in Parts._fields[1:]]
+    return Parts(expect(Cell, value).cls, *parts)
     real = tables.example(m, value)
     cls = _stand_in_class(labelled_base(type(real)))
     dims = real.dims if cls is stand_ins.DataArray else None
@@ -384,7 +387,7 @@ def _require_whole_reduction(m: Machine, name: str) -> None:
 
 def _is_before_pandas_3(m: Machine) -> bool:
     version = m.inputs.child(m.inputs.step(-1, "module", "pandas"), "attribute", "__version__")
-    return int(version.partition(".")[0]) < 3
+    return int(expect(str, version).partition(".")[0]) < 3
 
 
 def _construct(m: Machine, cls: type, args: Sequence[Value], kwargs: Keywords) -> Value:

@@ -144,13 +144,13 @@ def set_shape(m: Machine, array: Ref, shape: Value) -> None:
         if type(value) is Ref:
             is_same = value is array or (value.cell is cell and not value.path + array.path)
             return made if is_same else value
-        if type(value) not in (tuple, Fields):
+        if not isinstance(value, tuple | Fields):
             return value
-        old = value if type(value) is tuple else value.values
+        old = value.values if isinstance(value, Fields) else value
         new = tuple(map(renamed, old))
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
-        return new if type(value) is tuple else Fields(value.keys, new)
+        return Fields(value.keys, new) if isinstance(value, Fields) else new
 
     for holder, content in list(m.heap.contents.items()):
         if holder.step is None:

@@ -48,6 +48,7 @@ from transpile.frontend.state.values import (
     is_number,
     is_opaque,
     is_unknown,
+    opaque_class,
 )
 from transpile.ir import Node, Opaque, Var
 from transpile.ir.types import BOOL, FLOAT, INT, OBJECT
@@ -158,7 +159,7 @@ def _may_hold_texts(value: Value) -> bool:
     """Whether an operator may work on it element by element, as on an array of strings."""
     if not is_unknown(value):
         return False
-    cls = type(value.real) if type(value) is External else value.type.cls
+    cls = type(value.real) if type(value) is External else opaque_class(value)
     return cls is None or (hasattr(cls, "__array__") and not issubclass(cls, np.generic))
 
 
@@ -174,8 +175,12 @@ def _repeat(m: Machine, sequence: Value, count: Value) -> Value:
     if type(sequence) is not Cell:
         return tuple(containers.items(m, sequence)) * static.static(m, count, "this count")
     count = settings.specialised(m, count)
-    if type(count) is not Var and type(m.get(sequence)) is tuple and count <= 64:
-        return containers.new_list(m, m.get(sequence) * count)
+    if (
+        isinstance(count, int | np.integer)
+        and count <= 64
+        and type(held := m.get(sequence)) is tuple
+    ):
+        return containers.new_list(m, held * int(count))
     return calls.call(m, prelude.list_repeat, [sequence, count])
 
 
@@ -348,7 +353,8 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
     if m.in_library and {type(a), type(b)} & {str, bytes, int}:  # the `==` beside it decides
         return False
     if any(
-        is_opaque(v) and (v.type.cls is None or not is_constant(w)) for v, w in ((a, b), (b, a))
+        is_opaque(v) and (opaque_class(v) is None or not is_constant(w))
+        for v, w in ((a, b), (b, a))
     ):
         operands = [opaque.reify(m, a), opaque.reify(m, b)]
         return opaque.call(m, python.CONSTANT_CALL, operator.is_, operands, BOOL)

@@ -29,7 +29,7 @@ def _listed(m: Machine, items: Value) -> Value:
 def _constant(m: Machine, listed: Value) -> frozenset[Value] | None:
     held = m.get(listed) if type(listed) is Cell else listed
     held = tuple(map(m.resolve, held)) if type(held) is tuple else held
-    return frozenset(held) if is_constant(held) else None
+    return frozenset(held) if type(held) is tuple and is_constant(held) else None
 
 
 def _make(cls: type, m: Machine, items: Value = None) -> Value:

@@ -11,7 +11,7 @@ import functools
 from transpile.frontend.model import specialising, static
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Value, is_cell, is_constant
+from transpile.frontend.state.values import Cell, Value, expect, is_cell, is_constant
 from transpile.ir import Array, ListOf, Op, Operand, Var
 from transpile.ops.elementwise import NOT, OPERATORS
 from transpile.ops.registry import OPS
@@ -116,7 +116,11 @@ def specialised(m: Machine, value: Value) -> Value:
 def position(m: Machine, container: Value, index: Value) -> Value:
     """The like for the place that is assigned to in a list, whose items may be unlike."""
     is_open = type(index) is Var and is_cell(container, "list") and not m.loop_began
-    return specialised(m, index) if is_open and type(m.heap[container]) is tuple else index
+    return (
+        specialised(m, index)
+        if is_open and type(m.heap[expect(Cell, container)]) is tuple
+        else index
+    )
 
 
 def is_packaged(m: Machine, step: int) -> bool:

@@ -16,12 +16,14 @@ from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
+    Cell,
     Columns,
     External,
     Fields,
     Marker,
     Record,
     Value,
+    expect,
     is_cell,
     is_unknown,
 )
@@ -69,31 +71,33 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
             lambda new: Record(value.cls, tuple(new)),
         )
     if is_cell(value, "list"):
-        held = m.get(value)
+        held = m.listed(value)
         if type(held) is Columns and open_lists:
             m.get(held.items)
-            found = dynamic_lists.leaves(held.pattern)
+            columns, found = held, dynamic_lists.leaves(held.pattern)
 
             def with_columns(new: list[Value]) -> Value:
                 if any(type(column) is not Var for column in new):  # such as `None` for integers
-                    pattern = dynamic_lists.with_leaves(held.pattern, new)
+                    pattern = dynamic_lists.with_leaves(columns.pattern, new)
                     if not dynamic_lists.leaves(pattern):
-                        return m.cell("list", (pattern,) * static.length(m, held))
-                pattern = dynamic_lists.with_leaves(held.pattern, new)
+                        return m.cell("list", (pattern,) * static.length(m, columns))
+                pattern = dynamic_lists.with_leaves(columns.pattern, new)
                 return m.cell(
-                    "list", Columns(pattern, m.cell("items", None), object(), held.site), value.cls
+                    "list",
+                    Columns(pattern, m.cell("items", None), object(), columns.site),
+                    value.cls,
                 )
 
             return Node(Columns, ["[:]"] * len(found), found, with_columns)
         items = containers.items(m, value)
         return Node(list, numbered(items), items, lambda new: m.cell("list", tuple(new)))
     if is_cell(value, "dict"):
-        held = containers.content(m, value)
+        entries = containers.content(m, value)
         return Node(
             dict,
-            [f"[{k!r}]" for k in held.keys],
-            held.values,
-            lambda new: m.cell("dict", Fields(held.keys, tuple(new)), value.cls),
+            [f"[{k!r}]" for k in entries.keys],
+            entries.values,
+            lambda new: m.cell("dict", Fields(entries.keys, tuple(new)), value.cls),
         )
     cls = (
         objects.real_of(value.cls)
@@ -107,18 +111,19 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
     step = getattr(value, "step", None)
     if m.inputs.observe(step, "registered") if step is not None else cls in structure.REGISTRY:
         owner = objects.class_of(m, value)
-        split, join = m.inputs.child(owner.step, "registration")
+        split, join = expect(tuple, m.inputs.child(expect(External, owner).step, "registration"))
         children, aux = containers.unpack(m, calls.call(m, split, [value]), 2)
         items = containers.items(m, children)
         return Node(cls, numbered(items), items, lambda new: calls.call(m, join, [aux, tuple(new)]))
     if not hasattr(cls, "__dataclass_fields__") or type(value) is External:
         return None
-    held = containers.content(m, value)
+    instance = expect(Cell, value)
+    fields = containers.content(m, instance)
     return Node(
         cls,
-        [f".{k}" for k in held.keys],
-        held.values,
-        lambda new: m.cell("object", Fields(held.keys, tuple(new)), value.cls),
+        [f".{k}" for k in fields.keys],
+        fields.values,
+        lambda new: m.cell("object", Fields(fields.keys, tuple(new)), instance.cls),
     )
 
 
@@ -210,7 +215,7 @@ def leaves(m: Machine, tree: Value, open_lists: bool = True) -> list[Value]:
 def _skeleton(m: Machine, given: Value) -> Value:
     """A tree with the structure that the caller has passed in."""
     cls, aux = (objects.get(m, given, name) for name in ("cls", "aux"))
-    items = [_skeleton(m, child) for child in objects.get(m, given, "children")]
+    items = [_skeleton(m, child) for child in expect(tuple, objects.get(m, given, "children"))]
     real = objects.real_of(cls)
     if cls is None or real is type(None):
         return LEAF if cls is None else None

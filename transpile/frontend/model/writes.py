@@ -40,7 +40,7 @@ from transpile.ops.shapes import BROADCAST_TO, RESHAPE
 def is_read_only(m: Machine, ref: Ref) -> bool:
     """Whether NumPy refuses writes to this view."""
     ops = [view.op for view in ref.path]
-    if IMAG in ops and getattr(m.get(ref.cell).type, "kind", "c") in "bif":
+    if IMAG in ops and arrays.whole_type(m, ref).kind in "bif":
         return True
     return any(op is BROADCAST_TO or op.read_only for op in ops)
 

@@ -36,6 +36,7 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     decompose,
+    expect,
     is_number,
 )
 from transpile.ir import Array, Operand, Type, Var
@@ -166,7 +167,7 @@ def published_array(m: Machine, ref: Ref, seen: Publishing) -> Operand:
         whole = published_array(m, protection.originals[cell], seen)
         whole = holding(m, whole, cell) if seen.to_unread_code else whole
     else:
-        whole = published(m, cell, seen, lambda: _as_array(m, m.get(cell)))
+        whole = published(m, cell, seen, lambda: _as_array(m, expect(Var, m.get(cell))))
     for view in ref.path:
         function = operator.getitem if view.op is GETITEM else view.op.function
         whole = opaque.call(m, python.REAL_ARRAY, function, [whole, *view.args], OBJECT)
@@ -299,9 +300,14 @@ def after_unread_write(m: Machine) -> None:
 def _plain_parts(m: Machine, cell: Cell) -> dict[Any, Value] | None:
     """The numbers and whole arrays, by key, in a list, dict or object that the program made."""
     content = m.heap[cell]
-    if cell.step is not None or objects.is_stand_in(cell) or type(content) not in (tuple, Fields):
+    if (
+        cell.step is not None
+        or objects.is_stand_in(cell)
+        or not isinstance(content, tuple | Fields)
+    ):
         return None
-    parts = dict(enumerate(content)) if type(content) is tuple else content.items()
+    parts: dict[Any, Value]
+    parts = content.items() if isinstance(content, Fields) else dict(enumerate(content))
     parts.pop(subclasses.ITEMS, None)
     return {k: v for k, v in parts.items() if is_number(v) or (type(v) is Ref and not v.path)}
 
@@ -315,7 +321,7 @@ def _require_unchanged(m: Machine, cell: Cell, real: Value) -> None:
     parts = _plain_parts(m, cell) or {}
     expected = [(opaque.reify(m, key), publish(m, part)) for key, part in parts.items()]
     content = m.heap[cell]
-    keys = content.keys if type(content) is Fields else content
+    keys = content.keys if type(content) is Fields else expect(tuple, content)
     length = None if cell.kind == "object" else len(keys)
     opaque.call(m, python.SINK, rt.require_parts, [real, length, expected], None)
 

@@ -47,6 +47,7 @@ from transpile.frontend.state.values import (
     Ref,
     Unread,
     Value,
+    expect,
     is_constant,
     same_constant,
 )
@@ -90,8 +91,9 @@ class Inputs:
         self.routes: list[paths.Step] = []
         self.guards: dict[paths.Guard, Any] = {}
         self.values: dict[int, Value] = {}
+        self.slots: dict[paths.Step, Cell] = {}  # the caller's variables
         self.variables: dict[int, Var] = {}  # the steps that generated code reads
-        self.step_of: dict[Var, int] = {}
+        self.step_of: dict[Value, int] = {}
         self.prologue: list[Node] = []
         self.first_seen: dict[int, int] = {}  # by the id of a mutable object
         self.cells: dict[Cell, Value] = {}  # the caller's objects, with what they first held
@@ -309,7 +311,7 @@ class Inputs:
             function, args = (self.child(step, "attribute", name) for name in ("func", "args"))
             keywords = self.step(step, "attribute", "keywords")
             given = {k: self.child(keywords, "item", k) for k in self.observe(keywords, "keys")}
-            return Partial(function, args, Fields.of(given))
+            return Partial(function, expect(tuple, args), Fields.of(given))
         if package_of(type(real)) == "numba" and hasattr(real, "py_func"):
             if self.observe(step, "target") is not None:
                 return None
@@ -318,7 +320,7 @@ class Inputs:
             return Partial(prelude.vectorized, (self.child(step, "attribute", "__wrapped__"),))
         if type(getattr(real, "__self__", None)).__name__ in ("ufunc", "SuperLU"):
             owner, name = (self.child(step, "attribute", n) for n in ("__self__", "__name__"))
-            return objects.get(self.m, owner, name)
+            return objects.get(self.m, owner, expect(str, name))
         if isinstance(real, type):
             self.observe(step, "identity")
             return self._once(step, lambda first: External(first, real))
@@ -367,7 +369,7 @@ class Inputs:
 
     def slot(self, parent: int, kind: str, key: str, name: str) -> Cell:
         """The cell for one of the caller's variables: a global, or a cell of a closure."""
-        if (parent, kind, key) not in self.values:
+        if (parent, kind, key) not in self.slots:
             there = (
                 self.observe(parent, "has", key)
                 if kind == "item"
@@ -375,10 +377,10 @@ class Inputs:
             )
             cell = Cell("variable", (self.route(parent), key), (parent, kind, key), name)
             cell.step, cell.born = parent, -1
-            self.values[parent, kind, key] = cell  # type: ignore[index]
+            self.slots[parent, kind, key] = cell
             self.cells[cell] = UNLOADED if there else UNBOUND
             self.m.heap.add(cell, self.cells[cell])
-        return self.values[parent, kind, key]  # type: ignore[index]
+        return self.slots[parent, kind, key]
 
     def fill(self, cell: Cell) -> Value:
         """What one of the caller's objects holds when the call begins."""

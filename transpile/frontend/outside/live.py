@@ -16,8 +16,10 @@ from transpile.frontend.state.values import (
     UNBOUND,
     Cell,
     Escaped,
+    Fields,
     Ref,
     Value,
+    expect,
     is_array,
 )
 from transpile.ir import Array, Var, type_of
@@ -90,7 +92,9 @@ def is_live(m: Machine, holder: Cell, key: Any, value: Value) -> bool:
     if not m.tried(Strategy.LIVE, place):
         return False
     content = m.inputs.fill(holder)
-    old = m.force(content if holder.kind == "variable" else content.items().get(key))
+    old = m.force(
+        content if holder.kind == "variable" else expect(Fields, content).items().get(key)
+    )
     if is_array(old) and _form(old) != _form(value):
         m.retry(Strategy.UNTYPED.at(place))
     return True

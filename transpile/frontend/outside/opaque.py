@@ -35,6 +35,7 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
+    expect,
     is_array,
     is_constant,
     is_lazy,
@@ -61,6 +62,11 @@ REFUSING = (
     ),
     *(rt.labels_of, rt.numbers_of, rt.position_array, rt.require_kept, rt.require_spent),
 )
+
+
+def name_of(value: Value) -> str:
+    name = getattr(value, "name", "")
+    return f"`{name}`" if name else "this"
 
 
 def describe(m: Machine, value: Value) -> str:
@@ -220,9 +226,10 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
             [real(value.args[0]) if cls is KeyError and is_constant(value.args) else str(value)],
             Opaque(cls),
         )
-    if hasattr(value, "__local__") and structure.is_namedtuple(value):
-        parts = [value.__name__, value._fields]
-        options = {"defaults": real(tuple(value._field_defaults.values()))}
+    if libraries.is_local(value) and structure.is_namedtuple(value):
+        record: Any = value
+        parts = [record.__name__, record._fields]
+        options = {"defaults": real(tuple(record._field_defaults.values()))}
         return call(m, python.CONSTANT_CALL, namedtuple, parts, OBJECT, options)
     if type(value) is types.UnionType:
         return real(value.__args__)
@@ -282,7 +289,7 @@ def _library_method(bound: Partial) -> tuple[Value, str] | None:
     if bound.keywords.keys:
         return None
     if type(function) is Intrinsic and function.run is library_calls.defined_method:
-        return (args[2], args[1]) if len(args) == 3 else None
+        return (args[2], expect(str, args[1])) if len(args) == 3 else None
     if len(args) == 1 and type(args[0]) is Cell and objects.stands_for(args[0]):
         name = getattr(function, "__name__", "")
         return (args[0], name) if getattr(args[0].cls, name, None) is function else None
@@ -291,10 +298,10 @@ def _library_method(bound: Partial) -> tuple[Value, str] | None:
 
 def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
     if cell.kind == "object" and (cell.cls in prelude.STAND_INS or deferred.of_stand_in(cell)):
-        make, *parts = calls.call(m, objects.get(m, cell, "recipe"), [])
+        make, *parts = expect(tuple, calls.call(m, objects.get(m, cell, "recipe"), []))
         return call(m, python.EFFECT, make, [stored(m, part) for part in parts], OBJECT)
     if (real := objects.stands_for(cell)) is not None:
-        make, *parts = calls.call(m, objects.get(m, cell, "_recipe"), [])
+        make, *parts = expect(tuple, calls.call(m, objects.get(m, cell, "_recipe"), []))
         return call(
             m,
             python.EFFECT,
@@ -336,7 +343,7 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
     number = source.number_among(definition.node, paths.nested(outer))
     code = m.inputs.variable(m.inputs.step(step, "nested", number))
     held = {}
-    for name, cell in closure.cells.items().items():
+    for name, cell in closure.variables().items():
         content = m.get(cell)
         if getattr(content, "definition", None) is definition:
             continue
@@ -352,13 +359,13 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
     made = call(m, python.EFFECT, rt.closure, parts, Opaque(types.FunctionType), held)
     if closure.attributes is None:
         return made
-    fields = {key: reify(m, v, seen) for key, v in m.get(closure.attributes).items().items()}
+    fields = {key: reify(m, v, seen) for key, v in m.fields(closure.attributes).items().items()}
     return call(m, python.EFFECT, rt.amended, [made, fields], Opaque(types.FunctionType))
 
 
 def call_later(m: Machine, function: Value) -> None:
     """Unread code may keep this. If it is a closure, it must see later assignments."""
-    for cell in function.cells.values if type(function) is Closure else ():
+    for cell in function.variables().values() if type(function) is Closure else ():
         if cell.step is None:
             cell.on_write += (Strategy.ESCAPE.at(cell.site),)
             if cell.born < m.loop_began and cell in m.written:

@@ -26,6 +26,7 @@ from transpile.frontend.state.values import (
     Poison,
     Ref,
     Value,
+    expect,
     may_be_unbound,
 )
 from transpile.ir import Operand, Var
@@ -180,7 +181,8 @@ def _stores(m: Machine, cell: Cell, owner: Operand, before: Value, after: Value)
         _, kind, key = cell.cls
         changes, is_item = [(key, after)], kind == "item"
     else:
-        changes, is_item = _changed_fields(m, before, after), cell.kind == "dict"
+        changes = _changed_fields(m, expect(Fields, before), expect(Fields, after))
+        is_item = cell.kind == "dict"
     put, delete = (operator.setitem, operator.delitem) if is_item else (setter_of(cell), delattr)
     return [
         (delete, [owner, opaque.reify(m, key)])
@@ -252,7 +254,7 @@ def write_back(m: Machine) -> None:
         if cell.kind == "array":
             if not inputs.observe(cell.step, "writeable"):
                 m.retry(Strategy.AT_ONCE.at())
-            target = before if before.type.rank != 0 else inputs.as_object(cell.step)
+            target = before if arrays.type_of(before).rank != 0 else inputs.as_object(cell.step)
             stores.append((operator.setitem, [target, ..., content]))
         elif cell.kind != "items":
             stores += _stores(m, cell, inputs.variable(cell.step), before, content)

@@ -31,6 +31,7 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
+    expect,
     is_cell,
     is_constant,
     is_lazy,
@@ -181,7 +182,7 @@ class _Call:
         return self.function(value)[1]
 
     def _sequence(self, value: Value) -> tuple[Any, str]:
-        items = value if type(value) is tuple else self.m.get(value)
+        items = value if type(value) is tuple else self.m.get(expect(Cell, value))
         if type(items) is not tuple:
             raise _Unknown
         parts = [self.operand(item) for item in items]
@@ -218,7 +219,7 @@ def read_ahead(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywo
         named = {key: call.operand(value) for key, value in kwargs.items() if key.isidentifier()}
     except _Unknown:
         return None
-    if len(named) < len(kwargs) or not _only_reads(real, [x for x, _ in given], named):
+    if len(named) < len(kwargs) or not _only_reads(real, [x for x, _ in given], dict(named)):
         return None
     texts = [*(text for _, text in given), *(f"{key}={x[1]}" for key, x in named.items())]
     source = f"{callee}({', '.join(texts)})"

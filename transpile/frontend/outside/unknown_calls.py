@@ -36,6 +36,7 @@ from transpile.frontend.state.values import (
     Stream,
     Value,
     decompose,
+    expect,
     is_array,
     is_constant,
     is_lazy,
@@ -178,7 +179,7 @@ def _with_iterators(
     for k, arg in enumerate(args):
         if not _is_iterator(arg):
             continue
-        position = arg.used if type(arg) is Stream else arg.parts[0]
+        position = arg.used if type(arg) is Stream else expect(Lazy, arg).parts[0]
         drain = functools.partial(opaque.reify, m, arg, identities.Seen(widening.in_form))
         given[k], has_effects = iteration.with_effects(m, drain)
         if has_effects:

@@ -18,10 +18,13 @@ from transpile.frontend.state.values import (
     UNLOADED,
     Cell,
     Choice,
+    Columns,
+    Fields,
     Lazy,
     Poison,
     Unread,
     Value,
+    expect,
     now,
 )
 from transpile.ir import Builder, Node, Opaque, Var
@@ -113,7 +116,7 @@ class Machine(Builder):
         self.active: list[Any] = []  # the functions being inlined
         self.known: dict[Var, bool] = {}  # flags, on this path
         self.open: list[list[Node]] = []  # the unfinished blocks around the current one
-        self.definers: dict[Var, Node] = {}
+        self.definers: dict[Value, Node] = {}
         self.functions: dict[Definition, None] = {}  # the user's that were read
         self.transforms: list[str] = []  # those being staged, outermost first
         self.batch_bytes: int | None = None  # for a `vmap` inside a transform with `memory=`
@@ -240,6 +243,15 @@ class Machine(Builder):
         if self.reads is not None:
             self.reads.setdefault(cell, content)
         return self.inputs.fill(cell) if content is UNLOADED else content
+
+    def fields(self, cell: Cell) -> Fields:
+        """The content of a dict or an object."""
+        return expect(Fields, self.get(cell))
+
+    def listed(self, cell: Cell) -> tuple[Value, ...] | Columns:
+        """The content of a list."""
+        content = self.get(cell)
+        return content if type(content) is Columns else expect(tuple, content)
 
     def _refuse_to_read(self, cell: Cell, poison: Poison) -> NoReturn:
         if poison is REFUSED:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Protection:
     """Covers what the arguments hold as the call begins, whether or not it has been looked at."""
 
-    def __init__(self, m: Machine, given: Value, originals: dict[Cell, Ref]) -> None:
+    def __init__(self, m: Machine, given: tuple[Value, ...], originals: dict[Cell, Ref]) -> None:
         self.routes = m.inputs.routes if m.reads_program else []
         self.originals = originals  # by the cell that is differentiated in place of each
         self.cells: set[Cell] = set()
@@ -31,7 +31,7 @@ class Protection:
         self.written: set[Cell] = set()
         self.published: set[Cell] = set()
         self.real_slots: dict[Cell, Cell] = {}  # of the copies
-        stack = [given, *originals.values()]
+        stack: list[Value] = [given, *originals.values()]
         while stack:
             value = stack.pop()
             if type(value) is Unread:

@@ -7,17 +7,19 @@ values, a `Cell` for a mutable object, or one of the immutable compounds here.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias, TypeGuard, TypeVar, final
 
 import numpy as np
 
 from transpile.frontend.state.strategies import Place, Request
 from transpile.ir import Array, Op, Var
 
-Value = Any
+# Any Python object may be a constant, so there is no narrower type. Code tests what a value is.
+Value: TypeAlias = object
 Keywords = dict[str, Value]
+T = TypeVar("T")
 _serials = itertools.count()
 
 
@@ -100,7 +102,7 @@ class View(Compound):
 
     STATIC = 1
     op: Op
-    args: tuple[Value, ...]
+    args: tuple[Any, ...]  # operands, in the form that the op takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,13 +132,14 @@ class Fields(Compound):
     values: tuple[Value, ...]
 
     @staticmethod
-    def of(items: dict[Any, Value]) -> Fields:
+    def of(items: Mapping[Any, Value]) -> Fields:
         return Fields(tuple(items), tuple(items.values()))
 
     def items(self) -> dict[Any, Value]:
         return dict(zip(self.keys, self.values, strict=True))
 
 
+@final
 @dataclass(frozen=True, eq=False)
 class Columns:
     """The content of a list whose length is known only at run time.
@@ -196,7 +199,10 @@ class Closure(Compound):
     defaults: Value  # a tuple, or the real function if they have not been read yet
     keyword_defaults: Fields
     wrapped: Value = None  # set by `functools.wraps`
-    attributes: Value = None  # an object, if the code around it assigns to any
+    attributes: Cell | None = None  # an object, if the code around it assigns to any
+
+    def variables(self) -> dict[str, Cell]:
+        return {name: expect(Cell, cell) for name, cell in self.cells.items().items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +227,7 @@ class Lazy(Compound):
 
     STATIC = 1
     kind: str
-    parts: tuple[Value, ...]
+    parts: tuple[Any, ...]  # values, which the kind gives their meanings
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,6 +289,17 @@ def compose(key: Any, parts: Any) -> Value:
     return tuple(parts) if key[0] is tuple else key[0](*key[1:], *parts)
 
 
+def expect(cls: type[T], value: Value) -> T:
+    """A value whose class follows from where it comes from."""
+    assert isinstance(value, cls), (cls, value)
+    return value
+
+
+def opaque_class(value: Value) -> type | None:
+    """The class of the object in an opaque variable, if that is known."""
+    return getattr(value.type, "cls", None) if type(value) is Var else None
+
+
 def is_number(value: Value) -> bool:
     """A constant number or a variable that holds a number or an array."""
     if type(value) is Var:
@@ -296,20 +313,20 @@ def is_array(value: Value) -> bool:
     return type(value) is Ref or is_number(value)
 
 
-def is_opaque(value: Value) -> bool:
+def is_opaque(value: Value) -> TypeGuard[Var]:
     return type(value) is Var and not isinstance(value.type, Array)
 
 
-def is_unknown(value: Value) -> bool:
+def is_unknown(value: Value) -> TypeGuard[Var | External]:
     """An object that only Python calls can do anything with."""
     return is_opaque(value) or type(value) is External
 
 
-def is_cell(value: Value, kind: str) -> bool:
+def is_cell(value: Value, kind: str) -> TypeGuard[Cell]:
     return type(value) is Cell and value.kind == kind
 
 
-def is_lazy(value: Value, *kinds: str) -> bool:
+def is_lazy(value: Value, *kinds: str) -> TypeGuard[Lazy]:
     return type(value) is Lazy and value.kind in kinds
 
 

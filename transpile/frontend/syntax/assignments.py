@@ -13,7 +13,7 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, dynamic_lists, layouts, operators, settings
 from transpile.frontend.outside import namespaces
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value
+from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value, expect
 from transpile.frontend.syntax import expressions, statements
 from transpile.ir import Var
 from transpile.origins import Call
@@ -53,14 +53,14 @@ def assign(m: Machine, target: Any, value: Value) -> None:
             cell_name = value.cell.name if type(value) is Ref else None
             give_name(m, value, target.id)
             if m.in_library and cell_name is not None:
-                value.cell.name = cell_name
+                expect(Ref, value).cell.name = cell_name
         bind_name(m, target.id, value)
     elif kind is gast.Attribute:
         owner = expressions.evaluate(m, target.value)
         if not m.in_library:
             give_name(m, value, target.attr)
         if target.attr == "shape" and type(m.resolve(owner)) is Ref:
-            layouts.set_shape(m, m.resolve(owner), value)
+            layouts.set_shape(m, expect(Ref, m.resolve(owner)), value)
         else:
             assigning.put(m, owner, expressions.mangled(m, target.attr), value)
     elif kind is gast.Subscript:

@@ -13,7 +13,7 @@ import gast
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.scopes import loaded
-from transpile.frontend.state.values import UNBOUND, Value, is_constant
+from transpile.frontend.state.values import UNBOUND, Value, expect, is_constant
 from transpile.frontend.syntax import assignments, expressions
 
 
@@ -35,7 +35,11 @@ def run_class(m: Machine, s: Any) -> None:
             members.update(_members(m, part))
     finally:
         m.frame = outer
-    made = type(s.name, tuple(bases), {**members, "__module__": "__main__", "__local__": True})
+    made = type(
+        s.name,
+        tuple(expect(type, base) for base in bases),
+        {**members, "__module__": "__main__", "__local__": True},
+    )
     m.heap[own] = made
     assignments.bind_name(m, s.name, made)
 
@@ -44,7 +48,7 @@ def _members(m: Machine, s: Any) -> list[tuple[str, Value]]:
     if type(s) is gast.FunctionDef:
         member: Any = expressions.function(m, s)
         for node in reversed(s.decorator_list):
-            decorator = expressions.evaluate(m, node)
+            decorator: Any = expressions.evaluate(m, node)
             if decorator not in (property, staticmethod, classmethod):
                 _refuse(m, node, "has a decorated method")
             member = decorator(member)

@@ -43,15 +43,16 @@ def run_with(m: Machine, s: Any, k: int = 0) -> None:
         body()
 
     steps: Steps = exceptions.steps(m, s.body) if last else [(s, body)]
+    parts = manager.parts if type(manager) is Lazy else ()
     if kind == "errstate":
-        _with_errstate(m, dict(manager.parts), lambda: enter(None))
+        _with_errstate(m, dict(parts), lambda: enter(None))
     elif kind == "nullcontext":
-        enter(manager.parts[0])
+        enter(parts[0])
     elif kind == "context":
         m.place = s
-        iteration.each(m, manager.parts[0], enter)
+        iteration.each(m, parts[0], enter)
     elif kind == "suppress":
-        exceptions.guarded(m, steps, lambda error: _suppress(m, error, manager.parts))
+        exceptions.guarded(m, steps, lambda error: _suppress(m, error, parts))
     else:
         expressions.point_at(m, item.context_expr)
         _with_methods(m, manager, bind, steps)

@@ -22,7 +22,15 @@ from transpile.frontend.flow.merge import Side
 from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import UNBOUND, Cell, Fields, Poison, Value, is_constant
+from transpile.frontend.state.values import (
+    UNBOUND,
+    Cell,
+    Fields,
+    Poison,
+    Value,
+    expect,
+    is_constant,
+)
 from transpile.frontend.syntax import assignments, expressions, statements
 from transpile.ir import Block, Node, Opaque, Var
 from transpile.ir.control import ATTEMPT
@@ -204,7 +212,8 @@ def _interrupted(m: Machine, cell: Cell, history: list[Value]) -> Value:
     ):
         return unknown
     first, *later = (
-        {cell.cls[2]: c} if cell.kind == "variable" else c.items() for c in (m.get(cell), *history)
+        {cell.cls[2]: c} if cell.kind == "variable" else expect(Fields, c).items()
+        for c in (m.get(cell), *history)
     )
     stores = [(key, v) for state in later for key, v in state.items() if v is not first.get(key)]
     is_plain = all(

@@ -32,6 +32,7 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
+    expect,
     is_cell,
     is_constant,
     is_lazy,
@@ -328,7 +329,7 @@ def _field(m: Machine, owner: Value, key: Value, value: Value) -> Value:
         held = m.heap[value.cell] if type(value) is Ref else value
         if type(held) is Var and held.name == key and getattr(owner, "name", "self") != "self":
             held.source = held.source or (
-                f"{owner.name}_{key}".replace("{}", ""),
+                f"{expect(Cell, owner).name}_{key}".replace("{}", ""),
                 held,
             )  # where the key is not enough
     return value
@@ -413,7 +414,9 @@ def _dict_comprehension(m: Machine, node: Any) -> Value:
     stream = _comprehend(m, node, lambda: (evaluate(m, node.key), evaluate(m, node.value)))
     m.place = node
     made = dicts.new(m, {})
-    iteration.each(m, stream, lambda pair: apply(m, node.key, containers.setitem, made, *pair))
+    iteration.each(
+        m, stream, lambda pair: apply(m, node.key, containers.setitem, made, *expect(tuple, pair))
+    )
     return made
 
 

@@ -24,6 +24,7 @@ from transpile.frontend.state.values import (
     Lazy,
     Stream,
     Value,
+    expect,
     is_cell,
     is_constant,
     is_lazy,
@@ -106,7 +107,7 @@ def _dicts_in(m: Machine, iterable: Value) -> list[Cell]:
     if is_cell(iterable, "object") and iterable.cls in prelude.DICT_VIEWS:
         return _dicts_in(m, objects.get(m, iterable, "table"))
     is_table = is_cell(iterable, "object") and iterable.cls is prelude.Table
-    return [iterable] if is_table or is_cell(iterable, "dict") else []
+    return [expect(Cell, iterable)] if is_table or is_cell(iterable, "dict") else []
 
 
 def _keeping_size(m: Machine, table: Cell, body: Body, stop: Cell | None) -> Body:
@@ -181,7 +182,7 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
         m.refuse("this loop changes what a generator in its `zip` reads.", "Index a list instead.")
 
 
-def _made_early(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
+def _made_early(m: Machine, stream: Any, sources: dict[Cell, Value]) -> Cell:
     """The items of a generator, made early. What it read to make them is added to `sources`."""
     start, count, outer, m.reads = m.moment(), len(m.nodes), m.reads, {}
     try:
@@ -197,7 +198,7 @@ def _made_early(m: Machine, stream: Value, sources: dict[Cell, Value]) -> Cell:
             "a generator that has effects or no end cannot be kept waiting here.",
             "Make a list of its items first, or write one loop.",
         )
-    return made
+    return expect(Cell, made)
 
 
 def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
@@ -252,7 +253,7 @@ def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None
 
 def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
     backwards = is_lazy(iterable, "reversed") and m.heap[iterable.parts[0]] == 0
-    inner = iterable.parts[1] if backwards else iterable
+    inner = expect(Lazy, iterable).parts[1] if backwards else iterable
     items = sequences.sequence(m, iterable)
     count, site = items.length, m.site
     unroll = m.tried(Strategy.UNROLL, site)

@@ -99,7 +99,7 @@ def _matches(m: Machine, pattern: Any, value: Value) -> Value:
         value = value if is_cell(value, "dict") else calls.call(m, dict, [value])
         if not is_cell(value, "dict"):
             m.refuse("the keys of this mapping are not known.", "Test it with `if`.")
-        if not set(keys) <= set(m.get(value).keys):
+        if not set(keys) <= set(m.fields(value).keys):
             return False
         rest = {k: v for k, v in containers.content(m, value).items().items() if k not in keys}
         tests = [part(p, containers.getitem, key) for p, key in zip(pattern.patterns, keys)]

@@ -19,6 +19,7 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
+    expect,
     is_cell,
     is_lazy,
 )
@@ -56,7 +57,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     if is_lazy(value, "values"):
         return _values(m, *value.parts)
     if is_cell(value, "dict"):
-        value = m.get(value).keys
+        value = m.fields(value).keys
     if type(value) is frozenset:
         salted = "'" in repr(value)  # the order of strings differs from process to process
         value = tuple(sorted(value, key=repr) if salted else value)
@@ -81,7 +82,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     return Sequence(
         length,
         lambda i: containers.getitem(m, value, i),
-        None if type(length) is Var else length,
+        None if type(length) is Var else expect(int, length),
         lists,
     )
 
@@ -102,11 +103,11 @@ def _values(m: Machine, table: Cell) -> Sequence:
     if table.cls is prelude.Table:
         held = objects.get(m, table, "held_values")
         return Sequence(containers.length(m, held), lambda i: containers.getitem(m, held, i))
-    keys = m.get(table).keys
+    keys = m.fields(table).keys
 
     def get(i: Value) -> Value:
-        if type(i) is int and m.get(table).keys is keys:
-            return m.force(m.get(table).values[i])
+        if type(i) is int and m.fields(table).keys is keys:
+            return m.force(m.fields(table).values[i])
         if type(i) is int:
             return containers.getitem(m, table, keys[i])
         return containers.getitem(m, containers.content(m, table).values, i)
@@ -117,7 +118,7 @@ def _values(m: Machine, table: Cell) -> Sequence:
 def _is_long_text(m: Machine, value: Value) -> bool:
     """Whether to loop over a string, or over many. Native code has no strings, and so unrolls."""
     held = m.get(value) if is_cell(value, "list") else value
-    if type(held) not in (str, tuple) or m.native or m.in_library:
+    if not isinstance(held, str | tuple) or m.native or m.in_library:
         return False
     most = MOST_UNROLLED if m.in_package else FEW_ITERATIONS  # a package's strings are settings
     is_long = len(held) > (FEW_CHARACTERS if type(held) is str and not m.in_package else most)
@@ -130,7 +131,7 @@ def _nth(m: Machine, start: Value, step: Value, i: Value) -> Value:
 
 def of_iterator(m: Machine, value: Lazy) -> Sequence:
     """All the items of an iterator, from its beginning."""
-    position, parts = m.get(value.parts[0]), m.resolve(value).parts[1:]
+    position, parts = m.get(value.parts[0]), expect(Lazy, m.resolve(value)).parts[1:]
     if not (type(position) is int or type(position) is Var and position.type == INT):
         m.retry(Strategy.GROWING.at(value.parts[0].site))
         iteration.used_twice(m)
