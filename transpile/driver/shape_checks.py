@@ -17,8 +17,8 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, static, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import Value, expect, is_array
-from transpile.ir import Array, Block, Node, Operand, Var, sizes
+from transpile.frontend.state.values import Value, is_array
+from transpile.ir import Array, Block, Node, Operand, Var, expect, sizes
 from transpile.ir.control import COND, MAP, RAISE, Map
 from transpile.ir.sizes import Poly, Size, is_undefined, variables_of
 from transpile.staging.staged import STAGES, as_data, within

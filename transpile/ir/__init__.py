@@ -1,7 +1,7 @@
 """The intermediate representation. It knows nothing of the rest of the compiler."""
 
 from transpile.ir.builder import Builder
-from transpile.ir.nodes import Block, Node, Operand, Var, array_type, type_of, variables
+from transpile.ir.nodes import Block, Node, Operand, Var, array_type, expect, type_of, variables
 from transpile.ir.op import ForEach, Op
 from transpile.ir.types import Array, ListOf, Opaque, Type
 
@@ -18,6 +18,7 @@ __all__ = [
     "Type",
     "Var",
     "array_type",
+    "expect",
     "type_of",
     "variables",
 ]

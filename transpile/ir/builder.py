@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,7 +36,7 @@ class Builder:
         op: Op,
         args: Sequence[Operand],
         results: Sequence[Type | Var],
-        kwargs: dict[str, Operand] | None = None,
+        kwargs: Mapping[str, Operand] | None = None,
         blocks: Sequence[Block] = (),
         refusal: Any = None,
     ) -> tuple[Var, ...]:

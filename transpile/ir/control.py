@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from transpile.ir.nodes import Block, Node, Operand, Var
@@ -57,6 +58,12 @@ class Label:
         self.name = name
 
 
+def known_range(bounds: Sequence[Operand]) -> range | None:
+    """What a loop's counter runs through, if its bounds are constants."""
+    numbers = [x for x in bounds if type(x) is int]
+    return range(*numbers) if len(numbers) == len(bounds) else None
+
+
 class Loop(NamedTuple):
     """The parts of a loop node, by name."""
 
@@ -94,7 +101,7 @@ class Map(NamedTuple):
     """The parts of a map node, by name."""
 
     size: Operand
-    mapped: tuple[Operand, ...]
+    mapped: tuple[Var, ...]
     initial: tuple[Operand, ...]
     body: Block
     counter: Var

@@ -6,10 +6,10 @@ reads like the NumPy call that it stands for.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from transpile.ir.types import Array, Type, type_of_constant
 from transpile.origins import Call, Origin
@@ -17,7 +17,10 @@ from transpile.origins import Call, Origin
 if TYPE_CHECKING:
     from transpile.ir.op import Op
 
-Operand = Any
+Operand: TypeAlias = object  # any Python constant is one, so code must test what it has
+
+
+T = TypeVar("T")
 
 
 class TapeOf(NamedTuple):
@@ -112,8 +115,8 @@ class Var:
 @dataclass(frozen=True, eq=False)
 class Node:
     op: Op
-    args: tuple[Operand, ...]
-    kwargs: Mapping[str, Operand]
+    args: tuple[Any, ...]  # operands, each in the form that the op takes there
+    kwargs: Mapping[str, Any]
     results: tuple[Var, ...]
     blocks: tuple[Block, ...] = ()
     origin: Origin = field(default_factory=Origin)
@@ -206,7 +209,13 @@ class Block:
         return "\n".join([*lines, f"  -> {self.results}"])
 
 
-def _collect(operand: Operand, found: list[Var]) -> None:
+def expect(cls: type[T], value: object) -> T:
+    """A value whose class follows from where it comes from."""
+    assert isinstance(value, cls), (cls, value)
+    return value
+
+
+def _collect(operand: Iterable[Any], found: list[Var]) -> None:
     for item in operand:
         kind = type(item)
         if kind is Var:
@@ -225,7 +234,7 @@ def variables(operand: Operand) -> list[Var]:
     return found
 
 
-def map_variables(change: Callable[[Var], Any], operand: Operand) -> Any:
+def map_variables(change: Callable[[Var], Any], operand: Any) -> Any:
     kind = type(operand)
     if kind is Var:
         return change(operand)
@@ -242,7 +251,7 @@ def substitute(operand: Operand, mapping: Mapping[Var, Operand]) -> Any:
     return map_variables(lambda v: mapping.get(v, v), operand)
 
 
-def frozen(operand: Operand) -> Any:
+def frozen(operand: Any) -> Any:
     """A hashable key that is equal only for interchangeable operands: `1`, `1.0`, `True` differ."""
     kind = type(operand)
     if kind is Var or kind is str or operand is None:
@@ -270,8 +279,9 @@ def clone(block: Block, mapping: dict[Var, Operand]) -> Block:
     """A copy with new variables throughout. `mapping` replaces free ones, and learns the new."""
 
     def fresh(names: tuple[Var, ...]) -> tuple[Var, ...]:
-        mapping.update({v: v.twin() for v in names})
-        return tuple(mapping[v] for v in names)
+        twins = {v: v.twin() for v in names}
+        mapping.update(twins)
+        return tuple(twins[v] for v in names)
 
     params, nodes = fresh(block.params), []
     for node in block.nodes:

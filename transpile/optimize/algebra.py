@@ -110,7 +110,7 @@ def _shape_source(s: Simplifier, x: Operand) -> Operand:
     return x
 
 
-def _has_shape(s: Simplifier, x: Operand, shape: Operand) -> bool:
+def _has_shape(s: Simplifier, x: Operand, shape: Any) -> bool:
     if type(shape) is Var:
         given = s.definer(shape, SHAPE)
         return given is not None and _shape_source(s, given.args[0]) is _shape_source(s, x)
@@ -300,7 +300,7 @@ def _by_one(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
 @rule(TIMES, OVER)
 def _unguarded(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
     """A finite constant other than zero needs no guard, and gives the other side none."""
-    if any(type(x) is not Var and x != 0 and np.isfinite(x) for x in (a, b)):
+    if any(type(x) is not Var and x != 0 and np.isfinite(np.asarray(x)) for x in (a, b)):
         strong = not (array_type(a).weak and array_type(b).weak)
         return s.emit(MULTIPLY if node.op is TIMES else DIVIDE, a, b) if strong else None
     return 0 if is_value(a, 0) or (node.op is TIMES and is_value(b, 0)) else None
@@ -329,7 +329,7 @@ def _where(s: Simplifier, node: Node, test: Operand, a: Operand, b: Operand) -> 
 
 
 @rule(BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE)
-def _no_change(s: Simplifier, node: Node, x: Operand, shape: Operand, *name: str) -> Operand:
+def _no_change(s: Simplifier, node: Node, x: Operand, shape: Any, *name: str) -> Operand:
     if _has_shape(s, x, shape):
         return x
     if node.op in (BROADCAST_TO, RESHAPE) and (inner := s.definer(x, node.op)):
@@ -347,7 +347,7 @@ def _no_change(s: Simplifier, node: Node, x: Operand, shape: Operand, *name: str
 
 
 @rule(UNBROADCAST)
-def _unbroadcast(s: Simplifier, node: Node, x: Operand, shape: Operand) -> Operand:
+def _unbroadcast(s: Simplifier, node: Node, x: Operand, shape: Any) -> Operand:
     if type(shape) is Var:
         return None
     if inner := s.definer(x, NEGATIVE):
@@ -374,7 +374,7 @@ def _sum_before_product(s: Simplifier, node: Node, x: Operand) -> Operand:
     if not (inner and inner.origin.backward and node.kwargs.get("keepdims")):
         return None
     (a, b), rank = inner.args, array_type(x).rank
-    if type_of(a) != x.type or (array_type(b).rank or 0) < 2 or array_type(x).kind not in "fc":
+    if type_of(a) != type_of(x) or (array_type(b).rank or 0) < 2 or array_type(x).kind not in "fc":
         return None
     if rank is None or rank < 2 or node.kwargs.get("axis") != rank - 2:
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def _square(s: Simplifier, length: Operand) -> Operand:
 
 
 @rule(POWER)
-def _even_power(s: Simplifier, node: Node, x: Operand, power: Operand) -> Operand:
+def _even_power(s: Simplifier, node: Node, x: Operand, power: Any) -> Operand:
     if type(power) not in (int, float) or power <= 0 or power % 2:
         return None
     square = _square(s, x)

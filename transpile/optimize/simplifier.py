@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -164,7 +164,11 @@ class Simplifier(Builder):
             self.facts.infer(node)
         found = self.rewritten(node) if node.results else None
         if found is not None:
-            for v, x in zip(node.results, found if len(node.results) > 1 else [found], strict=True):
+            for v, x in zip(
+                node.results,
+                cast(Sequence[Operand], found) if len(node.results) > 1 else [found],
+                strict=True,
+            ):
                 self.replace(v, x)
             return
         kinds = tuple(v.type for v in node.results)
@@ -265,7 +269,7 @@ class Simplifier(Builder):
     def loop_node(self, node: Node) -> None:
         loop = Loop.of(node)
         bounds = loop.start, loop.stop, loop.step
-        empty = all(type(x) is int for x in bounds) and not range(*bounds)
+        empty = control.known_range(bounds) == range(0)
         if empty or (type(loop.go) is not Var and not loop.go):
             self.inline(Block((), (), (0, *loop.initial)), node.results)
             return

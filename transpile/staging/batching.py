@@ -29,11 +29,10 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
 )
-from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Var, array_type
+from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Var, array_type, expect
 from transpile.ir.control import MAP
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename, substitute
@@ -258,7 +257,7 @@ def _batch_size(m: Machine, mapped: Sequence[_Mapped], axis_size: int | None) ->
 
 def _sized(m: Machine, batch: Operand, size: Operand) -> Operand:
     """The batch, known from here on to have the size that it was checked to have."""
-    if not getattr(batch.type, "rank", None):
+    if type(batch) is not Var or not getattr(batch.type, "rank", None):
         return batch
     return m.node(SIZED, (batch, size), [batch.twin()])[0]
 

@@ -12,7 +12,18 @@ import numpy as np
 from transpile.api.memory import Memory
 from transpile.frontend.calling.rules import inline
 from transpile.frontend.state.machine import Machine
-from transpile.ir import Array, Block, Builder, ListOf, Operand, Var, array_type, control
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    ListOf,
+    Operand,
+    Var,
+    array_type,
+    control,
+    expect,
+    type_of,
+)
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import clone
 from transpile.ir.sizes import Size, symbol
@@ -135,7 +146,11 @@ class _Batch:
         """The block as a function of the example's number alone."""
         b, (k, *items) = Builder(self.b.origin), block.params
         for item, x in zip(items, self.operands, strict=True):
-            row = b.emit(LIST_GET, x, k) if isinstance(x.type, ListOf) else b.emit(GETITEM, x, (k,))
+            row = (
+                b.emit(LIST_GET, x, k)
+                if isinstance(type_of(x), ListOf)
+                else b.emit(GETITEM, x, (k,))
+            )
             b.node(COPY, [row], [item])
         return Block((k,), (*b.nodes, *block.nodes), block.results)
 
@@ -148,7 +163,9 @@ class _Batch:
         return [_Result(self.b, self.size, *pair) for pair in zip(likes, known, strict=True)]
 
     def _parts(self, block: Block, start: Var, count: Var) -> Sequence[Var]:
-        return self.stack(count, [_take(self.b, x, start, count) for x in self.operands], block)
+        return self.stack(
+            count, [_take(self.b, expect(Var, x), start, count) for x in self.operands], block
+        )
 
     def in_blocks(self, block: Block, width: Operand) -> list[Var]:
         results = self._results(block)
@@ -247,8 +264,8 @@ def stack_within(
     return batch.in_blocks(block, b.emit(BLOCK_SIZE, most, room(most)))
 
 
-def _elements_of_one(batch: Var) -> Size:
-    if not is_regular(batch.type):
+def _elements_of_one(batch: Operand) -> Size:
+    if type(batch) is not Var or not is_regular(batch.type):
         return GUESSED_ROW
     return math.prod(symbol("dim", batch, k) for k in range(1, array_type(batch).rank or 0))
 

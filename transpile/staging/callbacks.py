@@ -16,8 +16,8 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state.machine import Machine, Refusal
-from transpile.frontend.state.values import Keywords, Ref, Value, expect, is_array
-from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, variables
+from transpile.frontend.state.values import Keywords, Ref, Value, is_array
+from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, expect, variables
 from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import clone
 from transpile.ir.types import OBJECT, can_vary

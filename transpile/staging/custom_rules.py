@@ -26,13 +26,12 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
     is_opaque,
 )
-from transpile.ir import Array, Block, Operand, Var, array_type, type_of
+from transpile.ir import Array, Block, Operand, Var, array_type, expect, type_of
 from transpile.ir.control import CUSTOM_JVP, CUSTOM_VJP
 from transpile.ops import python
 from transpile.staging.differentiation import matching

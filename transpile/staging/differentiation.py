@@ -31,12 +31,11 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
-    expect,
     is_array,
     is_cell,
     is_unknown,
 )
-from transpile.ir import Block, ListOf, Operand, Var, array_type
+from transpile.ir import Block, ListOf, Operand, Var, array_type, expect
 from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT
@@ -158,8 +157,8 @@ def matching(m: Machine, given: Value, primal: Operand, name: str) -> Operand:
     if isinstance(arrays.type_of(primal), ListOf):
         return (
             given
-            if arrays.type_of(given) == linear.derivative_type(primal.type)
-            else dynamic_lists.convert(m, given, linear.derivative_type(primal.type))
+            if arrays.type_of(given) == linear.derivative_type(arrays.type_of(primal))
+            else dynamic_lists.convert(m, given, linear.derivative_type(arrays.type_of(primal)))
         )
     operand = arrays.read(m, arrays.asarray(m, given))
     have, want = array_type(operand), array_type(primal)

@@ -15,8 +15,8 @@ from transpile.frontend.calling.rules import inline
 from transpile.frontend.model import trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import Value, expect
-from transpile.ir import Array, Opaque, Operand, Var, array_type, type_of
+from transpile.frontend.state.values import Value
+from transpile.ir import Array, Opaque, Operand, Var, array_type, expect, type_of
 from transpile.ops import python
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import RESHAPE

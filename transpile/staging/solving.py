@@ -13,8 +13,8 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine, Refusal, Thrown
-from transpile.frontend.state.values import Compound, Intrinsic, Keywords, Value, expect
-from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, variables
+from transpile.frontend.state.values import Compound, Intrinsic, Keywords, Value
+from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, expect, variables
 from transpile.ir.calls import called_again
 from transpile.ir.control import CUSTOM_VJP, STOP_GRADIENT
 from transpile.ir.nodes import clone

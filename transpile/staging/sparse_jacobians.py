@@ -16,7 +16,7 @@ from transpile.frontend.model import arrays
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import Value, is_array
-from transpile.ir import Array, Block, Op, Opaque, Operand, Type, Var, array_type, control
+from transpile.ir import Array, Block, Op, Opaque, Operand, Type, Var, array_type, control, expect
 from transpile.ir.nodes import clone
 from transpile.ir.types import INT, OBJECT
 from transpile.ops import python
@@ -151,7 +151,7 @@ def _matrix(m: Machine, options: Jacrev, derivatives: Derivatives, symmetric: bo
     if tested:
         first, product = inline(m, _without_probe, first, size_of(m, [x if mode == "rows" else y]))
     if mode == "either":
-        first = linear.fit(m, first, x, rank=False)
+        first = expect(Var, linear.fit(m, first, x, rank=False))
         (more,) = m.cond(
             m.emit(OPS[np.greater], colours.row_count, 0),
             lambda: [by_rows(False)],

@@ -30,13 +30,12 @@ from transpile.frontend.state.values import (
     Fields,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_opaque,
     opaque_class,
 )
-from transpile.ir import Block, ListOf, Operand, Var
+from transpile.ir import Block, ListOf, Operand, Var, expect
 from transpile.ir.types import OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import COPY

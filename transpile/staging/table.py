@@ -21,15 +21,8 @@ from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.outside.inputs import Inputs
 from transpile.frontend.state.intrinsics import INTRINSICS, LOADERS, intrinsic
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import (
-    Cell,
-    Intrinsic,
-    Keywords,
-    Value,
-    expect,
-    is_array,
-    is_constant,
-)
+from transpile.frontend.state.values import Cell, Intrinsic, Keywords, Value, is_array, is_constant
+from transpile.ir import expect
 from transpile.staging import batching, custom, differentiation, jacobians, sparse_jacobians
 from transpile.staging import solving as solving  # registers its intrinsics
 from transpile.staging.staged import STAGES, Staged

@@ -7,12 +7,12 @@ the sizes at hand, and has the runtime share out the bytes. The loops then follo
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transpile.api.memory import Memory
 from transpile.frontend.calling.rules import inline
-from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
-from transpile.ir.control import Loop
+from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, expect
+from transpile.ir.control import Loop, known_range
 from transpile.ir.nodes import TapeOf
 from transpile.ir.sizes import Size
 from transpile.ir.types import BOOL, INT, OBJECT
@@ -52,7 +52,8 @@ def _loops_in(block: Block) -> Iterator[Loop]:
 
 def _is_short(loop: Loop) -> bool:
     bounds = loop.start, loop.stop, loop.step
-    few = all(type(n) is int for n in bounds) and len(range(*bounds)) <= FEW_STEPS
+    steps = known_range(bounds)
+    few = steps is not None and len(steps) <= FEW_STEPS
     return few and not any(node.op is control.LOOP for node in loop.body.walk())
 
 
@@ -74,7 +75,7 @@ class _Needs(Meter):
         self.footprint = self.measure(trial)
 
     def tapes_of(self, loop: Loop) -> set[Var]:
-        return {self.roots[v] for v in loop.carried if self.roots.get(v) in self.tapes}
+        return {expect(Var, self.roots[v]) for v in loop.carried if self.roots.get(v) in self.tapes}
 
     def scheduled_in(self, block: Block) -> list[Loop]:
         return [loop for loop in _loops_in(block) if loop.counter in self.scheduled]
@@ -126,7 +127,7 @@ class _Needs(Meter):
                     total += 2 * (self.as_item(vector) + self.as_item(node.result))
         return total
 
-    def needs(self, block: Block, native: bool) -> list[dict[str, Operand]]:
+    def needs(self, block: Block, native: bool) -> list[dict[str, Any]]:
         """The fields of `transpile_runtime.memory.Needs`, for each of the block's loops."""
         found = []
         for loop in self.scheduled_in(block):
@@ -177,7 +178,7 @@ def _trial(
 
 
 def _as_objects(
-    b: Builder, needs: Sequence[dict[str, Operand]], meter: _Needs, block: Block
+    b: Builder, needs: Sequence[dict[str, Any]], meter: _Needs, block: Block
 ) -> tuple[Var, ...]:
     made: list[Var] = []
     for loop, fields in zip(meter.scheduled_in(block), needs, strict=True):
@@ -246,7 +247,7 @@ def reverse_within(
         opening, (block, start) = (), replay.with_journal(b, plain)
         meter, metered = _measured(block, inputs, outputs, native)
     (fixed_bytes, each_bytes, needs), ran = survey(b, metered)
-    loops = _as_objects(b, needs, meter, meter.trial)
+    loops = _as_objects(b, expect(list, needs), meter, meter.trial)
     least = b.node(LEAST_MEMORY, loops, [INT])[0] if loops else 0
     fixed_bytes = b.node(COPY, [fixed_bytes], [Var(INT, "working")])[0]
     needed, spare = inline(b, _shared_out, memory.bytes, memory.copies, fixed_bytes, least, native)

@@ -13,11 +13,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transpile.frontend import prelude
 from transpile.frontend.calling.rules import inline
-from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, control
+from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, control, expect
 from transpile.ir.control import Loop
 from transpile.ir.nodes import clone
 from transpile.ir.types import BOOL, INT
@@ -44,7 +44,7 @@ class Schedule:
     nested: Var
     inner: Mapping[Var, Schedule]  # of the loops in its body, by their counters
 
-    def for_copy(self, mapping: Mapping[Var, Var]) -> Schedule:
+    def for_copy(self, mapping: Mapping[Var, Any]) -> Schedule:
         """The same, for a clone of the loop's body."""
         inner = {mapping[counter]: other.for_copy(mapping) for counter, other in self.inner.items()}
         return replace(self, inner=inner)
@@ -240,7 +240,9 @@ class _Reversal:
     def _go_back(self, b: Builder, end: Var, stack: Operands, cotangents: Operands) -> Operands:
         """Reverse the segment before `end`. Gives its start, the stack and the cotangents."""
         schedule = self.schedule
-        popped = [b.node(POP, [xs], [xs.twin(), v.twin()]) for xs, v in zip(stack, self.kept)]
+        popped = [
+            b.node(POP, [xs], [expect(Var, xs).twin(), v.twin()]) for xs, v in zip(stack, self.kept)
+        ]
         step, *state = (item for _, item in popped)
         reader = replay.fork(b, state.pop(0)) if self.journal else None
         checkpoint = _Place(step, True, state, [rest for rest, _ in popped])

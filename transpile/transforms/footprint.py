@@ -103,8 +103,8 @@ class Meter(Builder):
         super().__init__(block.nodes[0].origin if block.nodes else None)
         self.facts, self.counted, self.guess = WithDraws(block), counted, guess
         self.dims: dict[tuple[Var, int], Operand] = {}  # sizes that are carried as integers
-        self.weights: dict[Var, Size] = {}  # the bytes that each list holds
-        self.roots: dict[Var, Var] = {}  # the first version of a list
+        self.weights: dict[Operand, Size] = {}  # the bytes that each list holds
+        self.roots: dict[Operand, Operand] = {}  # the first version of a list
         self.bases: dict[Var, Var] = {}  # the array that a view keeps alive
         self.active: Container[Var] = ()  # for a subclass that asks about them
         self.uses = Counter(v for node in block.walk() for v in node.operands)
@@ -350,7 +350,7 @@ class Meter(Builder):
             peaks = {**found.closed(self.active), **self.step_peaks(loop, growth)}
         params = (*loop.body.params, *held.values())
 
-        def carry(param: Var, first: Operand, new: Callable[[], Operand]) -> Var:
+        def carry(param: Any, first: Operand, new: Callable[[], Operand]) -> Var:
             with self.into(nodes):
                 extra.append((param, first, new(), param.twin()))
             return extra[-1][-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Forward(Builder):
         self.overflowing: set[Var] = set()  # divisors whose tangent may be infinite
         self.holed: set[Var] = set()  # where some elements are constants, whose tangent stays zero
 
-    def has(self, x: Operand) -> bool:
+    def has(self, x: Operand) -> TypeGuard[Var]:
         return any(v in self.tangents and v in self.active for v in variables(x))
 
     def full(self, x: Operand) -> Operand:
@@ -223,7 +223,7 @@ class Forward(Builder):
         )
 
     def custom(self, node: Node) -> None:
-        given = self.splice(self.unchanged(node.blocks[1]), *node.args, *self.full(list(node.args)))
+        given = self.splice(self.unchanged(node.blocks[1]), *node.args, *map(self.full, node.args))
         for v, value, tangent in zip(node.results, given, given[len(node.results) :]):
             self.node(COPY, [value], [v])
             if v in self.active:

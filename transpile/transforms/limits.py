@@ -26,7 +26,19 @@ import transpile.ops.kinks  # noqa: F401  (gives the ops their limits)
 import transpile_runtime as rt
 from transpile.errors import NoForwardMode, TranspileError
 from transpile.frontend.calling.rules import inline
-from transpile.ir import Array, Block, Builder, Node, Op, Operand, Var, array_type, control, type_of
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    Node,
+    Op,
+    Operand,
+    Var,
+    array_type,
+    control,
+    expect,
+    type_of,
+)
 from transpile.ir.control import Map
 from transpile.ir.nodes import clone
 from transpile.ir.op import Limit, Singularity
@@ -96,7 +108,7 @@ def _limit(node: Node) -> Limit:
 
 def _constant(b: Builder, x: Operand) -> Operand:
     varies = type(x) is Var and isinstance(x.type, Array) and can_vary(x.type)
-    return b.node(control.STOP_GRADIENT, [x], [x.twin()])[0] if varies else x
+    return b.node(control.STOP_GRADIENT, [x], [x.twin()])[0] if varies and type(x) is Var else x
 
 
 def _apply(b: Builder, rule: Any, node: Node, out: Sequence[Operand], *first: Operand) -> Any:
@@ -277,17 +289,22 @@ class _Limits:
                     None if t is None else b.emit(SUBTRACT, x, _constant(b, x))
                     for x, t in zip(node.args, given, strict=True)
                 )
-                changes.extend(v for v in moved if v is not None)
+                changes.extend(v for v in moved if type(v) is Var)
             rule, held = _limit(node).displacements, [_constant(b, x) for x in out]
             by_split, by_pole = _apply(b, rule, node, held, given, moved)
             first = by_split
             if not self.is_exact:  # the pole twice, since the basis may happen to hide it once
                 first = by_pole
-                turned = [_seeded(b, x, split, d) for x, d in zip(held, first, strict=True)]
+                turned = [
+                    _seeded(b, expect(Var, x), split, d) for x, d in zip(held, first, strict=True)
+                ]
                 by_pole = _apply(b, rule, node, turned, given, moved)[1]
             for k, (v, x) in enumerate(zip(node.results, out, strict=True)):
                 if by_split[k] is not None and parting is not None:
-                    x = linear.fit(b, b.emit(ADD, x, b.emit(MULTIPLY, parting, by_split[k])), x)
+                    x = expect(
+                        Var,
+                        linear.fit(b, b.emit(ADD, x, b.emit(MULTIPLY, parting, by_split[k])), x),
+                    )
                 b.node(COPY, [_seeded(b, _seeded(b, x, split, first[k]), pole, by_pole[k])], [v])
             return True
 

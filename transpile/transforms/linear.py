@@ -43,14 +43,14 @@ def name_after(derivative: Operand, v: Var) -> None:
         derivative.take_name(Var(v.type, source=("d_{}", v)))
 
 
-def shape_of(b: Builder, x: Operand) -> Operand:
+def shape_of(b: Builder, x: Operand) -> Any:
     rank = array_type(x).rank
     return b.emit(SHAPE, x) if rank is None else tuple(b.emit(DIM, x, k) for k in range(rank))
 
 
 def zeros_like(b: Builder, x: Operand) -> Operand:
     if isinstance(type_of(x), ListOf):
-        return b.node(ZEROS_LIKE_LIST, [x], [derivative_type(x.type)])[0]
+        return b.node(ZEROS_LIKE_LIST, [x], [derivative_type(type_of(x))])[0]
     zero = fit(b, 0, x, rank=False)
     return zero if array_type(x).rank == 0 else b.emit(BROADCAST_TO, zero, shape_of(b, x))
 
@@ -65,7 +65,7 @@ def fit(b: Builder, x: Operand, like: Operand, rank: bool = True) -> Operand:
     if want.dtype is None:
         return b.emit(CAST, x, b.emit(DTYPE, like))
     if type(x) is not Var:
-        return want.dtype.type(x if want.kind == "c" else np.real(x))
+        return want.dtype.type(x if want.kind == "c" else np.asarray(x).real)
     if have.kind == "c" and want.kind != "c":
         return fit(b, b.emit(REAL, x), like, False)
     return x if have.has(want.dtype) and not have.weak else b.emit(CAST, x, want.dtype)
@@ -104,7 +104,7 @@ class Slopes:
 
     def _times(self, g: Operand, slope: Operand, guarded: bool) -> Operand:
         b = self.b
-        if type(slope) is not Var and np.isfinite(slope):
+        if type(slope) is not Var and np.isfinite(np.asarray(slope)):
             return (
                 g
                 if slope == 1

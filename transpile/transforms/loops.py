@@ -46,7 +46,7 @@ def map_as_loop(b: Builder, node: Node) -> bool:
 
     def body(i: Var, *carried: Var) -> list[Operand]:
         items = [
-            b.emit(LIST_GET, x, i) if isinstance(x.type, ListOf) else b.emit(GETITEM, x, (i,))
+            b.emit(LIST_GET, x, i) if isinstance(type_of(x), ListOf) else b.emit(GETITEM, x, (i,))
             for x in m.mapped
         ]
         for item, v in zip(items, m.items, strict=True):

@@ -7,6 +7,7 @@ the gaps in its data, such a rule is given operands without them.
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -89,11 +90,11 @@ def masked(block: Block) -> set[Var]:
     return found
 
 
-def _filled(x: Operand) -> Operand:
+def _filled(x: Any) -> Operand:
     return np.where(np.isfinite(x), x, 1)
 
 
-def _spoiled(g: Operand, out: Operand) -> Operand:
+def _spoiled(g: Any, out: Any) -> Operand:
     """A cotangent that asks for a result with a gap gets a gap."""
     return TIMES(g, CAST(np.where(np.isfinite(out), 1, np.nan), out.dtype))
 

@@ -7,7 +7,7 @@ lives inside a loop or a branch, `saving` recomputes that or has the forward pas
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 from transpile.frontend import prelude
 from transpile.frontend.calling.rules import inline
@@ -139,7 +139,7 @@ class Reverse(Builder):
             node = self.saver.query(node)
         self.nodes.append(node)
 
-    def is_active(self, x: Operand) -> bool:
+    def is_active(self, x: Operand) -> TypeGuard[Var]:
         return type(x) is Var and x in self.active
 
     def full(self, cotangents: Cotangents, v: Var) -> Operand:
@@ -153,7 +153,7 @@ class Reverse(Builder):
 
     def accumulate(self, cotangents: Cotangents, x: Operand, g: Operand) -> None:
         if type(x) is list:
-            for item, part in zip(x, g, strict=True):
+            for item, part in zip(x, cast(Sequence[Operand], g), strict=True):
                 self.accumulate(cotangents, item, part)
         if not self.is_active(x) or g is None:
             return
@@ -422,16 +422,16 @@ class Reverse(Builder):
         initial = tuple(self.full(cotangents, v) for v in targets)
         mapped = (*m.mapped, *(cotangents[m.stacked[k]] for k in rows))
         given = [
-            Var(_row_type(cotangents[m.stacked[k]].type), source=("d_{}", m.stacked[k]))
+            Var(_row_type(type_of(cotangents[m.stacked[k]])), source=("d_{}", m.stacked[k]))
             for k in rows
         ]
         accumulators = [derivative_of(v) for v in targets]
         # The running sums are never looked at, so anything of their shape will do.
-        stand_ins = {
+        constants: dict[Var, Operand] = {
             v: self.node(control.STOP_GRADIENT, [x], [v.type])[0]
             for v, x in zip(m.accumulators, m.initial)
         }
-        body = clone(quiet(m.body).replace(params=(m.counter, *m.items)), stand_ins)
+        body = clone(quiet(m.body).replace(params=(m.counter, *m.items)), constants)
         for old, new in zip(m.items, body.params[1:], strict=True):
             self.facts.assign(new, self.facts.outside(m.body, [old])[0])
         moving = [k for k, v in enumerate(m.items) if v in self.active]

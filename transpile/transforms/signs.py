@@ -42,7 +42,7 @@ def with_odd_products(block: Block, inputs: Sequence[Var], outputs: Sequence[Ope
         )
         return found and (found[0], [*found[1], node])
 
-    def sized(y: Operand, x: Var, seen: dict[Var, list[Node]]) -> list[Node]:
+    def sized(y: Operand, x: Var, seen: dict[Operand, list[Node]]) -> list[Node]:
         """The elementwise nodes from `abs(x)` to this. A threshold has no slope to lose."""
         node = definers.get(y) if type(y) is Var else None
         if node is None or not node.op.elementwise or node.op is OPS[np.maximum] or y is x:

@@ -27,6 +27,7 @@ from transpile.ir import (
     Var,
     array_type,
     control,
+    expect,
     type_of,
     variables,
 )
@@ -159,9 +160,9 @@ class _Labeller(Forward):
         if type(x) is list:
             return [self.full(item) for item in x]
         if self.has(x):
-            return self.tangents[x]
+            return self.tangents[expect(Var, x)]
         if isinstance(type_of(x), ListOf):
-            return self.node(CONSTANT_LABELS, [x], [_labels_of(x)])[0]
+            return self.node(CONSTANT_LABELS, [x], [_labels_of(expect(Var, x))])[0]
         return self.spread(LABEL.type(0), x)
 
     def spread(self, labels: Operand, x: Operand) -> Operand:
@@ -172,12 +173,12 @@ class _Labeller(Forward):
     def call_on_graph(self, op: Op, rank: int | None, *args: Operand, **kwargs: Operand) -> Var:
         return self.node(op, (self.graph, *args), [Array(LABEL, rank)], kwargs)[0]
 
-    def join(self, a: Operand, b: Operand) -> Operand:
+    def join(self, a: Any, b: Operand) -> Var:
         if isinstance(type_of(a), ListOf):
             return self.node(JOINED_LISTS, (self.graph, a, b), [a.twin()])[0]
         ranks = array_type(a).rank, array_type(b).rank
         rank = None if None in ranks else max(ranks)  # type: ignore[type-var]
-        return a if a is b else self.call_on_graph(JOINED, rank, a, b)
+        return expect(Var, a) if a is b else self.call_on_graph(JOINED, rank, a, b)
 
     def primitive(self, node: Node) -> None:
         op = node.op
@@ -272,7 +273,7 @@ def finder(block: Block, source: Operand, selects: bool) -> Finder:
     (numbers,) = b.node(INPUT_LABELS, (graph, shape), [_labels_of(given)])
     # The block's own values are needed only if they decide something, and then zeros would not do.
     (values,) = b.node(PROBE, [size], [Array(np.dtype(float), 1)])
-    values = linear.fit(b, b.emit(shapes.RESHAPE, values, shape), given, rank=False)
+    values = expect(Var, linear.fit(b, b.emit(shapes.RESHAPE, values, shape), given, rank=False))
     b.node(shapes.COPY, [values], [given])
     body = replace_nodes(block.replace(params=()), _as_loops)
     labeller = _Labeller(body, graph, {given: numbers}, selects)

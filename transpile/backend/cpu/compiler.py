@@ -21,7 +21,7 @@ from transpile.backend.loops.spelling import Speller
 from transpile.backend.loops.views import Unsupported
 from transpile.backend.printer.statements import to_source
 from transpile.backend.python.recurrences import move_products
-from transpile.ir import Array, Block, ListOf, Node, Op, Var, array_type, control
+from transpile.ir import Array, Block, ListOf, Node, Op, Operand, Var, array_type, control, expect
 from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
 from transpile.ops.python import PART
@@ -36,7 +36,7 @@ def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None
     examples, block = examples or {}, draws.name_draws(block)
     if any(x.ndim > 1 and min(x.shape) >= WIDE for x in examples.values() if type(x) is np.ndarray):
         block = move_products(block)
-    empty: set[Var] = set()
+    empty: set[Operand] = set()
     block = pushes.start_empty(block, lambda node: rewrites.is_native(hopeful(node)), empty)
     compiler = _Compiler(module, Facts(block), examples)
     target = Target(partial(_is_native, empty), _may_pass, compiler.region, compiler.leaves)
@@ -70,7 +70,7 @@ def _quiet(block: Block, tries: set[Op]) -> Block:
     return block.replace(nodes=tuple(map(quiet, block.nodes)))
 
 
-def _is_native(empty: set[Var], node: Node, repeated: bool) -> bool:
+def _is_native(empty: set[Operand], node: Node, repeated: bool) -> bool:
     """A kernel copies what it updates, and converts lists. On each turn of a loop that is slow."""
     lists = [v for v in (*node.reads, *node.results) if isinstance(v.type, ListOf)]
     has_list = bool(lists) and empty.isdisjoint(lists)
@@ -185,7 +185,8 @@ class _Compiler:
         self.kernels.add(op)
         if has_attempts(region):
             self.tries.add(op)
-        return [Node(op, region.params, {}, region.results, origin=origin._replace(statement=""))]
+        results = tuple(expect(Var, v) for v in region.results)
+        return [Node(op, region.params, {}, results, origin=origin._replace(statement=""))]
 
     def _define(self, stem: str, region: Block, program: Program, counters: list[Any]) -> str:
         """The `counters` of the user's loops get the first choice of names."""

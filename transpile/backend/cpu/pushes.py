@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from transpile.ir import Block, Builder, ListOf, Node, Var, control, variables
+from transpile.ir import Block, Builder, ListOf, Node, Operand, Var, control, variables
 from transpile.ir.control import Loop
 from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST
 from transpile.ops.shapes import DIM
 
 
 def start_empty(
-    block: Block, is_native: Callable[[Node], bool], empty: set[Var], repeated: bool = False
+    block: Block, is_native: Callable[[Node], bool], empty: set[Operand], repeated: bool = False
 ) -> Block:
     """The new lists are added to `empty`."""
     b = Builder()
@@ -73,7 +73,7 @@ def _longer(node: Node, items: Var) -> Var | None:
     return None
 
 
-def _with_own_lists(b: Builder, node: Node, empty: set[Var]) -> None:
+def _with_own_lists(b: Builder, node: Node, empty: set[Operand]) -> None:
     loop = Loop.of(node)
     initial, final, joins = list(loop.initial), list(loop.final), []
     unfilled = {n.result for n in b.nodes if n.op is NEW_LIST and not n.args[0]}

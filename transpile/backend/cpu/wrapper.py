@@ -12,7 +12,7 @@ from transpile.backend.loops.lowering import Program
 from transpile.backend.loops.nests import FLOAT, INT, Buffer
 from transpile.backend.loops.speculation import SMALL
 from transpile.backend.loops.spelling import Speller, dtype_text, tuple_text
-from transpile.ir import Block, ListOf
+from transpile.ir import Block, ListOf, type_of
 from transpile.ir.sizes import Size, _collect, terms_of
 
 
@@ -123,7 +123,7 @@ def spell_results(region: Block, program: Program, exported: str, speller: Spell
     """An expression for each result. `exported` names the tuple that the kernel has returned."""
     results, count = [], 0
     for v, (how, what) in zip(region.results, program.results, strict=True):
-        kind: Any = v.type
+        kind: Any = type_of(v)
         if how in ("size", "none"):
             results.append(speller.text(what))
             continue

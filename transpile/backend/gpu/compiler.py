@@ -22,7 +22,7 @@ from transpile.backend.loops.lowering import lower
 from transpile.backend.loops.views import Unsupported
 from transpile.backend.printer.statements import to_source
 from transpile.backend.python.recurrences import move_products
-from transpile.ir import Array, Block, ListOf, Node, Op, Var, array_type, control, variables
+from transpile.ir import Array, Block, ListOf, Node, Op, Var, array_type, control, expect, variables
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import substitute
 from transpile.ops import indexing, lists, shapes
@@ -221,7 +221,8 @@ class _Compiler:
             module.add_text(definition)
         module.add_text(*to_source(gast.parse(source.function)))
         self.report(region, plan.steps)
-        self.on_device.update(v for v in region.results if not array_type(v).weak)
+        results = tuple(expect(Var, v) for v in region.results)
+        self.on_device.update(v for v in results if not array_type(v).weak)
         if source.may_decline:
             notes = len(module.notes)
             if plan.needs_small:
@@ -229,7 +230,7 @@ class _Compiler:
             module.add_function(fallback, region, f"What `{title}` does, for inputs it declines.")
             del module.notes[notes:]
         op = Op(title, effect=region.has_effect)
-        return Node(op, region.params, {}, region.results, origin=origin._replace(statement=""))
+        return Node(op, region.params, {}, results, origin=origin._replace(statement=""))
 
     def report(self, region: Block, steps: list[Step]) -> None:
         note = self.module.note

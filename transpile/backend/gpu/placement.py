@@ -214,9 +214,10 @@ class _Placer:
 
         def own(x: Operand) -> Operand:
             """A scalar is returned as a device array of its own."""
-            if type(x) in (tuple, list, dict):
-                parts = [own(part) for part in (x.values() if type(x) is dict else x)]
-                return dict(zip(x, parts)) if type(x) is dict else type(x)(parts)
+            if type(x) is dict:
+                return {key: own(part) for key, part in x.items()}
+            if isinstance(x, tuple | list):
+                return type(x)(map(own, x))
             is_0d = _is_scalar(x) or getattr(x, "type", None) == Opaque(np.ndarray)
             if not is_0d or x in unshared:
                 unshared.discard(x if type(x) is Var else None)  # type: ignore[arg-type]
@@ -225,7 +226,7 @@ class _Placer:
             nodes.append(Node(python.CALL, (_adapted("numpy.array"), x), {}, (made,)))
             return made
 
-        results = own(block.results) if returns else block.results
+        results = tuple(map(own, block.results)) if returns else block.results
         return Block(block.params, tuple(nodes), results)
 
     def without_overlap(self, write: Node) -> list[Node]:

@@ -13,7 +13,7 @@ from transpile.backend.loops.nests import BOOL, INT, Apply, Buffer, Load
 from transpile.backend.loops.scalars import cast, is_size
 from transpile.backend.loops.speculation import is_global, quotient
 from transpile.backend.loops.views import View, filled, over, test
-from transpile.ir import Array, Block, ListOf, Node, Var, sizes
+from transpile.ir import Array, Block, ListOf, Node, Var, expect, sizes
 from transpile.ir.control import MAP, Loop, Map
 from transpile.ir.sizes import Size
 
@@ -330,7 +330,11 @@ def lower_map(w: Lowering, node: Node) -> None:
         w.bind(m.counter, filled(k, INT))
         for v, operand, value in zip(m.items, m.mapped, mapped, strict=True):
             w.name = w.name_of(v)
-            row = list_rules.item(w, operand, value, k) if type(value) is tuple else value.row(k)
+            row = (
+                list_rules.item(w, expect(Var, operand), value, k)
+                if type(value) is tuple
+                else value.row(k)
+            )
             w.bind(v, list_rules.taken(w, v, row))
         values = w.block(m.body, repeats=True)
         w.origin = node.origin

@@ -370,7 +370,7 @@ class Lowering(Writer):
         results = [self._result(v, x) for v, x in zip(block.results, values, strict=True)]
         return Program(inputs, self.prologue + self.body, results, guesses)
 
-    def _result(self, v: Var, value: Any) -> tuple[str, Any]:
+    def _result(self, v: Any, value: Any) -> tuple[str, Any]:
         views = list(value) if type(value) is tuple else [value]
         self.name = self.name_of(v, "result")
         if not views:  # the exception of a trial

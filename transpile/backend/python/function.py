@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import gast
 
@@ -385,7 +385,7 @@ class FunctionWriter:
                     self.spell(first),
                     self.spell.number(first),
                     *(
-                        [self.spell(float(first))]
+                        [self.spell(float(cast(float, first)))]
                         if array_type(first).kind == "f" and type(first) is not Var
                         else []
                     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from typing import cast
 
 from transpile.backend.python.prepare import ITEM, count_uses
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
@@ -94,7 +95,7 @@ def over_items(block: Block, items: Collection[Var]) -> Block:
             if reads
             else b.emit(ADD, loop.stop, start)
             if type(loop.stop) is Var
-            else loop.stop + start
+            else cast(int, loop.stop) + start
         )
         first = (n.replace(op=ITEM, args=(xs,)) for n, xs in reads.items())
         nodes = (*first, *(n for n in loop.body.nodes if n not in reads and n is not shift))

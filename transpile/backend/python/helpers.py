@@ -231,4 +231,5 @@ def _updated_in_place(block: Block, signatures: Mapping[Function, Signature]) ->
 
     visit(block)
     places = {v: k for k, v in enumerate(block.params) if getattr(v.type, "rank", 1)}
-    return {k: places[same[v]] for k, v in enumerate(block.results) if same.get(v) in places}
+    results = ((k, v) for k, v in enumerate(block.results) if type(v) is Var)
+    return {k: places[same[v]] for k, v in results if same.get(v) in places}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class _Idioms:
     def facts(self) -> Facts:
         return self.facts_of(self.block)
 
-    def args(self, x: Operand, op: Op) -> tuple[Operand, ...]:
+    def args(self, x: Operand, op: Op) -> tuple[Any, ...]:
         """The operands that `x` is computed from, if it is by this op."""
         node = self.definers.get(x) if type(x) is Var else None
         return node.args if node is not None and node.op is op else ()

@@ -9,7 +9,18 @@ from collections.abc import Callable
 from functools import cache
 
 from transpile.backend.python.prepare import count_uses
-from transpile.ir import Block, Builder, ListOf, Node, Op, Operand, Var, array_type, control
+from transpile.ir import (
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Op,
+    Operand,
+    Var,
+    array_type,
+    control,
+    type_of,
+)
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import never_negative
@@ -53,7 +64,7 @@ def _advance_row_products(block: Block, facts_of: Callable[[Block], Facts]) -> B
         if taken is None or taken.op is not GETITEM or array_type(row).rank != 1:
             return None
         rows, index = taken.args
-        if len(index) != 1 or index[0] is not loop.counter or rows.type != matrix.type:
+        if len(index) != 1 or index[0] is not loop.counter or rows.type != type_of(matrix):
             return None
         if {rows, matrix} & loop.body.defined or array_type(rows).dtype not in ("f4", "f8"):
             return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from transpile.backend.python.prepare import ITEM, count_uses
 from transpile.backend.python.tapes import APPEND_ROW, POP_ROW
 from transpile.ir import Block, Builder, Node, Operand, Var, control
@@ -26,7 +28,8 @@ def over_rows(block: Block) -> Block:
         if filler is None or filler.op is not control.LOOP:
             return False
         loop = Loop.of(filler)
-        start = definers.get(loop.initial[loop.final.index(tape)])
+        first = loop.initial[loop.final.index(tape)]
+        start = definers.get(first) if type(first) is Var else None
         is_pushed = any(node.kwargs.get("row") is row for node in loop.body.nodes)
         return is_pushed and start is not None and start.op is NEW_LIST
 
@@ -51,7 +54,7 @@ def over_rows(block: Block) -> Block:
         ):
             return False
 
-        def others(items: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        def others(items: tuple[Any, ...]) -> tuple[Any, ...]:
             return (*items[:k], *items[k + 1 :])
 
         nodes = (n.replace(args=(loop.initial[k],)) if n is pop else n for n in loop.body.nodes)

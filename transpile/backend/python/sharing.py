@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from transpile.backend.python.outlining import CALLS, PACK, RESTORE, Function, function_of
-from transpile.ir import Array, Block, Builder, Node, Operand, Var, control, type_of
+from transpile.ir import Array, Block, Builder, Node, Operand, Var, control, type_of, variables
 from transpile.ir.calls import repeated_calls
 from transpile.ir.control import Loop
 from transpile.ir.nodes import frozen, map_variables
@@ -121,7 +122,7 @@ class _Sharer:
                 backward = self.backward[function]
                 restore, *nodes = backward.block.nodes
                 taken = dict(zip(own, restore.results, strict=True))
-                results = tuple(taken.get(k) or Var(row[k].type) for k in union)
+                results = tuple(taken.get(k) or Var(type_of(row[k])) for k in union)
                 restore = restore.replace(results=results)
                 backward.block = backward.block.replace(nodes=(restore, *nodes))
 
@@ -194,7 +195,7 @@ class _Form:
             return change(v) if v in self.scalars else v
 
         def number(x: Operand) -> Operand:
-            if type(x) in (tuple, list):
+            if isinstance(x, tuple | list):
                 return type(x)(map(number, x))
             return change(x) if type(x) in (int, float, np.float64) else map_variables(variable, x)
 
@@ -202,7 +203,7 @@ class _Form:
             nodes = []
             for node in block.nodes:
                 args = (
-                    number(node.args)
+                    tuple(map(number, node.args))
                     if _takes_any_number(node)
                     else map_variables(variable, node.args)
                 )
@@ -218,7 +219,7 @@ class _Form:
         order = {v: k for k, v in enumerate((*self.arrays, *self.own))}
         labels: dict[object, int] = {}
 
-        def of(x: Operand) -> object:
+        def of(x: Any) -> object:
             kind = type(x)
             if kind is Var:
                 return Var, order[x]
@@ -300,7 +301,7 @@ def _in_order(params: list[Var], function: Function, results: Sequence[Var]) -> 
 def _places(function: Function) -> Callable[[Var], int]:
     """Gives the position of a value, or of the value that a derivative belongs to."""
     call, parameters = function.call.as_read, function.call.callee.parameters
-    used = [v.primal.first for v in (*function.block.params, *function.block.results)]
+    used = [v.primal.first for v in (*function.block.params, *variables(function.block.results))]
     is_backward = Pass.BACKWARD in function.call.passes
     order = {v: k for k, v in enumerate(dict.fromkeys(used[::-1] if is_backward else used))}
 

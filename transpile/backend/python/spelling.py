@@ -18,7 +18,7 @@ from transpile.backend.python.outlining import CALLS, PACK, Function, Signature,
 from transpile.backend.python.recurrences import EACH_ROW
 from transpile.backend.python.schedule import Schedule
 from transpile.backend.python.trees import TREE
-from transpile.ir import Array, ListOf, Node, Op, Operand, Var, array_type, control
+from transpile.ir import Array, ListOf, Node, Op, Operand, Var, array_type, control, expect
 from transpile.ir.types import as_fraction
 from transpile.ops import python
 from transpile.ops.elementwise import ADD, CAST, NEGATIVE, NOT, OPERATORS, TO_PYTHON, WHERE
@@ -145,7 +145,7 @@ class Speller:
         self.module, self.schedule, self.names = module, schedule, names
         self.signatures = signatures
 
-    def __call__(self, x: Operand) -> Expression:
+    def __call__(self, x: Any) -> Expression:
         kind = type(x)
         if kind is Var:
             return (
@@ -227,7 +227,7 @@ class Speller:
             whole = sizes[0].args[0]  # type: ignore[union-attr]
             if getattr(whole.type, "rank", None) == len(sizes):
                 return [attribute(self(whole), "shape")]
-        return [*map(self, shape)] if sizes else [self(shape)]
+        return [*map(self, expect(tuple, shape))] if sizes else [self(shape)]
 
     def node(self, node: Node) -> Expression:
         op = node.op
@@ -409,7 +409,7 @@ def _transpose(s: Speller, node: Node, x: Var, axes: Any) -> Expression:
 
 
 @form(BROADCAST_TO)
-def _broadcast(s: Speller, node: Node, x: Operand, shape: Operand) -> Expression:
+def _broadcast(s: Speller, node: Node, x: Any, shape: Operand) -> Expression:
     if array_type(x).rank != 0:
         return call(s.function("np.broadcast_to"), s(x), s.whole_shape(shape))
     dtype, size = array_type(x).dtype, several(s.shape(shape))

@@ -193,11 +193,11 @@ class _Gatherer:
         """The input of which this is the gradient."""
         if type(x) is Var:
             return x.primal.first if x.primal is not x else None
-        items = list(x.values() if type(x) is dict else x) if type(x) in (dict, list, tuple) else []
+        items = x.values() if type(x) is dict else x if isinstance(x, list | tuple) else []
         found = {self.holders.get(self.primal_of(item)) for item in items}  # type: ignore[arg-type]
         return found.pop() if len(found) == 1 else None
 
-    def below(self, x: Operand, name: str) -> Operand:
+    def below(self, x: Any, name: str) -> Operand:
         if type(x) is dict:
             return {key: self.gathered(item, str(key)) for key, item in x.items()}
         return type(x)(self.gathered(item, f"{name or 'item'}_{k}") for k, item in enumerate(x))

@@ -20,7 +20,7 @@ from transpile.backend.python.spelling import (
     subscript,
 )
 from transpile.backend.python.tapes import APPEND_ROW, POP_ROW
-from transpile.ir import Node, Operand, Var, array_type
+from transpile.ir import Node, Operand, Var, array_type, expect
 from transpile.ir.nodes import frozen
 from transpile.ops.elementwise import NEGATIVE, OPERATORS
 from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM, is_basic, may_repeat
@@ -46,7 +46,7 @@ def store(spell: Speller, function: Operand, *args: Operand) -> Statement:
             spell(args[2]),
         )
     if function == Named("builtins", "setattr") and is_identifier(args[1]):
-        return assign([attribute(spell(args[0]), args[1])], spell(args[2]))
+        return assign([attribute(spell(args[0]), expect(str, args[1]))], spell(args[2]))
     return None
 
 

@@ -18,12 +18,12 @@ from transpile.frontend.state.values import (
     Keywords,
     Partial,
     Value,
-    expect,
     is_array,
     is_constant,
     is_lazy,
 )
 from transpile.guards import paths
+from transpile.ir import expect
 from transpile.ops import registry
 
 

@@ -28,9 +28,9 @@ from transpile.frontend.state.values import (
     Stream,
     Unread,
     Value,
-    expect,
 )
 from transpile.frontend.syntax import statements
+from transpile.ir import expect
 from transpile.limits import DEEPEST_BY_SIZES, DEEPEST_CALLS
 
 

@@ -137,7 +137,9 @@ def _operand(m: Machine, value: Value) -> Operand:
     operand = opaque.reify(m, value)
     made = m.definers.get(operand) if type(operand) is Var else None
     if made is not None and made.op is GETITEM and array_type(made.args[0]).rank == 0:
-        return opaque.call(m, python.CONSTANT_CALL, operator.getitem, [operand, ()], operand.type)
+        return opaque.call(
+            m, python.CONSTANT_CALL, operator.getitem, [operand, ()], made.result.type
+        )
     return operand
 
 

@@ -21,13 +21,12 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
-    expect,
     is_cell,
     is_constant,
 )
 from transpile.frontend.syntax import assignments
 from transpile.guards.paths import short_name
-from transpile.ir import Block, Node, Var
+from transpile.ir import Block, Node, Var, expect
 from transpile.ops.work import is_work
 from transpile.origins import Call, Callee, Pass
 

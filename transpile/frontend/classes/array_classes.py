@@ -29,13 +29,12 @@ from transpile.frontend.state.values import (
     Partial,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
     is_number,
 )
-from transpile.ir import Operand, Var
+from transpile.ir import Operand, Var, expect
 from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 from transpile.ops.sampling import is_known, sample

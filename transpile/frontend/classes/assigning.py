@@ -29,13 +29,12 @@ from transpile.frontend.state.values import (
     Fields,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_opaque,
 )
 from transpile.guards import paths
-from transpile.ir import Var
+from transpile.ir import Var, expect
 from transpile.ops import python
 
 

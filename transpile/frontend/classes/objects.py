@@ -52,7 +52,6 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
@@ -63,7 +62,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.frontend.syntax import iteration
 from transpile.guards import paths
-from transpile.ir import Node, Var
+from transpile.ir import Node, Var, expect
 from transpile.ir.types import INT
 from transpile.ops import families, python, registry
 from transpile.ops.elementwise import POWER, TO_PYTHON

@@ -20,11 +20,11 @@ from transpile.frontend.state.values import (
     Partial,
     Record,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
 )
+from transpile.ir import expect
 
 
 def _source_of(m: Machine, function: Value) -> tuple[Closure, int]:

@@ -16,8 +16,8 @@ from transpile.frontend.outside import opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Cell, Fields, Intrinsic, Partial, Unread, Value, expect
-from transpile.ir import Operand
+from transpile.frontend.state.values import Cell, Fields, Intrinsic, Partial, Unread, Value
+from transpile.ir import Operand, expect
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 

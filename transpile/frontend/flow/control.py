@@ -15,7 +15,7 @@ from transpile.frontend.state.machine import Machine, Split, Thrown
 from transpile.frontend.state.strategies import Request, Retry, Strategy
 from transpile.frontend.state.values import DEAD, Cell, Value
 from transpile.ir import Block, Operand, Var, type_of
-from transpile.ir.control import COND, LOOP, RAISE, RECURSE, RECURSIVE, Label
+from transpile.ir.control import COND, LOOP, RAISE, RECURSE, RECURSIVE, Label, known_range
 from transpile.ir.nodes import rename
 from transpile.ir.types import BOOL, INT
 from transpile.limits import MOST_PASSES, MOST_SPLITS
@@ -241,7 +241,7 @@ def loop(
     trips = m.node(LOOP, args, outputs, {"reverse": True} if reverse else {}, [block])[0]
     before = {cell: m.heap[cell] for cell in head.changes if cell.born < head.start}
     finish()
-    surely_runs = go is True and all(type(x) is int for x in bounds) and bool(range(*bounds))
+    surely_runs = go is True and bool(known_range(bounds))
     for v in head.steady:
         widening.after_loop(m, results.get(v), None if surely_runs or is_exact else exact)
     if is_exact:

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 from transpile.frontend.flow.merge import Side
 from transpile.frontend.model import dynamic_lists
 from transpile.frontend.state.machine import Frame, Machine
-from transpile.frontend.state.values import Cell, Columns, Ref, Value, expect, is_cell, is_number
-from transpile.ir import Var, type_of
+from transpile.frontend.state.values import Cell, Columns, Ref, Value, is_cell, is_number
+from transpile.ir import Var, expect, type_of
 
 # By loop and by name: the types of the parts before the loop, and their variables inside it.
 _seen: WeakKeyDictionary[Machine, dict[Any, dict[Any, Any]]] = WeakKeyDictionary()

@@ -33,14 +33,13 @@ from transpile.frontend.state.values import (
     View,
     compose,
     decompose,
-    expect,
     is_array,
     is_number,
     is_opaque,
     same_constant,
 )
 from transpile.frontend.state.widening import Narrower
-from transpile.ir import ListOf, Node, Operand, Type, Var, type_of
+from transpile.ir import ListOf, Node, Operand, Type, Var, expect, type_of
 from transpile.ir.types import BOOL, OBJECT, join
 from transpile.limits import MOST_ALTERNATIVES
 from transpile.ops.elementwise import NOT
@@ -318,7 +317,7 @@ class Merger:
                 f"the items of `{name}` differ in rank from path to path.", "Give them one rank."
             )
         fixed, apart = all(map(_fixed, present)), self._apart(*map(type_of, present))
-        if self.loop and not self._visible(0, x) and x not in self.phis:
+        if self.loop and type(x) is Var and not self._visible(0, x) and x not in self.phis:
             if x.type == kind and (fixed or not x.fixed) and x not in self.m.definers:
                 self.phis[x] = Phi(x, [x, y])
                 self.changed |= widening.merged(self.m, x, present[1:], apart)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -35,7 +35,6 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     View,
-    expect,
     is_array,
     is_cell,
     is_constant,
@@ -43,7 +42,7 @@ from transpile.frontend.state.values import (
     is_unknown,
     opaque_class,
 )
-from transpile.ir import Array, Op, Operand, Var, variables
+from transpile.ir import Array, Op, Operand, Var, expect, variables
 from transpile.ir.types import ANY_ARRAY, INT, OBJECT, as_fraction, kind_of, promote
 from transpile.ops import python
 from transpile.ops.creation import ARANGE
@@ -67,7 +66,7 @@ Layout = frozenset[int] | None
 DENSE: Layout = frozenset()
 _last_read: WeakKeyDictionary[Ref, Var] = WeakKeyDictionary()
 # The views among the arguments of the calls being read: what each was of then, and its value.
-given_views: WeakKeyDictionary[Ref, tuple[Var, Var]] = WeakKeyDictionary()
+given_views: WeakKeyDictionary[Ref, tuple[Value, Operand]] = WeakKeyDictionary()
 ERRORS = (TypeError, ValueError, IndexError, ArithmeticError)
 
 
@@ -204,6 +203,14 @@ def require_one_type(m: Machine, value: Value, differs: Any) -> None:
         )
 
 
+@overload
+def to_operand(m: Machine, value: tuple[Value, ...]) -> tuple[Operand, ...]: ...
+
+
+@overload
+def to_operand(m: Machine, value: Value) -> Operand: ...
+
+
 def to_operand(m: Machine, value: Value) -> Operand:
     value = m.resolve(value)
     if type(value) is Ref:
@@ -226,7 +233,8 @@ def apply(m: Machine, op: Op, /, *args: Value, **kwargs: Value) -> Value:
     if op is CAST:
         return wrap(m, cast(m, *operands), layout_of(args[0]))
     if m.in_rule and op in (DIVIDE, POWER) and all(type_of(x).weak for x in operands):
-        safe = type(operands[1]) is not Var and (operands[1] >= 0 if op is POWER else operands[1])
+        right: Any = operands[1]
+        safe = type(right) is not Var and (right >= 0 if op is POWER else right)
         if not safe:
             k = 0 if type(operands[0]) is Var else 1
             operands[k] = cast(m, operands[k], promote(type_of(operands[k]), type_of(0.0)))
@@ -262,7 +270,9 @@ def cast(m: Machine, x: Operand, dtype: Any) -> Operand:
         return m.emit(CAST, x, dtype)
     if type(x) is not Var:
         try:
-            return np.asarray(x.real if kind_of(dtype) in "fi" else x).astype(dtype)[()]
+            return (np.asarray(x).real if kind_of(dtype) in "fi" else np.asarray(x)).astype(dtype)[
+                ()
+            ]
         except ERRORS as error:
             m.throw(error)
     if kind.has(dtype) and not kind.weak:

@@ -44,7 +44,6 @@ from transpile.frontend.state.values import (
     Partial,
     Stream,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
@@ -53,7 +52,7 @@ from transpile.frontend.state.values import (
     is_unknown,
 )
 from transpile.frontend.syntax import contexts, iteration, sequences
-from transpile.ir import Array, ListOf, Op, Opaque, Var
+from transpile.ir import Array, ListOf, Op, Opaque, Var, expect
 from transpile.ir.types import INT, PYTHON_NUMBERS, join
 from transpile.ops import python, registry
 from transpile.ops.elementwise import COMPLEX, TO_PYTHON

@@ -37,7 +37,6 @@ from transpile.frontend.state.values import (
     Record,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
@@ -47,7 +46,7 @@ from transpile.frontend.state.values import (
     is_unknown,
     may_be_unbound,
 )
-from transpile.ir import ListOf, Opaque, Var
+from transpile.ir import ListOf, Opaque, Var, expect
 from transpile.ir.types import BOOL, INT, OBJECT, can_vary
 from transpile.limits import FEW_ITERATIONS, LONGEST_CHAIN
 from transpile.ops import python
@@ -197,8 +196,8 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
     place = indexing.as_integer(m, index)
     if type(held) is Columns:
         return dynamic_lists.get(m, held, place, cell)
-    if type(place) is not Var or not held:
-        if not held or not -len(held) <= place < len(held):
+    if not isinstance(place, Var) or not held:
+        if isinstance(place, Var) or not -len(held) <= place < len(held):
             m.throw(IndexError(f"{'list' if cell else 'tuple'} index out of range"))
         return held[place]
     return _item_at_run_time(m, value, held, place)

@@ -28,13 +28,12 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     decompose,
-    expect,
     is_array,
     is_cell,
     is_lazy,
     is_opaque,
 )
-from transpile.ir import Array, Opaque, Type, Var
+from transpile.ir import Array, Opaque, Type, Var, expect
 from transpile.ir.types import ANY_ARRAY, OBJECT
 from transpile.ops import python, registry
 from transpile.ops.registry import DEFERRED, Deferred

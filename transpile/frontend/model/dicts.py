@@ -18,7 +18,7 @@ from transpile.frontend.state.intrinsics import INTRINSICS
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import Cell, External, Fields, Lazy, Value, is_cell, is_unknown
-from transpile.ir import Opaque
+from transpile.ir import Opaque, expect
 from transpile.ir.types import INT
 from transpile.limits import LONGEST_CHAIN
 from transpile.ops import python
@@ -146,7 +146,7 @@ def _slots(function: Any, kind: Any) -> Callable[..., Value]:
 
     def run(m: Machine, *args: Value) -> Value:
         dynamic_lists.require_identity(m, args)
-        operands = identities.publish(m, args, to_unread_code=False)
+        operands = expect(tuple, identities.publish(m, args, to_unread_code=False))
         return opaque.call(m, python.EFFECT, function, operands, kind)
 
     return run

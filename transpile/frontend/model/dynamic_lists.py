@@ -29,13 +29,12 @@ from transpile.frontend.state.values import (
     Value,
     compose,
     decompose,
-    expect,
     is_cell,
     is_number,
     same_constant,
 )
 from transpile.frontend.syntax import iteration
-from transpile.ir import Array, ListOf, Operand, Type, Var, type_of
+from transpile.ir import Array, ListOf, Operand, Type, Var, expect, type_of
 from transpile.ir.types import BOOL, FLOAT, OBJECT, join
 from transpile.ops import python
 from transpile.ops.elementwise import ADD, SUBTRACT, TO_PYTHON
@@ -49,7 +48,7 @@ class Position(NamedTuple):
     """Where an object was in a list. An item may hold several, which `part` numbers."""
 
     content: Columns
-    index: Operand
+    place: Operand
     part: int
     may_repeat: bool  # the next iteration of a loop may pick the same item
 
@@ -314,7 +313,7 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
         if now.version != content.version:
             return None
         place = index
-        if type(index) is Var or index < 0:  # the list may have grown since
+        if type(index) is Var or expect(int, index) < 0:  # the list may have grown since
             place = operators.binary(m, "mod", index, length(m, content))
         try:
             m.set(owner, _update(m, now, LIST_SET, [place], item, []))
@@ -394,7 +393,7 @@ def same_item(m: Machine, a: Cell, b: Cell) -> Value:
         return None
     if first.part != second.part:
         return False
-    places = [operators.binary(m, "mod", p.index, length(m, p.content)) for p in (first, second)]
+    places = [operators.binary(m, "mod", p.place, length(m, p.content)) for p in (first, second)]
     return operators.compare(m, "eq", *places)
 
 

@@ -22,14 +22,13 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     View,
-    expect,
     is_cell,
     is_constant,
     is_number,
     is_opaque,
     same_constant,
 )
-from transpile.ir import Array, Op, Operand, Var
+from transpile.ir import Array, Op, Operand, Var, expect
 from transpile.ir.types import INT
 from transpile.ops import python
 from transpile.ops.elementwise import (
@@ -72,7 +71,7 @@ def as_index(m: Machine, index: Value) -> tuple[Any, ...]:
     )
 
 
-def as_integer(m: Machine, value: Value) -> Operand:
+def as_integer(m: Machine, value: Value) -> Var | int:
     """`operator.index(value)`"""
     value = arrays.read(m, m.resolve(value))
     if is_opaque(value) or (
@@ -90,7 +89,7 @@ def as_integer(m: Machine, value: Value) -> Operand:
         arrays.require_one_type(m, value, widening.as_index)
         m.throw(TypeError(f"{opaque.describe(m, value)} cannot be interpreted as an integer"))
     if type(value) is not Var:
-        return int(value)
+        return int(np.asarray(value))
     return value if arrays.type_of(value).kind == "i" else m.emit(TO_PYTHON, value, int)
 
 

@@ -29,14 +29,13 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
-    expect,
     is_array,
     is_cell,
     is_constant,
     is_unknown,
 )
 from transpile.guards import paths
-from transpile.ir import Array, Opaque, Operand
+from transpile.ir import Array, Opaque, Operand, expect
 from transpile.ir.types import BOOL, OBJECT
 from transpile.ops import python, registry
 from transpile.packages import package_of
@@ -118,9 +117,9 @@ def _stand_in_class(base: Any) -> type:
 
 def _parts(m: Machine, value: Value) -> Parts:
     if is_stand_in(value):
-        fields = m.fields(expect(Cell, value)).items()
+        fields = m.fields(value).items()
         parts: list[Any] = [m.resolve(fields[f"_{name}"]) for name in Parts._fields[1:]]
-    return Parts(expect(Cell, value).cls, *parts)
+        return Parts(value.cls, *parts)
     real = tables.example(m, value)
     cls = _stand_in_class(labelled_base(type(real)))
     dims = real.dims if cls is stand_ins.DataArray else None

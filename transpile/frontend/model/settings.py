@@ -11,8 +11,8 @@ import functools
 from transpile.frontend.model import specialising, static
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Cell, Value, expect, is_cell, is_constant
-from transpile.ir import Array, ListOf, Op, Operand, Var
+from transpile.frontend.state.values import Cell, Value, is_cell, is_constant
+from transpile.ir import Array, ListOf, Op, Operand, Var, expect
 from transpile.ops.elementwise import NOT, OPERATORS
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import COPY, DIM
@@ -42,7 +42,11 @@ class _Test:
 
     def _source(self, operand: Operand) -> str:
         if type(operand) is not Var:
-            if type(operand) not in (bool, int, float) or not abs(operand) < float("inf"):
+            if (
+                type(operand) not in (bool, int, float)
+                or not isinstance(operand, int | float)
+                or not abs(operand) < float("inf")
+            ):
                 raise _Undecidable
             return repr(operand)
         if not isinstance(operand.type, Array) or operand.type.rank != 0:

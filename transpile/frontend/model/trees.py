@@ -23,11 +23,10 @@ from transpile.frontend.state.values import (
     Marker,
     Record,
     Value,
-    expect,
     is_cell,
     is_unknown,
 )
-from transpile.ir import Opaque, Var
+from transpile.ir import Opaque, Var, expect
 
 LEAF = Marker("leaf")
 CONTAINERS = [Opaque(cls) for cls in (tuple, list, dict, OrderedDict, defaultdict)]

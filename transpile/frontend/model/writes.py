@@ -84,7 +84,7 @@ def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
             )
         new = calls.inline(m, view.op.put, stages.pop(), new, *view.args)
     if type(new) is not Var:
-        new = m.node(CAST, (new, new.dtype), [ref.type])[0]
+        new = m.node(CAST, (new, arrays.type_of(new).dtype), [ref.type])[0]
     new.name = new.name or ref.cell.name
     m.set(ref.cell, new, lambda: stores.repeat_write(m, ref, index, value, new))
 

@@ -36,10 +36,9 @@ from transpile.frontend.state.values import (
     Ref,
     Value,
     decompose,
-    expect,
     is_number,
 )
-from transpile.ir import Array, Operand, Type, Var
+from transpile.ir import Array, Operand, Type, Var, expect
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 from transpile.ops.indexing import GETITEM

@@ -47,12 +47,11 @@ from transpile.frontend.state.values import (
     Ref,
     Unread,
     Value,
-    expect,
     is_constant,
     same_constant,
 )
 from transpile.guards import paths, wording
-from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var
+from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, expect
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
 from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS

@@ -12,17 +12,8 @@ from transpile.frontend.outside import opaque
 from transpile.frontend.state import bytecode
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import (
-    UNBOUND,
-    Cell,
-    Escaped,
-    Fields,
-    Ref,
-    Value,
-    expect,
-    is_array,
-)
-from transpile.ir import Array, Var, type_of
+from transpile.frontend.state.values import UNBOUND, Cell, Escaped, Fields, Ref, Value, is_array
+from transpile.ir import Array, Var, expect, type_of
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 

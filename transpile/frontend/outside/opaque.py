@@ -7,7 +7,7 @@ import operator
 import types
 from collections import defaultdict, namedtuple
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -35,7 +35,6 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
-    expect,
     is_array,
     is_constant,
     is_lazy,
@@ -43,7 +42,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.frontend.syntax import iteration
 from transpile.guards import paths
-from transpile.ir import Array, Op, Opaque, Operand, Var
+from transpile.ir import Array, Op, Opaque, Operand, Var, expect
 from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 
@@ -157,6 +156,16 @@ def field(m: Machine, table: Value, name: Value) -> Value:
     return Ref(m.cell("array", Escaped(kind, buffer)), (), kind)
 
 
+@overload
+def reify(
+    m: Machine, value: tuple[Value, ...], seen: dict[Any, Operand] | None = None
+) -> tuple[Operand, ...]: ...
+
+
+@overload
+def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> Operand: ...
+
+
 def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> Operand:
     """The operand that is this value as a real object. Mutable ones met are added to `seen`."""
     seen = {} if seen is None else seen
@@ -167,7 +176,7 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
             m, value, seen.shows if isinstance(seen, identities.Seen) else widening.in_form
         )
 
-    def real(part: Value) -> Operand:
+    def real(part: Value) -> Any:
         return reify(m, part, seen)
 
     if isinstance(value, np.dtype) and isinstance(seen, identities.Seen):
@@ -247,7 +256,7 @@ def reify(m: Machine, value: Value, seen: dict[Any, Operand] | None = None) -> O
 
 def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
     cell = ref.cell
-    operand = arrays.real_object(m, ref)
+    operand: Operand = arrays.real_object(m, ref)
     if operand is None:
         if not ref.path and cell in seen:
             return seen[cell]
@@ -316,7 +325,9 @@ def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
         return call(m, python.CALL, rt.Ragged, [made], OBJECT) if cell.cls is rt.Ragged else made
     if cell.kind == "list":
         return [reify(m, item, seen) for item in content]
-    fields = {reify(m, key): reify(m, v, seen) for key, v in content.items().items()}
+    fields: dict[Any, Operand] = {
+        reify(m, key): reify(m, v, seen) for key, v in content.items().items()
+    }
     if cell.cls is None:
         return fields
     if cell.kind == "object":
@@ -342,7 +353,7 @@ def _reify_closure(m: Machine, closure: Closure, seen: dict[Any, Operand]) -> Op
     outer = m.inputs.real(step)
     number = source.number_among(definition.node, paths.nested(outer))
     code = m.inputs.variable(m.inputs.step(step, "nested", number))
-    held = {}
+    held: dict[str, Operand] = {}
     for name, cell in closure.variables().items():
         content = m.get(cell)
         if getattr(content, "definition", None) is definition:

@@ -26,10 +26,9 @@ from transpile.frontend.state.values import (
     Poison,
     Ref,
     Value,
-    expect,
     may_be_unbound,
 )
-from transpile.ir import Operand, Var
+from transpile.ir import Operand, Var, expect
 from transpile.ir.types import OBJECT
 from transpile.limits import LONGEST_FIXED_LIST
 from transpile.ops import python

@@ -31,12 +31,11 @@ from transpile.frontend.state.values import (
     Keywords,
     Ref,
     Value,
-    expect,
     is_cell,
     is_constant,
     is_lazy,
 )
-from transpile.ir import Node, Operand, Var
+from transpile.ir import Node, Operand, Var, expect
 from transpile.ir.control import COND
 from transpile.ir.nodes import map_variables
 from transpile.ir.types import is_numeric

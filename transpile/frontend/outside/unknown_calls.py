@@ -36,13 +36,12 @@ from transpile.frontend.state.values import (
     Stream,
     Value,
     decompose,
-    expect,
     is_array,
     is_constant,
     is_lazy,
 )
 from transpile.frontend.syntax import iteration
-from transpile.ir import Array, Op, Opaque, Operand, Type, Var, variables
+from transpile.ir import Array, Op, Opaque, Operand, Type, Var, expect, variables
 from transpile.ir.types import ANY_ARRAY, OBJECT, type_of_constant
 from transpile.ops import python, registry
 from transpile.ops.sampling import is_known, samples, with_valid_parameters

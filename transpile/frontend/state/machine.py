@@ -24,10 +24,9 @@ from transpile.frontend.state.values import (
     Poison,
     Unread,
     Value,
-    expect,
     now,
 )
-from transpile.ir import Builder, Node, Opaque, Var
+from transpile.ir import Builder, Node, Opaque, Var, expect
 from transpile.limits import MOST_NODES
 from transpile.ops import python
 from transpile.packages import is_installed

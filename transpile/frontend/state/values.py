@@ -9,17 +9,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias, TypeGuard, TypeVar, final
+from typing import Any, ClassVar, TypeAlias, TypeGuard, final
 
 import numpy as np
 
 from transpile.frontend.state.strategies import Place, Request
-from transpile.ir import Array, Op, Var
+from transpile.ir import Array, Op, Var, expect
 
 # Any Python object may be a constant, so there is no narrower type. Code tests what a value is.
 Value: TypeAlias = object
 Keywords = dict[str, Value]
-T = TypeVar("T")
 _serials = itertools.count()
 
 
@@ -287,12 +286,6 @@ def decompose(value: Value) -> tuple[Any, tuple[Value, ...]] | None:
 
 def compose(key: Any, parts: Any) -> Value:
     return tuple(parts) if key[0] is tuple else key[0](*key[1:], *parts)
-
-
-def expect(cls: type[T], value: Value) -> T:
-    """A value whose class follows from where it comes from."""
-    assert isinstance(value, cls), (cls, value)
-    return value
 
 
 def opaque_class(value: Value) -> type | None:

@@ -13,9 +13,9 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, dynamic_lists, layouts, operators, settings
 from transpile.frontend.outside import namespaces
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value, expect
+from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value
 from transpile.frontend.syntax import expressions, statements
-from transpile.ir import Var
+from transpile.ir import Var, expect
 from transpile.origins import Call
 
 

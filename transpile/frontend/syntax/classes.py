@@ -13,8 +13,9 @@ import gast
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.scopes import loaded
-from transpile.frontend.state.values import UNBOUND, Value, expect, is_constant
+from transpile.frontend.state.values import UNBOUND, Value, is_constant
 from transpile.frontend.syntax import assignments, expressions
+from transpile.ir import expect
 
 
 def run_class(m: Machine, s: Any) -> None:

@@ -22,17 +22,9 @@ from transpile.frontend.flow.merge import Side
 from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import (
-    UNBOUND,
-    Cell,
-    Fields,
-    Poison,
-    Value,
-    expect,
-    is_constant,
-)
+from transpile.frontend.state.values import UNBOUND, Cell, Fields, Poison, Value, is_constant
 from transpile.frontend.syntax import assignments, expressions, statements
-from transpile.ir import Block, Node, Opaque, Var
+from transpile.ir import Block, Node, Opaque, Var, expect
 from transpile.ir.control import ATTEMPT
 from transpile.ir.nodes import clone
 from transpile.ir.types import BOOL, OBJECT, can_vary

@@ -32,7 +32,6 @@ from transpile.frontend.state.values import (
     Ref,
     Stream,
     Value,
-    expect,
     is_cell,
     is_constant,
     is_lazy,
@@ -40,7 +39,7 @@ from transpile.frontend.state.values import (
     may_be_unbound,
 )
 from transpile.frontend.syntax import assignments, iteration
-from transpile.ir import Opaque, Var
+from transpile.ir import Opaque, Var, expect
 from transpile.ops import python
 
 BINARY = {

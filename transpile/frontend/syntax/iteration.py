@@ -24,7 +24,6 @@ from transpile.frontend.state.values import (
     Lazy,
     Stream,
     Value,
-    expect,
     is_cell,
     is_constant,
     is_lazy,
@@ -32,7 +31,7 @@ from transpile.frontend.state.values import (
     is_unknown,
 )
 from transpile.frontend.syntax import sequences
-from transpile.ir import Block, Var
+from transpile.ir import Block, Var, expect
 from transpile.ir.control import LOOP, Loop
 from transpile.ir.types import BOOL, OBJECT
 from transpile.limits import FEW_ITERATIONS, MOST_CONSTANT_KEYS, MOST_UNROLLED

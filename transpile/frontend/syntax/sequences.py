@@ -13,18 +13,9 @@ from transpile.frontend.model import containers, dynamic_lists, operators, stati
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import (
-    Cell,
-    Lazy,
-    Record,
-    Ref,
-    Value,
-    expect,
-    is_cell,
-    is_lazy,
-)
+from transpile.frontend.state.values import Cell, Lazy, Record, Ref, Value, is_cell, is_lazy
 from transpile.frontend.syntax import iteration
-from transpile.ir import Var
+from transpile.ir import Var, expect
 from transpile.ir.types import INT
 from transpile.limits import FEW_CHARACTERS, FEW_ITERATIONS, MOST_UNROLLED
 

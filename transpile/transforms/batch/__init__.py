@@ -168,7 +168,11 @@ class _Lowering:
             if batcher.lacks_a_shape and (sized := _with_kept_shapes(node)) is not node:
                 return self._map(sized)
             for v, result in zip(node.results, results, strict=True):
-                if v.name and any(result in made.results for made in builder.nodes):
+                if (
+                    v.name
+                    and type(result) is Var
+                    and any(result in made.results for made in builder.nodes)
+                ):
                     result.name = result.name or v.name
             return builder.nodes, results
         return self._other(node)

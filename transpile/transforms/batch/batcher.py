@@ -229,7 +229,8 @@ class Batcher(Lanes):
         self.builder.nodes += written.nodes
         made = written.results
         for v, kind in zip(made, kinds, strict=True):
-            assert v.type.rank == kind.rank + 1, f"the batching rule of {node.op} gives {v.type}"
+            actual = array_type(v)
+            assert actual.rank == kind.rank + 1, f"the batching rule of {node.op} gives {actual}"
         return [
             replace(self.dense(self.cast(v, kind.dtype)), type=kind)
             for v, kind in zip(made, kinds, strict=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from transpile.ir import Node, Op, Operand, Var, array_type, variables
+from transpile.ir import Node, Op, Var, array_type, variables
 from transpile.ir.control import LOOP, Loop
 from transpile.ir.types import INT
 from transpile.ops.elementwise import MAX, MIN, OPERATORS, TO_PYTHON
@@ -88,7 +88,7 @@ class Integers:
             return True
         return node.op in GROWING and BOUNDS[node.op](*map(self.bound, node.args)) > LARGEST
 
-    def bound(self, x: Operand) -> Any:
+    def bound(self, x: Any) -> Any:
         """The largest magnitude that an integer may have, where it fits."""
         if type(x) is not Var:
             return abs(x)

@@ -175,7 +175,7 @@ class Lanes:
         level: Level = self.remember(("row level", frozen(lengths), self.level), make)
         return level
 
-    def lanes_in(self, home: Level | None, level: Level | None = None) -> Operand:
+    def lanes_in(self, home: Level | None, level: Level | None = None) -> Any:
         """Where the current examples are in a batch that lives at `home`."""
         level = level or self.level
         if level is home:
@@ -214,7 +214,7 @@ class Lanes:
         found: Var = self.remember(("rows", value.var), make)
         return found
 
-    def lengths(self, value: Batched) -> Operand:
+    def lengths(self, value: Batched) -> Any:
         def make() -> Var:
             lanes = () if value.home is self.level else (self.lanes_in(value.home),)
             return named(self.call(rt.lengths, INDICES, value.var, *lanes), "lengths")

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
 
-def _operand(value: Value) -> Operand:
+def _operand(value: Value) -> Any:
     return value.var if isinstance(value, Batched) else value
 
 
@@ -206,7 +206,7 @@ def loop(b: Batcher, node: Node) -> list[Value]:
             go, advanced = pace.advance(turn, own, go_on)
             return [go, *stored, *(values[k] for k in uniform), *advanced]
 
-    params = [turn, *map(_operand, slots), *numbers, *own]
+    params: list[Var] = [turn, *map(_operand, slots), *numbers, *own]
     block = b.builder.block(params, body)
     initial = [*map(_operand, starts), *(b.get(parts.initial[k]) for k in uniform), *pace.initial]
     made = [v.twin(p.type) for v, p in zip(node.results, params)]

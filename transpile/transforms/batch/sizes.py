@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.ir import Builder, Node, Operand, type_of
+from transpile.ir import Builder, Node, Operand, Var, type_of
 from transpile.ir.sizes import Poly, clamp, is_undefined, variables_of
 from transpile.ir.types import INT
 from transpile.ops.elementwise import WHERE
@@ -71,7 +71,8 @@ def is_exact(b: Batcher, v: Operand) -> bool:
     graph, facts = b.plan.graph, b.plan.facts
     if not is_regular(type_of(v)) or (graph.has_placeholders and facts.shape(v)):
         return False
-    return all(facts.shape(old) == facts.shape(v) for old in graph.earlier.get(v, ()))
+    earlier = graph.earlier.get(v, ()) if type(v) is Var else ()
+    return all(facts.shape(old) == facts.shape(v) for old in earlier)
 
 
 def expected_shape(

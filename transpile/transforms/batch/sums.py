@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transpile.ir import ListOf, Node, Operand, Var, array_type, type_of
+from transpile.ir import ListOf, Node, Operand, Var, array_type, expect, type_of
 from transpile.ops.elementwise import ADD, CAST, MULTIPLY, NEGATIVE, SUBTRACT
 from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import ADD_LISTS, LIST_ADD
@@ -61,8 +61,8 @@ def total(b: Batcher, term: Operand) -> Operand:
         raise Unbatchable
     if not isinstance(value, Batched):
         return b.emit(MULTIPLY, b.level.size, value)
-    node = b.plan.graph.defs.get(term)
-    if node is not None and b.plan.graph.uses[term] == 1 and not array_type(term).weak:
+    node = b.plan.graph.defs.get(term) if type(term) is Var else None
+    if node is not None and b.plan.graph.uses[expect(Var, term)] == 1 and not array_type(term).weak:
         if (found := _through(b, node)) is not None:
             return b.cast(found, array_type(term).dtype)
     return b.emit(SUM, b.array(value), axis=0)
