@@ -7,6 +7,7 @@ DEEPEST_LOOPS = 18  # Python allows 20 nested loops
 MOST_UNROLLED = 512  # iterations, of a loop that cannot stay one
 MOST_STATEMENTS = 1_000_000  # that are read for one call, in all passes together
 MOST_RETRIED = 60_000  # the same, of packages' statements, after which a refusal stands
+MOST_DISCARDED = 60_000  # operations from passes that were started again, where a package is read
 MOST_PASSES = 24  # over the body of one loop, until the types at its head settle
 MOST_ALTERNATIVES = 8  # unlike values that one name may hold after a branch
 DEEPEST_BY_SIZES = 12  # levels of a recursion that is inlined for the sizes of this call

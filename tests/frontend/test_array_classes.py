@@ -1,4 +1,4 @@
-"""Subclasses of `np.ndarray` whose instances the function makes."""
+"""Subclasses of `np.ndarray`, whose instances the function makes or is given."""
 
 import numpy as np
 import pytest
@@ -80,6 +80,32 @@ def own_operator(x):
     return turned[0] * (2.0 * turned)[1] + ((turned + 1) * turned)[1]
 
 
+class Angle(np.ndarray):
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        turn = 3 if context and context[0] is np.add else 2
+        return array[()] if return_scalar else (array % turn).view(Angle)
+
+
+MEASURED = Field(np.arange(4.0), "kV")
+ANGLES = np.arange(4.0).view(Angle)
+
+
+@program
+def instance_from_outside(x):
+    return (MEASURED * x).amplitude()[1] + float(MEASURED @ x)
+
+
+@program
+def own_wrapping_of_results(x):
+    return (ANGLES * x + np.sin(3 * x.view(Angle))).sum() + (x - ANGLES)[1]
+
+
+@program
+def result_of_the_class_on_the_left(x):
+    results = MEASURED * x + ANGLES, ANGLES * x + MEASURED
+    return x[0] * (isinstance(results[0], Field) + 2 * isinstance(results[1], Field))
+
+
 @every_mode
 @program.each()
 def test_program(program, check):
@@ -92,9 +118,24 @@ def test_instance_that_leaves_the_function():
     np.testing.assert_array_equal(field, 2 * X)
 
 
+def test_instance_as_the_argument():
+    def f(field):
+        return float((field.amplitude() ** 2).sum())
+
+    rows = Field(np.outer([1.0, 2.0], X), "kV")
+    np.testing.assert_allclose(tp.grad(f)(rows[0]), 2e6 * X)
+    np.testing.assert_allclose(tp.jvp(f, (rows[0],), (rows[1],))[1], 4e6 * X @ X)
+    np.testing.assert_allclose(tp.vmap(f)(rows), [f(row) for row in rows])
+
+
 @pytest.mark.parametrize(
-    "f", [lambda x: np.sum(Rotor(x[:2])), lambda x: np.sum(np.sin(x.view(Logged)))]
+    "f",
+    [
+        lambda x: np.sum(Rotor(x[:2])),
+        lambda x: np.sum(np.sin(x.view(Logged))),
+        lambda x: np.mean(ANGLES * x),
+    ],
 )
 def test_what_the_class_changes_in_numpy_is_refused(f):
-    with pytest.raises(tp.TranspileError, match="`np.ndarray`|__array_ufunc__"):
+    with pytest.raises(tp.TranspileError, match="`np.ndarray`|__array_ufunc__|__array_wrap__"):
         tp.grad(f)(X)

@@ -75,7 +75,11 @@ def generate(
                     is_settled = refusals.try_last_resorts(m, failure, is_settled)
                 if not only_jit:
                     refusals.hasten(m, passes)
-                is_spent = refusal is not None and strategies.package_statements > MOST_RETRIED
+                strategies.discarded += m.count
+                if strategies.requested and refusals.is_endless(m, passes):
+                    is_spent, refusal = True, refusal or refusals.endless(m)
+                else:
+                    is_spent = refusal is not None and strategies.package_statements > MOST_RETRIED
                 if strategies.advance() and not is_spent:  # whatever failed did so without these
                     continue
                 error = refusal if is_spent else _as_error(m, failure)

@@ -11,7 +11,7 @@ from transpile.errors import Origin, Problem, ShapeError, TranspileError, proble
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
-from transpile.limits import MANY_PASSES, MOST_SPLITS
+from transpile.limits import MANY_PASSES, MOST_DISCARDED, MOST_SPLITS
 from transpile.ops.python import Named
 from transpile.packages import is_installed
 
@@ -80,6 +80,17 @@ def hasten(m: Machine, passes: int) -> None:
             _leave_out_handlers(m, untried)
             strategies.start_over(untried)
             return
+
+
+def is_endless(m: Machine, passes: int) -> bool:
+    """Whether a package's code has been read again so often that it is time to give up."""
+    is_long = passes > 2 * MANY_PASSES and m.strategies.discarded > MOST_DISCARDED
+    return is_long and m.strategies.package_statements > 0
+
+
+def endless(m: Machine) -> TranspileError:
+    reason = f"this code has not settled on one form within {MOST_DISCARDED:,} operations."
+    return TranspileError(Problem(m.origin, reason, "Give the call a rule with tp.define."))
 
 
 def explained(problems: Sequence[Problem]) -> tuple[Problem, ...]:

@@ -91,7 +91,8 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
 def type_of_constant(value: Any) -> Type:
     if type(value) in PYTHON_NUMBERS:
         return PYTHON_NUMBERS[type(value)]
-    if isinstance(value, np.ndarray | np.generic) and is_numeric(value.dtype):
+    is_plain = type(value) is np.ndarray or isinstance(value, np.generic)
+    if is_plain and is_numeric(value.dtype):
         return Array(value.dtype, value.ndim)
     return Opaque(type(value))
 

@@ -10,11 +10,11 @@ from programs.corpus import Case
 CASES = {}
 
 
-def case(args):
+def case(args, expect=None):
     """Register a function of one array. `args` makes its arguments from a random generator."""
 
     def register(f):
-        CASES[f.__name__] = Case(f, args, (0,), None, ())
+        CASES[f.__name__] = Case(f, args, (0,), expect, ())
         return f
 
     return register

@@ -23,7 +23,7 @@ from transpile.frontend.calling import (
 )
 from transpile.frontend.classes import array_classes, instances, objects
 from transpile.frontend.model import arrays, static
-from transpile.frontend.outside import opaque, unknown_calls
+from transpile.frontend.outside import opaque, tables, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Strategy
@@ -271,7 +271,11 @@ def _external(m: Machine, function: External, args: Any, kwargs: Keywords) -> Va
         if (cls := objects.class_of(m, m.resolve(args[0]))) is not None:
             return call(m, _implementation(m, function, objects.real_of(cls)), args, kwargs)
     if instances.is_enum(function) and len(args) == 1 and is_constant(args[0]):
-        return objects.get(m, function, fold(m, real, args).name)
+        name = fold(m, real, args).name
+        if name in real.__members__:
+            return objects.get(m, function, name)
+        if (step := tables.constant_call(m, function, args, kwargs)) is not None:
+            return m.inputs.load(step)  # a union of flags
     if instances.is_generated(real):
         return instances.generated_method(m, function, *args, **kwargs)
     if isinstance(real, types.FunctionType) and _is_readable(real):

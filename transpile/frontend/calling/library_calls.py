@@ -50,6 +50,8 @@ from transpile.frontend.state.values import (
     is_cell,
     is_constant,
     is_number,
+    is_opaque,
+    opaque_class,
 )
 from transpile.ir import Opaque, Operand, Var
 from transpile.ir.types import OBJECT, is_numeric
@@ -179,6 +181,8 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
         return unknown_calls.keep(m, function, args, kwargs)
     if type(function) is memoised.MEMOISED and is_constant((*args, *kwargs.values())):
         return calls.fold(m, function, args, kwargs)  # a library's look-up of its own settings
+    if not m.in_library and _may_have_own_arithmetic(m, function, args):
+        return unknown_calls.keep(m, function, args, kwargs)
     if (found := labelled.call_function(m, function, args, kwargs)) is not None:
         return found
     if args and not m.in_library and _may_be_given_back(function, args, kwargs):
@@ -250,6 +254,23 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
     if reading.is_wanted(m, function, args):
         return calls.read_library(m, function, args, kwargs)
     return unknown_calls.keep(m, function, args, kwargs)
+
+
+def _may_have_own_arithmetic(m: Machine, function: Any, args: Sequence[Value]) -> bool:
+    """Whether a call is left to NumPy, since an argument may be a masked array or the like.
+
+    An object of unknown class is otherwise checked to be a plain array, which `jit` must not ask.
+    """
+    is_defined = function in registry.DEFINITIONS or isinstance(function, np.ufunc)
+    if not is_defined and function not in CONVERTING:
+        return False
+    classes = [opaque_class(arg) for arg in args if is_opaque(arg)]
+    if any(cls and issubclass(cls, np.ma.MaskedArray | np.matrix) for cls in classes):
+        return True
+    data = args if isinstance(function, np.ufunc) else args[:1]
+    is_vague = any(type(arg) is Var and arg.type == OBJECT for arg in data)
+    is_only_jit = set(m.transforms) == {"jit"}
+    return is_vague and is_only_jit and function not in (*CREATORS, *CONVERTING, np.arange)
 
 
 def _may_be_given_back(function: Any, args: Sequence[Value], kwargs: Keywords) -> bool:

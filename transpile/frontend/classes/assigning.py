@@ -173,4 +173,7 @@ def _assigned_slot(m: Machine, owner: Value, name: str) -> Cell | None:
         return None
     if isinstance(owner.real, type | types.FunctionType):
         m.retry(Strategy.ASSIGNED.at(name))
+    if isinstance(owner.real, type) and hasattr(vars(owner.real)[name], "__get__"):
+        reason = f"the method `{name}` is replaced while the function runs."
+        m.refuse(reason, "Replace it outside the function.", final=True)
     return objects.variable_of(m, owner, name)

@@ -16,6 +16,7 @@ from transpile.frontend.state.values import (
     Keywords,
     Partial,
     Value,
+    is_array,
     is_cell,
 )
 from transpile.guards import paths
@@ -75,7 +76,10 @@ def own_text(m: Machine, value: Value, conversion: str, spec: Value = "") -> Val
         is_users = isinstance(method, types.FunctionType) and not hasattr(method, "__wrapped__")
         if not is_users or libraries.is_library(method) or (spec != "" and name != "format"):
             return None
-        return special_methods.special(m, value, name, *([spec] if name == "format" else []))
+        text = special_methods.special(m, value, name, *([spec] if name == "format" else []))
+        if text is None or is_array(text):
+            m.throw(TypeError(f"__{name}__ returned non-string"))
+        return text
     return None
 
 

@@ -44,10 +44,9 @@ def repeat_write(m: Machine, ref: Ref, index: Any, value: Operand, content: Var)
         if cell in protection.published:
             m.retry(Strategy.COPIED.at(cell.site))
         protection.written.add(cell)
-    if cell.is_copy and identities.is_visible(m, cell):  # its real object may be an argument's view
-        for other in cell.aliases:
-            if any(other in protection.published for protection in m.protections):
-                m.retry(Strategy.COPIED.at(other.site))
+    for other in cell.aliases:  # it may be an argument that has been stored, or a view of one
+        if any(other in protection.published for protection in m.protections):
+            m.retry(Strategy.COPIED.at(other.site))
     if not _is_repeated_now(m, cell):
         return
 

@@ -155,7 +155,8 @@ def keep(
             callee = opaque.look(m, getattr, [_shared(m, owner, None), name], OBJECT)
     if user_code and not m.tried(Strategy.WATCHED):
         m.request(Strategy.ALL_LIVE.at())
-    if {"derivative", "rule"}.isdisjoint(m.transforms) and is_python and not library:
+    may_keep = isinstance(real, type) if library else is_python
+    if {"derivative", "rule"}.isdisjoint(m.transforms) and may_keep:
         _hand_over(m, seen)
     if user_code and watching.is_on(m):
         return watching.around(m, lambda: _unknown(m, callee, operands, keywords, seen, refusal))

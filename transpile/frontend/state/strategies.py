@@ -121,6 +121,7 @@ class Strategies:
         self.spare_sides: dict[Request, Problem] = {}
         self.form_follows_data = False
         self.statements = self.package_statements = 0  # that all the passes have read
+        self.discarded = 0  # operations that the passes so far have written
 
     def __contains__(self, request: Request | None) -> bool:
         return request in self.in_force

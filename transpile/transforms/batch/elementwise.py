@@ -131,6 +131,8 @@ def by_row(b: Batcher, operand: Operand, level: Level, shape: Any) -> Value:
 def _working_dtypes(op: Op, kinds: list[Any], result: Any) -> list[Any]:
     """The dtypes that the operands would be converted to, if Python numbers."""
     numbers = [k for k in kinds[op is WHERE :] if isinstance(k, Array)]
+    if op.ufunc is np.ldexp:  # its exponent stays an integer
+        return [result.dtype, kinds[1].dtype]
     if all(k.weak for k in numbers):  # in Python, True + True is 2
         counts = result.kind != "b" or op is OPS[np.negative]
         wide = np.dtype(np.int64) if counts and op is not WHERE else None

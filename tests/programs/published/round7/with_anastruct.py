@@ -5,7 +5,7 @@ from anastruct import SystemElements, Vertex
 from anastruct.fem import elements
 from anastruct.sectionbase import properties
 
-from programs.published import near
+from programs.published import case, near
 
 
 def cantilever(stiffness, load):
@@ -40,6 +40,11 @@ def anastruct_section(p):
     return axial + bending + weight
 
 
-@near(3.0, 4.0)
+def direction(p):
+    """The gradient in closed form. A vertex holds single precision, too coarse for differences."""
+    return (p - [1.0, 0.5]) / np.linalg.norm(p - [1.0, 0.5])
+
+
+@case(lambda rng: (rng.uniform(3, 4, 2),), expect=direction)
 def anastruct_member_length(p):
     return (Vertex(p[0], p[1]) - Vertex(1.0, 0.5)).modulus()

@@ -25,7 +25,7 @@ def lenstronomy_ray_shooting(p):
 
 @near(0.6, 0.1, 0.03)
 def lenstronomy_magnification(p):
-    return np.sum(GALAXY.magnification(X, Y, galaxy(p)))
+    return np.sum(GALAXY.magnification(X, Y, galaxy(p), diff=0.01))
 
 
 @near(2.0, 0.8)

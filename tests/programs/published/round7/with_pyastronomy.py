@@ -27,7 +27,7 @@ def pyastronomy_rotation(p):
 
 @near(4.5, 6.5)
 def pyastronomy_refraction(waves):
-    return np.sum(pyasl.airtovac2(1e3 * waves) - 1e3 * waves)
+    return np.sum(pyasl.airtovac2(1e3 * waves)) / 1e3
 
 
 @near(20.0, 35.0, 50.0, -10.0)
