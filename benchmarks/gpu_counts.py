@@ -4,13 +4,13 @@ This needs CuPy and g++, but no device. Every result is first compared with that
 A launch is one of our kernels or one call of CuPy's, which may itself launch several.
 """
 
-import importlib
 import pathlib
 import sys
 from dataclasses import replace
 
 import numpy as np
 from measuring import empty_cache
+from workloads import load
 from workloads.core import heat
 
 import transpile as tp
@@ -22,7 +22,7 @@ from support.device_double.streams import activity
 
 def count(name, *size):
     """What the device is asked to do in one call of a workload."""
-    workload = importlib.import_module(f"workloads.{name}")
+    workload = load(name)
     function, args = workload.with_transpile(tp, *workload.inputs(np.random.default_rng(0), *size))
     with device_double.installed() as cp:
         given = devices.moved(args, lambda x: devices.to_device(cp, x))

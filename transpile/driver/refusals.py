@@ -84,7 +84,7 @@ def hasten(m: Machine, passes: int) -> None:
 
 def is_endless(m: Machine, passes: int) -> bool:
     """Whether a package's code has been read again so often that it is time to give up."""
-    is_long = passes > 2 * MANY_PASSES and m.strategies.discarded > MOST_DISCARDED
+    is_long = passes > MANY_PASSES and m.strategies.discarded > MOST_DISCARDED
     return is_long and m.strategies.package_statements > 0
 
 
