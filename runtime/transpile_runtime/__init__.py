@@ -224,3 +224,4 @@ from transpile_runtime.sparsity.graph import (
     pattern_of,
 )
 from transpile_runtime.spectra import complex_eig, multiplicities, resized
+from transpile_runtime.tables import tabulated

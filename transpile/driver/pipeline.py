@@ -37,6 +37,7 @@ from transpile.ops import families, python
 from transpile.optimize import simplify
 from transpile.packages import versions_behind
 from transpile.staging import table  # noqa: F401 (it registers the transforms)
+from transpile.staging.staged import hoisted
 from transpile.transforms.loops import replace_nodes, unwrap
 from transpile.wrapping import innermost, parameter_names
 
@@ -183,7 +184,8 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
     if not side.reached and m.strategies.cold_problems:  # no path is left
         raise TranspileError(*next(reversed(m.strategies.cold_problems.values())))
     read = Block((), tuple(side.nodes), ())
-    read = fitting.guarded(m, read, is_whole=True) if m.native else read
+    if m.native:
+        read = hoisted(m, fitting.guarded(m, read, is_whole=True), is_whole=True)
     block = inputs.program(read.nodes, found[0])
     block = simplify(checked(replace_nodes(replace_nodes(block, unwrap), _without_holding)))
     storage = _storage(block, inputs) if sized else []  # before the backend changes the tapes

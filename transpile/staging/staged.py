@@ -40,6 +40,7 @@ from transpile.ir.types import OBJECT, can_vary
 from transpile.ops import python
 from transpile.ops.shapes import COPY
 from transpile.optimize import simplify
+from transpile.optimize.hoisting import hoist
 from transpile.staging.zeros import warn_of_comparisons
 from transpile.transforms.limits import with_limits
 from transpile.transforms.loops import bind, replace_nodes, unwrap
@@ -226,6 +227,7 @@ class StagedCall:
             if m.reads_program:
                 m.ever_protected.update(filter(protection.holds, m.inputs.cells))
         block = simplify(fitting.guarded(m, block.replace(results=(*block.results, *outputs))))
+        block = hoisted(m, block)
         if is_by_user and not any(node.op is COPY for node in m.bindings[bound:]):
             warn_of_comparisons(m, block, self.inputs, block.results[len(self.exported) :])
         self.block = with_limits(block, self.inputs, len(outputs), m.transforms.count("derivative"))
@@ -251,6 +253,13 @@ class StagedCall:
             m.add(node)
         bind(m, self.exported, list(results or self.block.results)[: len(self.exported)])
         return self.finish()
+
+
+def hoisted(m: Machine, block: Block, is_whole: bool = False) -> Block:
+    """Under `jit`, the block with less work in its loops. Other code keeps the user's order."""
+    if not m.native or not m.reads_program or m.inputs.any_rank:
+        return block
+    return hoist(block, fitting.loop_runs(m, block, is_whole))
 
 
 def _copy_escaped(m: Machine, protection: Protection) -> None:

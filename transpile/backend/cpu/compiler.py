@@ -12,6 +12,7 @@ import numpy as np
 
 from transpile.backend.cpu import blocking, lanes, notes, parallel, pushes, reuse, wavefront, zeros
 from transpile.backend.cpu.kernel_source import KernelWriter, free_buffers
+from transpile.backend.cpu.tables import tabulate
 from transpile.backend.cpu.trials import has_attempts, hopeful
 from transpile.backend.cpu.wrapper import wrapper
 from transpile.backend.loops import allocation, cleanup, draws, fusion, nests, rewrites
@@ -40,7 +41,7 @@ def compile_native(block: Block, module: Any, examples: Mapping[Var, Any] | None
     block = pushes.start_empty(block, lambda node: rewrites.is_native(hopeful(node)), empty)
     compiler = _Compiler(module, Facts(block), examples)
     target = Target(partial(_is_native, empty), _may_pass, compiler.region, compiler.leaves)
-    block = replace_regions(block, target)
+    block = tabulate(replace_regions(block, target))
     left = [node for node in block.walk() if _may_warn(node) and node.op not in compiler.kernels]
     compiler.finish(left)
     return _quiet(block, compiler.tries) if left else block
@@ -199,7 +200,9 @@ class _Compiler:
 
         def define(block: Block) -> str:
             called = str(module.fresh(f"call_{block.nodes[-1].op.name.rpartition('.')[2]}"))
-            self.helpers.append((called, block, f"A step of `{kernel}` that has no native code."))
+            self.helpers.append(
+                (called, tabulate(block), f"A step of `{kernel}` that has no native code.")
+            )
             return called
 
         speller = Speller(self.runtime, (name, kernel, plain))

@@ -7,14 +7,16 @@ in which the operations that need it are kept, to raise at their own lines.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import transpile_runtime as rt
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import OUTSIDE, Machine
 from transpile.ir import Block, ListOf, Node, Var, sizes
+from transpile.ir.control import Loop, known_range
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Atom, Poly, Size
 from transpile.ops import python
@@ -168,6 +170,36 @@ def guarded(m: Machine, block: Block, is_whole: bool = False) -> Block:
         if not _holds(m, condition, test):
             failing.update(nodes)
     return _keeping(block, failing) if failing else block
+
+
+def loop_runs(m: Machine, block: Block, is_whole: bool) -> Callable[[Loop], bool]:
+    """Tells whether a loop of the block runs at all. It adds a guard if the inputs decide that."""
+
+    @functools.cache
+    def facts() -> Facts:
+        found = Facts()
+        if not is_whole:
+            learn_so_far(m, found, block.free)
+        found.visit(block)
+        return found
+
+    def runs(loop: Loop) -> bool:
+        if loop.go is not True or loop.stop is None:
+            return loop.go is True
+        if (steps := known_range((loop.start, loop.stop, loop.step))) is not None:
+            return bool(steps)
+        start, stop, source = facts().value(loop.start), facts().value(loop.stop), _Source(m)
+        if type(loop.step) is not int or start is None or stop is None:
+            return False
+        try:
+            text = f"{source.size(start)} {'<' if loop.step > 0 else '>'} {source.size(stop)}"
+        except _NotFromInputs:
+            return False
+        return bool(
+            m.inputs.observe(m.inputs.step(-1, "call", (text, tuple(source.steps), 0)), "may fit")
+        )
+
+    return runs
 
 
 def _keeping(block: Block, kept: Collection[Node]) -> Block:
