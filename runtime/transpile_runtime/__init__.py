@@ -153,6 +153,7 @@ from transpile_runtime.objects import (
 from transpile_runtime.products import (
     cofactors,
     convolve,
+    correlate,
     einsum,
     finite_max,
     fsum,
@@ -162,6 +163,7 @@ from transpile_runtime.products import (
     nearly_singular,
     product_of_others,
     recurrence,
+    window_sums,
 )
 from transpile_runtime.ragged import Ragged
 from transpile_runtime.scipy.integrals import (

@@ -106,6 +106,29 @@ def convolve(a: Any, v: Any, mode: str) -> Any:
     return np.einsum("...ij,...j->...i", windows, v[..., ::-1].copy())
 
 
+def correlate(a: Any, kernel: Any, skip_zeros: bool) -> Any:
+    """The correlation wherever a small kernel fits. With `skip_zeros`, these leave a NaN out."""
+    out = _blank_correlation(a, kernel)
+    for tap in np.ndindex(kernel.shape):
+        shifted = a[tuple(slice(k, k + n) for k, n in zip(tap, out.shape))]
+        out += times(shifted, kernel[tap]) if skip_zeros else shifted * kernel[tap]
+    return out
+
+
+def window_sums(a: Any, kernel: Any) -> Any:
+    """The correlation for a kernel that fits in only a few places. Its zeros leave a NaN out."""
+    out = _blank_correlation(a, kernel)
+    for place in np.ndindex(out.shape):
+        window = a[tuple(slice(k, k + n) for k, n in zip(place, kernel.shape))]
+        out[place] = np.sum(times(window, kernel))
+    return out
+
+
+def _blank_correlation(a: Any, kernel: Any) -> Any:
+    shape = tuple(n - k + 1 for n, k in zip(a.shape, kernel.shape))
+    return np.zeros_like(a, np.result_type(a, kernel), "C", shape=shape)
+
+
 def fsum(a: Any) -> Any:
     """`math.fsum` along the last axis."""
     rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])

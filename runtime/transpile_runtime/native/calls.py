@@ -29,7 +29,16 @@ _loading = threading.RLock()
 SHORT = 16  # iterations of a loop that is worth unrolling
 LONG = 48  # and of the loop around it
 DEEPEST = 1000  # calls of a recursive function
-_ROUTINES = ("primitives", "requests", "arithmetic", "products", "linalg", "fourier", "draws")
+_ROUTINES = (
+    "primitives",
+    "requests",
+    "arithmetic",
+    "products",
+    "linalg",
+    "fourier",
+    "draws",
+    "images",
+)
 Calls = Callable[[], Sequence[Callable[..., Any]]]
 
 

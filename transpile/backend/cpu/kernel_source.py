@@ -158,7 +158,9 @@ class KernelWriter:
                 return parsed(f"{name(a)}, {name(b)} = {name(b)}, {name(a)}")
             case nests.Request("matmul" | "fourier" as kind, _, inputs, outputs):
                 return parsed(f"{nt}.{kind}(work, {', '.join(map(text, inputs + outputs))})")
-            case nests.Request("roots" | "convolve" as kind, _, inputs, outputs):
+            case nests.Request(
+                "roots" | "convolve" | "correlate" | "window_sums" as kind, _, inputs, outputs
+            ):
                 return parsed(f"{nt}.{kind}({', '.join(map(text, inputs + outputs))})")
             case nests.Request("solve_triangular" | "multiply_triangular" as kind, _, operands):
                 return parsed(f"{nt}.{kind}({', '.join(map(text, operands))})")

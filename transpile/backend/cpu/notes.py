@@ -89,7 +89,7 @@ def of_kernel(body: list[nests.Statement], repeated: bool = False) -> Iterator[N
                     "library",
                     f"the kernel calls BLAS for {_quoted(origin)}, if it is large",
                 )
-            case nests.Request("convolve"):
+            case nests.Request("convolve" | "correlate" | "window_sums"):
                 yield origin, "native", "runs as a native loop"
             case nests.Request("fourier"):
                 yield origin, "native", "is a native FFT, if its length suits"

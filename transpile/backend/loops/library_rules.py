@@ -22,6 +22,7 @@ from transpile.backend.loops.triangles import by_triangle
 from transpile.backend.loops.views import View, over
 from transpile.definitions.numpy import fft
 from transpile.definitions.numpy.calculus import CONVOLVE
+from transpile.definitions.numpy.correlation import CORRELATE, WINDOW_SUMS
 from transpile.ir import Node, array_type, sizes
 from transpile.ir.sizes import Size
 from transpile.ops.common import with_size
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from transpile.backend.loops.lowering import Lowering
 
 IN_LIBM: dict[Any, str] = {math.lgamma: "lgamma", math.gamma: "tgamma"}
+CORRELATIONS = {CORRELATE: "correlate", WINDOW_SUMS: "window_sums"}
 SIGNS = {fft.FFT: 1, fft.RFFT: 1, fft.IFFT: -1, fft.IRFFT: -1}
 
 
@@ -60,6 +62,22 @@ def _convolution(w: Lowering, node: Node, a: View, v: View, mode: str) -> View |
         length = (m - n if w.speculation.decides(m - n) else larger(m - n, n - m)) + 1
     result = w.empty(dtype, (length,))
     w.add(nests.Request("convolve", None, (a.strided(), v.strided()), (result.strided(),)))
+    return result
+
+
+def correlation(w: Lowering, node: Node) -> View | None:
+    """Of matrices. Other ranks and dtypes go by the op's own loops."""
+    kind = array_type(node.result)
+    if node.op not in CORRELATIONS or kind.rank != 2 or kind.dtype is None or kind.kind != "f":
+        return None
+    given = [converted(w, w.operand(x), kind.dtype) for x in node.args[:2]]
+    a, kernel = (x if x.dense else w.copy(x) for x in given)
+    shape = tuple(n - k + 1 for n, k in zip(a.shape, kernel.shape, strict=True))
+    for size in shape:
+        w.at_least(size, 0)
+    result = w.empty(kind.dtype, shape)
+    inputs = a.strided(), kernel.strided(), *node.args[2:]
+    w.add(nests.Request(CORRELATIONS[node.op], None, inputs, (result.strided(),)))
     return result
 
 

@@ -3,23 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from transpile.definitions.stand_ins import steps
-from transpile.ops.elementwise import TIMES
-
-# weight * x, in which a weight of zero leaves a NaN out. The slopes are those of any product.
-WEIGHTED = replace(TIMES, partials=lambda weight, x, out: (x, weight), jvp=None, discards=())
-
-
-def _add_shifted(out, a, kernel, window, skip_zeros):
-    if kernel.ndim == 0:
-        out += WEIGHTED(kernel, a[window]) if skip_zeros else kernel * a[window]
-        return
-    for k in range(len(kernel)):
-        _add_shifted(out, a, kernel[k], (*window, slice(k, k + out.shape[len(window)])), skip_zeros)
 
 
 def centred(size, late):
@@ -64,15 +51,3 @@ def blend(values, stencils):
         weight = weight * weights[spread]
     near = values[tuple(index)]
     return np.sum(per_point(weight, near) * near, axis=steps(weight.ndim - rank, weight.ndim))
-
-
-def correlate_inside(a, kernel, skip_zeros=False):
-    """The correlation wherever the kernel fits, as a sum of shifted copies of the array."""
-    if a.ndim != kernel.ndim:
-        raise ValueError("the array and the kernel must have the same number of dimensions")
-    if a.ndim == 1 and not skip_zeros:
-        return np.convolve(a, kernel[::-1], "valid")
-    shape = tuple([n - k + 1 for n, k in zip(a.shape, kernel.shape)])
-    out = np.zeros(shape, np.result_type(a, kernel))
-    _add_shifted(out, a, kernel, (), skip_zeros)
-    return out

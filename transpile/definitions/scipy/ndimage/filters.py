@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from transpile.definitions.numpy.correlation import correlate_inside
 from transpile.definitions.numpy.rearranging import at_least
 from transpile.definitions.scipy.neighbours import (
     centred,
-    correlate_inside,
     extended,
     neighbourhoods,
     per_axis,

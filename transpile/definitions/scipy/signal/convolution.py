@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import signal
 
+from transpile.definitions.numpy.correlation import correlate_inside
 from transpile.definitions.numpy.scans import backwards
-from transpile.definitions.scipy.neighbours import centred, correlate_inside, extended
+from transpile.definitions.scipy.neighbours import centred, extended
 from transpile.ir import Array, Op, array_type
 from transpile.ir.types import promote
 from transpile.ops.common import conj, inexact, only, shifted
