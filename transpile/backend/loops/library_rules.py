@@ -65,11 +65,14 @@ def _convolution(w: Lowering, node: Node, a: View, v: View, mode: str) -> View |
     return result
 
 
-def correlation(w: Lowering, node: Node) -> View | None:
-    """Of matrices. Other ranks and dtypes go by the op's own loops."""
-    kind = array_type(node.result)
-    if node.op not in CORRELATIONS or kind.rank != 2 or kind.dtype is None or kind.kind != "f":
-        return None
+def has_routine(node: Node) -> bool:
+    """Whether this correlates matrices of floats. Other ranks and dtypes go by the op's loops."""
+    kind = array_type(node.result) if node.op in CORRELATIONS else None
+    return kind is not None and kind.rank == 2 and kind.kind == "f"
+
+
+def correlation(w: Lowering, node: Node) -> View:
+    kind: Any = node.result.type
     given = [converted(w, w.operand(x), kind.dtype) for x in node.args[:2]]
     a, kernel = (x if x.dense else w.copy(x) for x in given)
     shape = tuple(n - k + 1 for n, k in zip(a.shape, kernel.shape, strict=True))

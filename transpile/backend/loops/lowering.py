@@ -297,10 +297,10 @@ class Lowering(Writer):
             self.bind(v, value)
 
     def _expanded(self, node: Node) -> list[Any]:
+        if self.simd and library_rules.has_routine(node):
+            return [library_rules.correlation(self, node)]
         expansion = rewrites.expansion(node)
         assert expansion is not None
-        if self.simd and (correlated := library_rules.correlation(self, node)):
-            return [correlated]
         if node.op is not EINSUM or len(node.operands) < 2 or is_one_pass(node.args[0]):
             return self.block(expansion)
         if self.simd and contraction_rules.is_product(node.args[0]):

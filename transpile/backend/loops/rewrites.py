@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from transpile.backend.loops import draws, linalg_rules, scalars  # noqa: F401 (it adds to RULES)
+from transpile.backend.loops import draws, library_rules, linalg_rules, scalars  # noqa: F401 (it adds to RULES)
 from transpile.backend.loops.array_rules import RULES
 from transpile.backend.loops.list_rules import leaf_of
 from transpile.frontend.calling.rules import inline
@@ -98,7 +98,7 @@ def obstacle(node: Node) -> Node | None:
     elif op not in (control.COND, control.LOOP, control.MAP, TRIAL):
         if has_rule(op) or op in (control.UNDEFINED, control.RECURSE):
             return node if variables(dict(node.kwargs)) else None
-        return None if expansion(node) else node
+        return None if library_rules.has_routine(node) or expansion(node) else node
     for block in node.blocks:
         if not all(fits(type_of(x)) for x in (*block.params, *block.results)):
             return node

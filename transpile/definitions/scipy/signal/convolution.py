@@ -17,14 +17,19 @@ from transpile.ops.shapes import along, axes_of
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
 
+def _valid(large, small):
+    for n, k in zip(large.shape, small.shape):
+        if n < k:
+            raise ValueError("For 'valid' mode, one must be at least as large as the other")
+    return correlate_inside(large, np.flip(small))
+
+
 def _convolve(a, kernel, mode, late=0, boundary="fill", fill=0):
     only("mode", mode, "full", "same", "valid")
     if static(mode) == "valid":
-        if not all(n >= k for n, k in zip(a.shape, kernel.shape)):
-            if not all(n <= k for n, k in zip(a.shape, kernel.shape)):
-                raise ValueError("For 'valid' mode, one must be at least as large as the other")
-            return correlate_inside(kernel, np.flip(a))
-        return correlate_inside(a, np.flip(kernel))
+        if sum([n - k for n, k in zip(a.shape, kernel.shape)]) < 0:
+            return _valid(kernel, a)
+        return _valid(a, kernel)
     if static(mode) == "same":
         widths = [centred(k, late) for k in kernel.shape]
     else:
