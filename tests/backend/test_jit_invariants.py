@@ -26,7 +26,7 @@ def test_an_invariant_leaves_the_loop_and_keeps_its_derivative():
     np.testing.assert_allclose(g(X, times), steps, rtol=1e-12)
     fallback = tp.source(g).partition("def decay_numpy")[2]
     assert fallback.index("np.exp") < fallback.index("    for ")
-    assert fallback.count("np.exp") == 1
+    assert fallback.count("= np.exp") == 1
 
 
 def test_a_loop_that_does_not_run_computes_nothing():

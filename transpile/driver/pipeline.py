@@ -210,9 +210,10 @@ def _can_be_repaired(m: Machine) -> bool:
     """Whether a second run without its output would take the same course as the first."""
     accesses = m.accesses
     reads_back = accesses[Access.READ] and accesses[Access.BLIND_WRITE]
-    return not (
-        m.inputs.shows_state or reads_back or accesses[Access.ANYTHING] or accesses[Access.DRAW]
-    )
+    # Inside `try`, a write that is made at once may leave its array to Python, and count as output.
+    if m.carried or m.inputs.shows_state:
+        return False
+    return not (reads_back or accesses[Access.ANYTHING] or accesses[Access.DRAW])
 
 
 def _without_holding(b: Builder, node: Node) -> bool:
