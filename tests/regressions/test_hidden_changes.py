@@ -108,9 +108,12 @@ def test_program_with_state(seed, mode, tmp_path):
     assert check_program(tp, case_for(seed, mode), tmp_path).status == "ok"
 
 
-def test_vmap_keeps_what_the_failing_example_wrote():
+@pytest.mark.parametrize("log", [None, []])
+def test_vmap_keeps_what_the_failing_example_wrote(log):
     def f(row):
         row[0] = 7.0
+        if log is not None:
+            log.append(len(log))
         assert row[1] > 0
         row[1] = 8.0
 

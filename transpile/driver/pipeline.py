@@ -177,7 +177,7 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
     overlaps.check_reachable(inputs)
     tables.check_reads(m)
     watching.define(m)
-    if _replays(m, g) and not _can_be_repaired(m):
+    if _replays(m) and not _can_be_repaired(m):
         m.request(Strategy.AT_ONCE.at())
     if m.strategies.requested:
         raise Retry
@@ -200,10 +200,9 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
     return program
 
 
-def _replays(m: Machine, g: Transformed) -> bool:
+def _replays(m: Machine) -> bool:
     """Whether the code loses writes if it raises, so that `Repair` must then make them."""
-    is_meant = isinstance(g._transform, Jit) or _can_be_repaired(m)
-    return is_meant and m.inputs.defers_stores and bool(m.inputs.dirty)
+    return m.inputs.defers_stores and bool(m.inputs.dirty)
 
 
 def _can_be_repaired(m: Machine) -> bool:
@@ -340,7 +339,7 @@ def _program(
             (line.split()[1] for line in module.imports),
         ),
         shared=shared,
-        replays=_replays(m, g),
+        replays=_replays(m),
     )
 
 

@@ -224,7 +224,7 @@ def _leave_to_python(m: Machine, part: _Mapped, counter: Var) -> None:
 
 def _store_at_once(m: Machine, part: _Mapped, counter: Var) -> None:
     """Repeat each write to the row on the caller's array, so that an exception finds it there."""
-    if type(part.value) is Ref and _is_callers(m, part.whole):
+    if type(part.value) is Ref and m.tried(Strategy.AT_ONCE, part.value.cell.site):
         batch = identities.publish(m, part.whole, False)
         real = opaque.call(m, python.REAL_ARRAY, operator.getitem, [batch, counter], OBJECT)
         m.heap[identities.slot(m, part.value.cell)] = real
@@ -323,13 +323,15 @@ def vmap(
     def body() -> Value:
         for part in mapped:
             _leave_to_python(m, part, counter)
-            if m.is_silent:
-                _store_at_once(m, part, counter)
+            _store_at_once(m, part, counter)
         tree = settled(m, calls.call(m, function, given, keywords))
         result = control.splitting(
             m, lambda: _with_axes(m, lambda path, x, _: _result(m, x), 0, tree, "", "out_axes")
         )
         written[:] = [part for part in mapped if _is_written_back(m, part)]
+        for part in written if m.reads_program and not m.inputs.defers_stores else ():
+            if _is_callers(m, part.whole) and not m.native:
+                m.retry(Strategy.AT_ONCE.at(expect(Ref, part.value).cell.site))
         found = [p.value for p in written] + [x for x in trees.leaves(m, result) if is_data(x)]
         return tuple(arrays.read(m, x) for x in found), result
 

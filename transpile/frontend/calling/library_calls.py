@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.devices import runs_on_device
 from transpile.errors import Problem
 from transpile.frontend import prelude
@@ -78,6 +79,10 @@ CREATORS = (
 AS_ARRAYS = (
     *(np.array, np.asarray, np.ravel, np.diag, np.trace),
     *(np.linalg.det, np.linalg.eigvalsh, np.linalg.slogdet, np.linalg.solve),
+)
+ALWAYS_PLAIN = (  # whatever they are given, they make a plain array
+    *(np.arange, np.array, np.asarray, np.ascontiguousarray),
+    *(np.empty, np.eye, np.full, np.linspace, np.ones, np.zeros),
 )
 CONVERTING = (np.array, np.asanyarray, np.asarray, np.ascontiguousarray)
 CONVERSIONS: dict[object, str] = {str: "s", repr: "r", format: ""}  # as f-strings write them
@@ -270,7 +275,7 @@ def _may_have_own_arithmetic(m: Machine, function: Any, args: Sequence[Value]) -
     data = args if isinstance(function, np.ufunc) else args[:1]
     is_vague = any(type(arg) is Var and arg.type == OBJECT for arg in data)
     is_only_jit = set(m.transforms) == {"jit"}
-    return is_vague and is_only_jit and function not in (*CREATORS, *CONVERTING, np.arange)
+    return is_vague and is_only_jit and function not in ALWAYS_PLAIN
 
 
 def _may_be_given_back(function: Any, args: Sequence[Value], kwargs: Keywords) -> bool:
@@ -298,7 +303,8 @@ def _view_of_unknown(m: Machine, function: Any, args: Sequence[Value], kwargs: K
     named = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     real = opaque.call(m, python.REAL_ARRAY, function, opaque.reify(m, tuple(args)), OBJECT, named)
     if function is np.array and kwargs.get("copy", True) is True:
-        return arrays.fresh(m, opaque.call(m, python.EFFECT, np.asarray, [real], result.type))
+        plain = rt.as_array if "subok" in kwargs else np.asarray
+        return arrays.fresh(m, opaque.call(m, python.EFFECT, plain, [real], result.type))
     return identities.borrowed(m, real, result.type)
 
 
