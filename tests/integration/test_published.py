@@ -25,9 +25,12 @@ REFUSED = {
     "pyriemann_distance": "through pyriemann",
     "pyriemann_class_distances": "through pyriemann",
     "pyriemann_covariances": "through pyriemann",
-    "skfem_load": "DiscreteField",
     "skfem_area": "contains itself",
-    "skspatial_triangle": "has no derivative",
+    "ase_lennard_jones": "contains itself",
+    "anastruct_deflection": "through anastruct",
+    "impedance_circuit": "str has no derivative",
+    "pyastronomy_black_body": "changed an argument",
+    "sfs_point_source": "XyzComponents",
     "networkx_shortest_path": "depends on the data",
     "networkx_clustering": "depends on the data",
     "windpowerlib_wake_losses": "through windpowerlib|DataFrame",
@@ -36,14 +39,16 @@ for reason, names in {
     "MaskedArray": "pykalman_likelihood pykalman_smoother pykalman_square_root_filter",
     "gufunc` has no derivative": "properscoring_ensemble properscoring_weighted_ensemble",
     "is not transformed": "csaps_values csaps_smoothing csaps_weights csaps_curve",
-    "the length of this list": "geomdl_tangent geomdl_interpolation skfem_energy",
+    "the length of this list": "geomdl_tangent",
+    "`format` has no derivative": "geomdl_interpolation",
+    "c_einsum has no derivative": "skfem_energy",
+    "an array of arrays": "sfs_wave_field sfs_plane_wave",
+    "has not settled": """galpy_rotation_curve vollib_implied_volatility coloraide_gradient
+        skrf_matching_circuit""",
     r"`nan\w+` has no derivative": """empyrical_sharpe empyrical_sortino empyrical_calmar
         empyrical_alpha_and_beta empyrical_rolling_volatility""",
-    "unknown object": "skspatial_angle skspatial_distance_to_plane skspatial_fitted_sphere",
 }.items():
     REFUSED |= dict.fromkeys(names.split(), reason)
-UNFINISHED = """ase_lennard_jones skrf_matching_circuit galpy_rotation_curve
-    vollib_implied_volatility coloraide_gradient""".split()
 
 
 def parameters():
@@ -68,13 +73,8 @@ def test_call(module, name, mode, monkeypatch):
     except ModuleNotFoundError as error:
         pytest.skip(f"{error.name} is not installed")
     case = published.CASES[name]
-    if name in UNFINISHED:
-        pytest.xfail("it takes more than 40 s to transform")
-    elif name in REFUSED and mode != "vmap":
+    if name in REFUSED and mode != "vmap":
         with pytest.raises(tp.TranspileError, match=REFUSED[name]):
-            CHECKS[mode](case)
-    elif name == "skspatial_intersection":  # seen only when the code runs
-        with pytest.raises(TypeError, match="changed an argument that is differentiated"):
             CHECKS[mode](case)
     elif name == "skyfield_kepler_propagation":  # it bisects, so its steps have another derivative
         with pytest.warns(UserWarning, match="(?s)kfun . dt.*tp.implicit"):

@@ -349,7 +349,7 @@ def vmap(
     _check_aliases(m, written, mapped, block)
     ragged = {k for k, part in enumerate(written) if _is_ragged(part.leaf)}
     operands = [_sized(m, p.operand, size) if k else p.operand for k, p in enumerate(mapped)]
-    in_turn = _may_interfere(m.accesses - accesses)
+    in_turn = m.is_silent or _may_interfere(m.accesses - accesses)
     varying: list[bool] = []
 
     def stack(count: Operand, parts: Sequence[Operand], example: Block) -> Sequence[Any]:
