@@ -9,11 +9,6 @@ from support.op_table import ROWS, checks
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def _known_failure(request, row, text, reason):
-    if text in str(row):
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
-
-
 def rows(quick_every, wanted=lambda row: True):
     """The rows, of which the default run takes a part."""
     marks = [() if k % quick_every == 0 else pytest.mark.slow for k in range(len(ROWS))]
@@ -47,9 +42,7 @@ def test_batching(row):
 
 
 @rows(211)
-def test_batched_gradient(row, request):
-    for text in ("sl.eig(", "sl.eigvals(a,b)", "sl.sqrtm"):
-        _known_failure(request, row, text, "an empty batch of unknown dtype has no shape")
+def test_batched_gradient(row):
     checks.check_batching(row, of_gradient=True)
 
 

@@ -91,8 +91,6 @@ def parameters():
     for k, name in enumerate(name for name in fieldwork.CASES if name not in REFUSED):
         for mode in (grad, jvp, vmap, jit_grad):
             marks = [] if mode is grad and k % 25 == 0 else [pytest.mark.slow]
-            if (mode, name) == (jit_grad, "language.bm25f_ranking_loss"):
-                marks.append(pytest.mark.xfail(reason="it does not finish in minutes", run=False))
             yield pytest.param(name, mode, id=f"{mode.__name__}-{name}", marks=marks)
 
 

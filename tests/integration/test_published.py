@@ -25,7 +25,6 @@ REFUSED = {
     "pyriemann_distance": "through pyriemann",
     "pyriemann_class_distances": "through pyriemann",
     "pyriemann_covariances": "through pyriemann",
-    "skfem_area": "contains itself",
     "ase_lennard_jones": "contains itself",
     "anastruct_deflection": "through anastruct",
     "impedance_circuit": "str has no derivative",
@@ -38,7 +37,7 @@ REFUSED = {
 for reason, names in {
     "MaskedArray": "pykalman_likelihood pykalman_smoother pykalman_square_root_filter",
     "gufunc` has no derivative": "properscoring_ensemble properscoring_weighted_ensemble",
-    "is not transformed": "csaps_values csaps_smoothing csaps_weights csaps_curve",
+    "_ppoly.evaluate": "csaps_values csaps_smoothing csaps_weights csaps_curve",
     "the length of this list": "geomdl_tangent",
     "`format` has no derivative": "geomdl_interpolation",
     "c_einsum has no derivative": "skfem_energy",

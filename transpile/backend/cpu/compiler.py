@@ -27,8 +27,10 @@ from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
 from transpile.ops.python import PART
 from transpile.ops.shapes import COPY, DIM
+from transpile.ops.work import is_work
 
 HEAVIEST = 8000
+TOO_LONG = "so much code, which would take minutes to compile"
 WIDE = 16  # rows of a matrix, from which one product outside a loop beats one in each step
 
 
@@ -168,13 +170,15 @@ class _Compiler:
             return None
         origin = next((n for n in region.nodes if n.blocks), region.nodes[-1]).origin
         try:
+            if sum(map(is_work, region.walk())) > 2 * HEAVIEST:  # even lowering it would be slow
+                raise Unsupported(TOO_LONG)
             program = lower(
                 region.replace(nodes=tuple(map(hopeful, region.nodes))), self.facts, self.examples
             )
             counters = [s.counter for s in nests.walk(program.body) if isinstance(s, nests.Loop)]
             optimize(program)
             if _weight(program.body) > HEAVIEST:
-                raise Unsupported("so much code, which would take minutes to compile")
+                raise Unsupported(TOO_LONG)
         except Unsupported as reason:
             self.notes.append(
                 (origin, "uncompiled", f"runs in Python: no native code for {reason}")
