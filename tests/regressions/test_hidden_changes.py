@@ -102,7 +102,7 @@ def test_it_has_the_plain_value(f, check):
 @pytest.mark.parametrize(
     "seed, mode",
     [(seed, "jvp") for seed in (40293, 41520, 52148, 53350)]
-    + [(50380, "vmap"), (51748, "vmap"), (60561, "jit")],
+    + [(50380, "vmap"), (51748, "vmap"), (60561, "jit"), (70951, "value_and_grad")],
 )
 def test_program_with_state(seed, mode, tmp_path):
     assert check_program(tp, case_for(seed, mode), tmp_path).status == "ok"

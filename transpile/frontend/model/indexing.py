@@ -29,7 +29,7 @@ from transpile.frontend.state.values import (
     same_constant,
 )
 from transpile.ir import Array, Op, Operand, Var, expect
-from transpile.ir.types import INT
+from transpile.ir.types import INT, OBJECT
 from transpile.ops import python
 from transpile.ops.elementwise import (
     ADD,
@@ -173,6 +173,9 @@ def _reshaped(m: Machine, ref: Ref, view: Ref) -> Ref:
     def find_real(m: Machine, cell: Cell, seen: identities.Publishing) -> Operand:
         m.retry(site)
         is_unchanged = m.heap[ref.cell] is content and cell not in m.written
+        if is_unchanged and is_ravel and ref.type.rank == 1:
+            vector = identities.published_array(m, ref, seen)
+            return opaque.call(m, python.REAL_ARRAY, np.ravel, [vector], OBJECT)
         return identities.published_array(m, view, seen) if is_unchanged else None
 
     copy.cell.find_real = find_real
