@@ -38,8 +38,8 @@ def _invariant(body: Block) -> list[Node]:
     changing: set[Var] = set(body.params)
     found, is_checked = [], False
     for node in body.nodes:
-        is_plain = not node.has_effect and all(isinstance(v.type, Array) for v in node.results)
-        is_pure = is_plain and not any(not isinstance(v.type, Array) for v in node.reads)
+        on_arrays = all(isinstance(v.type, Array) for v in (*node.results, *node.reads))
+        is_pure = on_arrays and not node.has_effect
         if is_pure and changing.isdisjoint(node.reads) and (not is_checked or _is_total(node)):
             found.append(node)
         else:

@@ -425,9 +425,8 @@ def _layout(m: Machine, result: Value, outputs: list[Operand]) -> Value:
         return _spec(m, outputs.pop(0)) if varies(result) else None
     if node.kind is not Columns:
         return node.rebuild([_layout(m, item, outputs) for item in node.items])
-    if type(expect(Columns, m.get(expect(Cell, result))).pattern) is not Var or not varies(
-        node.items[0]
-    ):
+    columns = expect(Columns, m.get(expect(Cell, result)))
+    if type(columns.pattern) is not Var or not varies(node.items[0]):
         m.refuse(
             "vjp's function returns a list of unknown length whose items are not floats or arrays.",
             "Return one list or array for each part of the items.",
