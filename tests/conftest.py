@@ -1,4 +1,5 @@
 import importlib
+import linecache
 import math
 import os
 import random
@@ -94,3 +95,9 @@ def run_python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def own_linecache(monkeypatch):
+    """A copy to clear. The source that attrs generates, for one, is kept nowhere else."""
+    monkeypatch.setattr(linecache, "cache", dict(linecache.cache))

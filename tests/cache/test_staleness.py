@@ -207,6 +207,7 @@ def test_a_file_edited_after_import(write_module, tmp_path, same_stamp, read_bef
     assert tp.grad(write_module(path.read_bytes(), "changing").f)(1.0) == 3
 
 
+@pytest.mark.usefixtures("own_linecache")
 def test_a_file_deleted_after_import(write_module, tmp_path):
     model = write_module("def f(x):\n    return 2 * x\n", "vanishing")
     (tmp_path / "vanishing.py").unlink()

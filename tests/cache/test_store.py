@@ -91,6 +91,7 @@ def test_a_damaged_entry_is_not_found_and_saving_mends_it(damage, suffix):
     assert list(store.variants("key")) == [entry]
 
 
+@pytest.mark.usefixtures("own_linecache")
 def test_source_outlives_a_deleted_folder(root):
     entry = store.save("key", "f", TEXT, {})
     f = store.load(entry).f
