@@ -3,6 +3,7 @@
 import enum
 import math
 from types import SimpleNamespace
+from unittest import mock
 
 import attrs
 import numpy as np
@@ -200,3 +201,77 @@ def test_arrays_of_objects():
 def test_a_filter_needs_a_leading_coefficient_under_jit():
     with pytest.raises(ValueError, match=r"a\[0\]"):
         tp.jit(lambda a: signal.lfilter([1.0], a, np.ones(3)))(np.array([0.0, 1.0]))
+
+
+@pytest.mark.parametrize("transform", [tp.grad, tp.jit, lambda f: lambda x: tp.vmap(f)(x[None])[0]])
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda thing: "%r" % (thing,),  # noqa: UP031
+        lambda thing: "{}".format(thing),  # noqa: UP032
+        lambda thing: f"{[thing]}",
+        lambda thing: str({"key": thing}),
+        lambda thing: print([thing]),
+    ],
+)
+def test_a_text_method_acts_wherever_it_is_called(transform, show):
+    counted = Counted()
+
+    def f(x):
+        show(counted)
+        return x * counted.shown
+
+    assert transform(f)(np.float64(1)) == counted.shown == 1
+
+
+RATE = 2.0
+
+
+def doubled(x):
+    return 2 * x
+
+
+def test_a_patched_constant_is_followed():
+    def f(x):
+        with mock.patch(f"{__name__}.RATE", 5.0):
+            inside = RATE * x[0]
+        return inside + RATE * x[1]
+
+    np.testing.assert_array_equal(tp.grad(f)(np.ones(2)), [5, 2])
+    np.testing.assert_array_equal(tp.vmap(f)(np.ones((2, 2))), [7, 7])
+
+
+def test_a_patched_function_or_method_is_refused():
+    class Scale:
+        def apply(self, x):
+            return 2 * x
+
+    def function(x):
+        with mock.patch(f"{__name__}.doubled", abs):
+            return doubled(x)
+
+    def method(x):
+        with mock.patch.object(Scale, "apply", abs):
+            return Scale().apply(x)
+
+    for f, name in [(function, "doubled"), (method, "apply")]:
+        with pytest.raises(tp.TranspileError, match=f"replaced `{name}`"):
+            tp.grad(f)(-1.0)
+        assert tp.jit(f)(-1.0) == 1
+
+
+def test_a_write_shows_in_the_elements_that_share_its_memory():
+    def f(windows):
+        windows[0, 1] += 1
+        return windows.sum()
+
+    def windows():
+        return np.lib.stride_tricks.sliding_window_view(np.zeros(4), 2, writeable=True)
+
+    assert tp.jit(f)(windows()) == f(windows()) == 2
+    with pytest.raises(tp.TranspileError, match="its elements share memory"):
+        tp.grad(f)(windows())
+
+
+def test_the_size_of_a_complex_root():
+    assert tp.grad(lambda x: abs(float(x) ** 0.5))(-4.0) == pytest.approx(-0.25)

@@ -67,6 +67,7 @@ TESTS = {
     "items": "item_kind({0})",
     "same": "{0} is v{key}",
     "overlaps": "overlaps({0}, v{key})",
+    "repeats": "repeats({0})",
     "targets": "targets()",
     "target": "position({0})",
     "must fit": "{0}",  # a condition on sizes, without which the function raises
@@ -128,6 +129,18 @@ def overlaps(a: Any, b: Any, depth: int = 4) -> bool:
     return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
 
 
+def repeats(a: Any) -> bool:
+    """Whether two elements of an array may be the same memory, as in overlapping windows."""
+    if a.flags.c_contiguous:
+        return False
+    reach = a.itemsize
+    for stride, length in sorted(zip(map(abs, a.strides), a.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
+
+
 def leaf_kind(x: Any) -> Any:
     cls = type(x)
     if cls is np.ndarray:
@@ -163,6 +176,7 @@ HELPERS = {
     "layout": layout,
     "is_writeable": is_writeable,
     "overlaps": overlaps,
+    "repeats": repeats,
     "item_kind": item_kind,
     "MISSING": MISSING,
     "REGISTRY": structure.REGISTRY,

@@ -27,6 +27,7 @@ SUBJECTS = {
     "must fit": "whether {}",
     "may fit": "whether {}",
     "same": "whether {} is {other}",
+    "repeats": "whether the elements of {} share memory",
     "overlaps": "whether {} shares memory with {other}",
 }
 

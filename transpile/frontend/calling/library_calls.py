@@ -22,7 +22,7 @@ from transpile.frontend.calling import (
     ranks,
     reading,
 )
-from transpile.frontend.classes import descriptors, instances, objects, subclasses
+from transpile.frontend.classes import formatting, instances, objects, subclasses
 from transpile.frontend.model import (
     arrays,
     builtins,
@@ -202,11 +202,13 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
             return subclasses.call_inherited(m, function.__name__, args[0], *args[1:], **kwargs)
         return calls.call(m, objects.get(m, args[0], function.__name__), args[1:], kwargs)
     if function is print:
-        texts = [descriptors.own_text(m, arg, "s") for arg in args]
+        texts = [formatting.own_text(m, arg, "s") for arg in args]
         args = [arg if text is None else text for arg, text in zip(args, texts, strict=True)]
     if function in CONVERSIONS and len(args) == 1 and is_cell(args[0], "object"):
-        if (text := descriptors.own_text(m, args[0], CONVERSIONS[function])) is not None:
+        if (text := formatting.own_text(m, args[0], CONVERSIONS[function])) is not None:
             return text
+        if formatting.has_effects(m, args[0]):
+            return unknown_calls.keep(m, function, args, kwargs)
         piece = opaque.reify(m, args[0]), CONVERSIONS[function], ""
         return m.node(python.FORMAT, [piece], [Opaque(str)])[0]
     if function in INTRINSICS:

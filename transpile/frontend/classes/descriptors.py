@@ -7,16 +7,14 @@ from collections.abc import Sequence
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import array_classes, objects, special_methods, subclasses
+from transpile.frontend.classes import array_classes, objects, subclasses
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.values import (
-    External,
     Fields,
     Keywords,
     Partial,
     Value,
-    is_array,
     is_cell,
 )
 from transpile.guards import paths
@@ -59,28 +57,6 @@ def bound(m: Machine, function: Value, owner: Value, cls: Value = None) -> Value
     if not callable(objects.real_of(function)):
         m.refuse("`__get__` of this descriptor is not supported.", "Read the attribute.")
     return function if owner is None else Partial(function, (owner,))
-
-
-def own_text(m: Machine, value: Value, conversion: str, spec: Value = "") -> Value:
-    """What the user's own method makes of an object in `{value!conversion:spec}`; or `None`.
-
-    It is read like any other, since it may change something.
-    """
-    if not is_cell(value, "object") or type(value.cls) is not External or m.in_package:
-        return None
-    names = {"r": ["repr"], "s": ["str", "repr"], "": ["format", "str", "repr"], "a": []}
-    for name in names[conversion]:
-        method = paths.member(value.cls.real, f"__{name}__")
-        if method is getattr(object, f"__{name}__"):
-            continue
-        is_users = isinstance(method, types.FunctionType) and not hasattr(method, "__wrapped__")
-        if not is_users or libraries.is_library(method) or (spec != "" and name != "format"):
-            return None
-        text = special_methods.special(m, value, name, *([spec] if name == "format" else []))
-        if text is None or is_array(text):
-            m.throw(TypeError(f"__{name}__ returned non-string"))
-        return text
-    return None
 
 
 def find_quietly(m: Machine, owner: Value, name: str) -> Value:

@@ -179,6 +179,8 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
     if type(cls) is External and after is None and _is_class_data(real, name):
         holder = getattr(owner, "step", None)
         return live.read(m, cls.step if holder is None else holder, "attribute", name, load())
+    if type(cls) is External and after is None and type(real) is types.FunctionType:
+        live.require_method(m, cls, name)
     if owner is None:
         return load()
     if getattr(real, "__objclass__", None) is np.ndarray and array_classes.is_instance(owner):
@@ -346,9 +348,7 @@ def _of_array(m: Machine, owner: Value, name: str) -> Value:
         if made or not (type(owner) is Var and m.transforms):
             return MISSING
     if kind.weak and name in ("real", "imag"):
-        for node in _makers(m, owner):
-            if node.op is POWER and arrays.type_of(node.args[1]).kind == "f":
-                m.request(Strategy.COMPLEX_ROOT.at((node.origin.file, node.origin.line)))
+        settle_roots(m, owner)
     if (found := arrays.attribute(m, owner, name)) is not None:
         return found
     if name in registry.ATTRIBUTES:
@@ -380,6 +380,13 @@ def _of_number(m: Machine, owner: Value, name: str) -> Value:
     return Intrinsic(
         lambda m: opaque.call(m, python.CONSTANT_CALL, getattr(cls, name), [operand], INT)
     )
+
+
+def settle_roots(m: Machine, number: Value) -> None:
+    """This is about to be made real, so it matters whether a fractional power is complex."""
+    for node in _makers(m, number):
+        if node.op is POWER and arrays.type_of(node.args[1]).kind == "f":
+            m.request(Strategy.COMPLEX_ROOT.at((node.origin.file, node.origin.line)))
 
 
 def settle_powers(m: Machine, number: Value) -> None:

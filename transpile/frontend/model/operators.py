@@ -13,7 +13,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import assigning, objects, special_methods
+from transpile.frontend.classes import assigning, formatting, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import (
     arrays,
@@ -95,6 +95,8 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         texts = _is_text(a) or _is_text(b)
         if texts or not (varies(m, a) or varies(m, b)):
             formats = name == "mod" and _is_text(a)
+            if formats and formatting.has_effects(m, b):
+                return unknown_calls.keep(m, operator.mod, [a, b], {})
             many = not formats and any(map(_may_hold_texts, (a, b)))
             kind = OBJECT if many or not texts else BOOL if name in REFLECTED else Opaque(str)
             return opaque.operate(m, getattr(operator, name), [a, b], kind)
@@ -283,6 +285,8 @@ def unary(m: Machine, name: str, a: Value) -> Value:
     if is_array(a):
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
+        if name == "abs" and arrays.type_of(a).weak:
+            objects.settle_roots(m, a)
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if labelled.is_stand_in(a):
         return labelled.elementwise(m, functools.partial(unary, m, name), [a])

@@ -222,7 +222,7 @@ def holding(m: Machine, real: Operand, value: Value) -> Operand:
     return real
 
 
-def _reachable(m: Machine, value: Value) -> Iterator[Value]:
+def reachable(m: Machine, value: Value) -> Iterator[Value]:
     """The value and all that it holds. A cell comes once for each way to it."""
     seen: set[Cell] = set()
     stack = [value]
@@ -243,12 +243,12 @@ def _reachable(m: Machine, value: Value) -> Iterator[Value]:
 
 def varying_in(m: Machine, value: Value) -> list[Var]:
     """The variables that a transform may reach, in all that a value holds."""
-    return list(dict.fromkeys(v for v in _reachable(m, value) if type(v) is Var and not v.fixed))
+    return list(dict.fromkeys(v for v in reachable(m, value) if type(v) is Var and not v.fixed))
 
 
 def returned(m: Machine, result: Value) -> Operand:
     """The function's result. It is published if it shares an object with itself or the outside."""
-    cells = [part for part in _reachable(m, result) if type(part) is Cell]
+    cells = [part for part in reachable(m, result) if type(part) is Cell]
     has_state = bool(m.inputs.dirty) or any(is_visible(m, cell) for cell in list(m.real_slots))
 
     def may_be_outside(cell: Cell) -> bool:

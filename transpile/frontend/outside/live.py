@@ -9,10 +9,18 @@ from typing import Any
 import transpile_runtime as rt
 from transpile.frontend.classes import objects
 from transpile.frontend.outside import opaque
-from transpile.frontend.state import bytecode
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import UNBOUND, Cell, Escaped, Fields, Ref, Value, is_array
+from transpile.frontend.state.values import (
+    UNBOUND,
+    Cell,
+    Escaped,
+    External,
+    Fields,
+    Ref,
+    Value,
+    is_array,
+)
 from transpile.ir import Array, Var, expect, type_of
 from transpile.ir.types import OBJECT
 from transpile.ops import python
@@ -24,7 +32,7 @@ def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
     if not (is_stored or m.inputs.may_change(parent)) or key in ("__name__", "__package__"):
         return value
     is_data = value is None or type(value) in (Var, Ref, bool, str)
-    if not (is_data or is_stored or _may_be_replaced(m, parent, kind, key, value)):
+    if not (is_data or is_stored or _may_be_replaced(m, value)):
         return value
     function = operator.getitem if kind == "item" else getattr
     current = opaque.look(m, function, [m.inputs.variable(parent), opaque.reify(m, key)], OBJECT)
@@ -45,24 +53,24 @@ def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
     return current
 
 
-def _may_be_replaced(m: Machine, parent: int, kind: str, key: Any, value: Value) -> bool:
-    """Whether unread code may have run by now, and put something else in this place."""
-    real = objects.real_of(value)
-    if value is UNBOUND or isinstance(real, types.ModuleType):
+def _may_be_replaced(m: Machine, value: Value) -> bool:
+    """Whether unread code may have run by now, and put something else in this one's place."""
+    if value is UNBOUND or isinstance(objects.real_of(value), types.ModuleType):
         return False
-    if (kind == "item" or key == "cell_contents") and callable(_held(m, parent, kind, key)):
-        return kind == "item" and key in bytecode.assigned_globals(m.inputs.real(parent))
     return m.inputs.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
 
 
-def _held(m: Machine, parent: int, kind: str, key: Any) -> object:
-    holder = m.inputs.real(parent)
-    return holder.get(key) if kind == "item" else getattr(holder, key, None)
+def require_method(m: Machine, cls: External, name: str) -> None:
+    """The code is written for the method that a class has now, even after unread code."""
+    if m.inputs.may_change(cls.step) and _may_be_replaced(m, cls):
+        now = opaque.look(m, getattr, [m.inputs.variable(cls.step), name], OBJECT)
+        before = m.inputs.as_object(m.inputs.step(cls.step, "member", name))
+        opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
 
 
 def require_absent(m: Machine, parent: int, name: str) -> None:
     """The code is written for an object that lacks this attribute, even after unread code."""
-    if m.inputs.may_change(parent) and _may_be_replaced(m, parent, "attribute", name, None):
+    if m.inputs.may_change(parent) and _may_be_replaced(m, None):
         there = opaque.look(m, hasattr, [m.inputs.variable(parent), name], OBJECT)
         opaque.call(m, python.SINK, rt.require_kept, [there, False, name], None)
 

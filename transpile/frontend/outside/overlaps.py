@@ -41,6 +41,7 @@ def check_sharing(inputs: Inputs) -> None:
     _check_attributes(inputs)
     for cell in [c for c in inputs.cells if c.kind != "variable" and c in m.written]:
         _check_holder(inputs, cell)
+        _check_own_elements(inputs, cell)
         for other in inputs.cells:
             are_real = type(inputs.cells[other]) is type(inputs.cells[cell]) is Escaped
             if are_real and not m.tried(Strategy.COPIED, cell.site):
@@ -51,6 +52,17 @@ def check_sharing(inputs: Inputs) -> None:
                 inputs.observe(cell.step, "same", other.step)  # type: ignore[arg-type]
             elif inputs.observe(cell.step, "overlaps", other.step):  # type: ignore[arg-type]
                 _share_memory(inputs, cell, other)
+
+
+def _check_own_elements(inputs: Inputs, cell: Cell) -> None:
+    """A write to one element must not show in another, unless the array is left to Python."""
+    m, content = inputs.m, inputs.cells[cell]
+    is_real = type(content) is Escaped and not m.tried(Strategy.COPIED, cell.site)
+    if cell.kind != "array" or is_real or not inputs.observe(inputs.external(cell).step, "repeats"):
+        return
+    if cell in m.ever_protected or not m.request(Strategy.ESCAPE.at(cell.site)):
+        reason = f"`{inputs.expression(cell.step)}` is written to, and its elements share memory."
+        raise TranspileError(Problem(m.origin, reason, "Pass a copy of it."))
 
 
 def _check_attributes(inputs: Inputs) -> None:

@@ -7,6 +7,7 @@ values while compiling. Any other may write to its arguments or keep them, and i
 from __future__ import annotations
 
 import graphlib
+import importlib
 import inspect
 import itertools
 import types
@@ -84,6 +85,12 @@ COPYING = (
 )
 SHOWING = _names("print pp pprint warn debug info warning error critical exception log sleep")
 SINK_PACKAGES = _names("logging warnings _warnings time pprint beartype")
+PATCHING_PACKAGES = _names("unittest _pytest")
+
+
+def is_patcher(real: Any) -> bool:
+    """Whether a function or an object can change the user's state, given only names for it."""
+    return real is importlib.reload or package_of(real) in PATCHING_PACKAGES
 
 
 def is_sink(function: Any) -> bool:

@@ -18,7 +18,7 @@ import transpile_runtime as rt
 from transpile.errors import Origin, Problem
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, reading
-from transpile.frontend.classes import objects
+from transpile.frontend.classes import formatting, objects
 from transpile.frontend.model import arrays, deferred, dynamic_lists, operators, static
 from transpile.frontend.outside import identities, opaque, purity, tables, watching
 from transpile.frontend.state import libraries, widening
@@ -98,7 +98,11 @@ def keep(
     if name:
         deferred.before_call(m, function, args)
     library = is_constant(real) and real is not None
-    user_code = _runs_user_code((function, *args, *kwargs.values()))
+    is_patcher = purity.is_patcher(objects.real_of(function if owner is None else owner))
+    if is_patcher and m.transforms == ["jit"]:
+        m.refuse("this may replace any function.", "Make the change outside.", final=True)
+    changes_state = is_patcher or formatting.has_effects(m, (*args, *kwargs.values()))
+    user_code = changes_state or _runs_user_code((function, *args, *kwargs.values()))
     if library and getattr(real, "__objclass__", None) in (list, dict, set, deque):
         return _on_container(m, function, args, kwargs, refusal)
     is_numerical = library and libraries.package_of(real) in ("numpy", "scipy")
@@ -119,7 +123,12 @@ def keep(
     def emit(op: Op, kind: Any) -> Any:
         return opaque.call(m, op, callee, operands, kind, keywords, refusal)
 
-    if library and purity.is_sink(real) and not _is_readable(kwargs.get("file")):
+    if (
+        library
+        and purity.is_sink(real)
+        and not changes_state
+        and not _is_readable(kwargs.get("file"))
+    ):
         if m.is_silent and getattr(real, "__name__", "") in purity.SHOWING:
             return opaque.call(m, python.SINK, rt.needed, [*operands, *keywords.values()], None)
         m.accesses[Access.ANYTHING if purity.filters_warnings(real) else Access.SHOW] += 1

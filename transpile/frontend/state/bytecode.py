@@ -13,9 +13,8 @@ import dis
 import re
 import warnings
 from collections import Counter
-from functools import lru_cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from transpile.guards.paths import nested
@@ -187,16 +186,3 @@ def _only_adds(code: CodeType, twin: CodeType, node: Function) -> bool:
     elsewhere = {step.positions for step in steps(code)} - places
     deleted = any(place.col_offset != place.end_col_offset for place in filter(None, elsewhere))
     return _parameters(code) == _parameters(twin) and not deleted and counted(twin) <= counted(code)
-
-
-def assigned_globals(namespace: dict[str, Any]) -> set[str]:
-    """The globals that the functions and methods of a module assign to."""
-    holders = [namespace, *(vars(x) for x in namespace.values() if type(x) is type)]
-    functions = [x for holder in holders for x in holder.values() if type(x) is FunctionType]
-    return {name for f in functions if f.__globals__ is namespace for name in _stored(f.__code__)}
-
-
-@lru_cache(maxsize=4096)
-def _stored(code: CodeType) -> set[str]:
-    steps = (step for each in (code, *nested(code)) for step in dis.get_instructions(each))
-    return {step.argval for step in steps if step.opname == "STORE_GLOBAL"}

@@ -70,6 +70,7 @@ class Strategy(enum.Enum):
     ALL_LIVE = "so are all of them, since unread code of the user's may change any"
     PACKAGES_WATCHED = "such code is checked to leave the state of installed packages alone"
     ASSIGNED = "attributes of this name on classes and functions are variables"
+    FORMATTING = "making text of an object that is left to Python may change something"
     IMMUTABLE = "the target of `+=` that comes from unread code is checked to be a number"
     # Last resorts, which the driver requests in this order once the program has been refused
     WATCHED = "unread code is checked to leave alone what the program reads, and so none is live"

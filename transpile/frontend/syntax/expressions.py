@@ -13,7 +13,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import descriptors, objects, subclasses
+from transpile.frontend.classes import formatting, objects, subclasses
 from transpile.frontend.flow import cold, control
 from transpile.frontend.model import containers, dicts, operators, settings, specialising, static
 from transpile.frontend.outside import live, namespaces, opaque, unknown_calls
@@ -449,11 +449,14 @@ def _piece(m: Machine, piece: Any) -> Any:
     if type(piece) is str:
         return piece
     value, conversion, spec = m.resolve(piece[0]), piece[1], m.resolve(piece[2])
-    if (text := descriptors.own_text(m, value, conversion, spec)) is not None:
+    convert: Any = {"r": repr, "s": str, "a": ascii}.get(conversion)
+    if (text := formatting.own_text(m, value, conversion, spec)) is not None:
         value, conversion, spec = m.resolve(text), "", ""
+    elif formatting.has_effects(m, value):
+        value = calls.call(m, convert, [value]) if convert else value
+        return calls.call(m, format, [value, spec]), "", ""
     if is_constant(value) and type(spec) is str:
-        convert: Any = {"r": repr, "s": str, "a": ascii, "": lambda x: x}[conversion]
-        return calls.fold(m, format, [convert(value), spec])
+        return calls.fold(m, format, [convert(value) if conversion else value, spec])
     return opaque.reify(m, value), conversion, spec
 
 
