@@ -136,6 +136,7 @@ from transpile_runtime.objects import (
     needed,
     new_cell,
     new_slots,
+    number_or_view,
     python_numbers,
     require_copy,
     require_immutable,

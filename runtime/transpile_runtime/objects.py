@@ -113,6 +113,11 @@ def expect(x: Any, dtype: Any, rank: int) -> Any:
     return x.copy() if isinstance(x, np.ndarray) else x
 
 
+def number_or_view(taken: Any, now: Any) -> Any:
+    """`a[i]`, which was `taken` earlier. Only a row follows the writes to `a` since."""
+    return now if np.ndim(taken) else taken
+
+
 def new_cell() -> types.CellType:
     return types.CellType()
 

@@ -275,3 +275,36 @@ def test_a_write_shows_in_the_elements_that_share_its_memory():
 
 def test_the_size_of_a_complex_root():
     assert tp.grad(lambda x: abs(float(x) ** 0.5))(-4.0) == pytest.approx(-0.25)
+
+
+def unread(x):
+    return eval("x")
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_an_item_of_unknown_rank_is_a_number_or_a_view(shape):
+    data = np.arange(1.0, 1 + math.prod(shape)).reshape(shape)
+
+    def f(x):
+        a = x * unread(data)
+        a[0], a[2] = a[2], a[0]
+        return np.sum(a[2])
+
+    value, slope = tp.value_and_grad(f)(1.0)
+    assert value == slope == f(1.0) == tp.jit(f)(1.0)
+
+
+def test_an_array_of_unknown_rank_stays_an_array():
+    box = SimpleNamespace()
+
+    def f(x):
+        box.level = np.array(x * unread(2.0))
+        return x
+
+    tp.grad(f)(1.0)
+    assert type(box.level) is np.ndarray
+
+
+@pytest.mark.parametrize("seed, mode", [(82144, "vjp"), (82254, "value_and_grad")])
+def test_random_programs_with_values_of_unknown_rank(seed, mode, tmp_path):
+    assert check_program(tp, case_for(seed, mode), tmp_path).status == "ok"

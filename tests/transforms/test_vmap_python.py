@@ -95,7 +95,8 @@ def test_the_edge_of_the_range_of_exp():
 
 
 def test_a_root_that_is_complex_for_some_examples_is_refused():
-    root = tp.vmap(lambda x: abs(float(x) ** 0.5))
+    assert_allclose(tp.vmap(lambda x: abs(float(x) ** 0.5))(np.array([1.0, -4.0])), [1, 2])
+    root = tp.vmap(lambda x: float(x) ** 0.5)
     assert_allclose(root(np.array([1.0, 4.0])), [1, 2])
     with pytest.raises(tp.TranspileError, match="complex"):
         root(np.array([1.0, -4.0]))

@@ -30,6 +30,13 @@ class TapeOf(NamedTuple):
     saved: Var
 
 
+class NegativeOf(NamedTuple):
+    """The `source` of a value that is a cotangent but for its sign, which sums have absorbed."""
+
+    pattern: str
+    negated: Var
+
+
 class Var:
     """A value that is assigned once. Two variables are equal only if they are the same."""
 

@@ -13,6 +13,11 @@ _SIZED_BY_DATA = frozenset(
     delete arange roots poly polydiv find_peaks argrelmax argrelmin argrelextrema null_space orth
     histogram histogram_bin_edges""".split()
 )
+# The helpers that only look at what they are given, or at objects that generated code has made.
+_PRIVATE = frozenset(
+    """as_array as_operand claim_slot expect find_slot free_slot instance needed new_slots
+    require_scalar""".split()
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,11 @@ class Named:
     def sized_by_data(self) -> bool:
         """As `Op.sized_by_data`, for a call of this."""
         return self.path.rpartition(".")[2] in _SIZED_BY_DATA
+
+    @property
+    def is_private(self) -> bool:
+        """Whether a call of this changes nothing that the caller of the program could see."""
+        return self.module == "transpile_runtime" and self.path in _PRIVATE
 
 
 # Each takes (function, *args, **kwargs). With several results, the function's is unpacked.

@@ -26,7 +26,7 @@ from transpile.ops.elementwise import (
     TO_PYTHON,
     WHERE,
 )
-from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM, is_integer, may_repeat
+from transpile.ops.indexing import ADD_AT, GETITEM, LAST_WRITES, SETITEM, is_integer, may_repeat
 from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST, POP, STACK_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.python import CONSTANT_CALL, Named
@@ -255,6 +255,30 @@ def _multiply(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
 
 
 @rule(MULTIPLY, TIMES)
+def _halved_and_doubled(s: Simplifier, node: Node, g: Operand, slope: Operand) -> Operand:
+    """`d / r * x` for `0.5 * d / r * (2 * x)`, which is the cotangent of a norm."""
+    doubled = s.definer(slope, MULTIPLY) if node.origin.backward else None
+    if doubled is None or not is_value(doubled.args[0], 2) or not doubled.origin.backward:
+        return None
+    if type_of(doubled.args[1]) != type_of(slope) or (whole := _twice_of(s, g)) is None:
+        return None
+    return s.emit(node.op, whole, doubled.args[1])
+
+
+def _twice_of(s: Simplifier, x: Operand) -> Operand:
+    """`2 * x`, if that only takes leaving out a half."""
+    made = s.definer(x, MULTIPLY, DIVIDE, OVER, GETITEM, BROADCAST_TO, NEGATIVE)
+    if made is None or not made.origin.backward:
+        return None
+    if made.op is MULTIPLY:
+        half, whole = made.args
+        return whole if is_value(half, 0.5) and type_of(whole) == type_of(x) else None
+    first = made.args[0]
+    whole = type(first)(1) if is_value(first, 0.5) else _twice_of(s, first)
+    return None if whole is None else s.emit(made.op, whole, *made.args[1:])
+
+
+@rule(MULTIPLY, TIMES)
 def _scale_the_smaller(s: Simplifier, node: Node, g: Operand, slope: Operand) -> Operand:
     """`2 * g * x` for `g * (2 * x)`, where `g` is stretched over `x`."""
     inner = s.definer(slope, MULTIPLY)
@@ -425,6 +449,22 @@ def _getitem(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
     return None
 
 
+@rule(GETITEM)
+def _item_of_row(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
+    inner = s.definer(a, GETITEM) if node.origin.backward else None
+    if inner and inner.origin.backward and all(type(k) is int for k in (*inner.args[1], *index)):
+        return s.emit(GETITEM, inner.args[0], (*inner.args[1], *index))
+    return None
+
+
+@rule(GETITEM)
+def _sign_past_new_axes(s: Simplifier, node: Node, a: Operand, index: Any) -> Operand:
+    inner = s.definer(a, NEGATIVE) if node.origin.backward else None
+    if inner and inner.origin.backward and is_everything([k for k in index if k is not None]):
+        return s.emit(NEGATIVE, s.emit(GETITEM, inner.args[0], index))
+    return None
+
+
 def _whole_shape(s: Simplifier, a: Var) -> Operand:
     rank = array_type(a).rank
     return s.emit(SHAPE, a) if rank is None else tuple(s.emit(DIM, a, k) for k in range(rank))
@@ -435,10 +475,7 @@ def _setitem(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> O
     everything, dtype = is_everything(index), array_type(a).dtype
     inner = s.definer(value, ADD, SUBTRACT)
     if inner and array_type(value).has(dtype) and not may_repeat(index):
-        old = s.definer(inner.args[0], GETITEM)
-        if (everything and inner.args[0] is a) or (
-            old and old.args[0] is a and frozen(old.args[1]) == frozen(index)
-        ):
+        if (everything and inner.args[0] is a) or _is_read(s, inner.args[0], a, index):
             if inner.op is ADD or array_type(inner.args[1]).kind in "fc":
                 step = inner.args[1] if inner.op is ADD else s.emit(NEGATIVE, inner.args[1])
                 return s.emit(ADD_AT, a, index, step)
@@ -464,6 +501,27 @@ def _add_at(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> Op
     ):
         return s.emit(ADD, a, value)
     return None
+
+
+@rule(ADD_AT)
+def _add_to_cleared(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> Operand:
+    """The cotangent of `a[index] *= x` and the like is cleared there, and then added to."""
+    cleared = s.definer(a, SETITEM) if node.origin.backward else None
+    if not cleared or not is_value(cleared.args[2], 0) or frozen(cleared.args[1]) != frozen(index):
+        return None
+    whole, chosen = cleared.args[0], s.definer(value, WHERE)
+    if not may_repeat(index):
+        return whole if _is_read(s, value, whole, index) else s.emit(SETITEM, whole, index, value)
+    last = chosen and s.definer(chosen.args[0], LAST_WRITES)
+    if last and frozen(last.args[1]) == frozen(index) and is_value(chosen.args[2], 0):
+        return whole if _is_read(s, chosen.args[1], whole, index) else None
+    return None
+
+
+def _is_read(s: Simplifier, x: Operand, whole: Operand, index: Any) -> bool:
+    """Whether it is `whole[index]`."""
+    read = s.definer(x, GETITEM)
+    return read is not None and read.args[0] is whole and frozen(read.args[1]) == frozen(index)
 
 
 def _is_zeros(s: Simplifier, x: Operand) -> bool:

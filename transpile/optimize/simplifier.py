@@ -23,7 +23,7 @@ from transpile.ir import (
 from transpile.ir.calls import repeated_calls
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
-from transpile.ir.nodes import frozen, rename, substitute
+from transpile.ir.nodes import NegativeOf, frozen, rename, substitute
 from transpile.ir.types import BOOL
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import (
@@ -119,6 +119,10 @@ class Simplifier(Builder):
             x.take_name(v)
             if v.made_by and v.made_by.op is COPY and v.primal is v:
                 v.stands_for(x)
+        if made and made.op is NEGATIVE and v.primal is not v:
+            for magnitude in made.operands:
+                if not magnitude.name and magnitude.source is None:
+                    magnitude.source = NegativeOf("", v)
 
     def visit(self, block: Block, assume: dict[Var, Operand] | None = None) -> Block:
         self.scopes.append({})

@@ -1,4 +1,4 @@
-"""`[f(x) for x in xs]` and `sum(f(x) for x in xs)`, for loops that do no more than that."""
+"""Several statements as one: `[f(x) for x in xs]`, `sum(...)`, and `a, b = p["a"], p["b"]`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from typing import Any
 
 import gast
 
+from transpile.backend.printer.statements import expression_source
+
 Statement = Any
+LONGEST_ROW = 90  # characters
 
 
 def with_comprehensions(body: list[Statement]) -> list[Statement]:
@@ -30,6 +33,29 @@ def returned_at_once(body: list[Statement]) -> list[Statement]:
         return body
     last.value, last.origin = made.value, made.origin
     return [*body[:-2], last]
+
+
+def with_fields_together(reads: list[Statement]) -> list[Statement]:
+    """Statements that take parts of the inputs, with those from one holder sharing a line."""
+    rows: list[list[Statement]] = []
+    for read in reads:
+        row = [*rows[-1], read] if rows else []
+        texts = [expression_source(part) for each in row for part in (*each.targets, each.value)]
+        holders = {_holder(each) for each in row}
+        if len(holders) == 1 and None not in holders and len(", ".join(texts)) <= LONGEST_ROW:
+            rows[-1] = row
+        else:
+            rows.append([read])
+    for first, *others in filter(lambda row: len(row) > 1, rows):
+        first.targets = [gast.Tuple([each.targets[0] for each in (first, *others)], gast.Store())]
+        first.value = gast.Tuple([each.value for each in (first, *others)], gast.Load())
+    return [row[0] for row in rows]
+
+
+def _holder(read: Statement) -> str | None:
+    is_field = isinstance(read.value, gast.Subscript | gast.Attribute)
+    is_single = type(read.targets[0]) is gast.Name
+    return expression_source(read.value.value) if is_field and is_single else None
 
 
 def _comprehension(start: Statement, loop: Statement) -> gast.expr | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import gast
 
-from transpile.backend.printer.layout import Bare, Brackets, Chain, Items, Literal, Row
+from transpile.backend.printer.layout import WIDTH, Bare, Brackets, Chain, Items, Literal, Row
 
 Node = Any
 
@@ -94,12 +94,17 @@ def _edge(piece: str, side: int) -> str:
     return piece
 
 
+def _are_terms(chain: Chain) -> bool:
+    """Whether it is a sum, of which each term would fit on a line."""
+    return chain.links[-1][:2] in ("+ ", "- ") and max(map(len, chain.links)) < WIDTH * 0.85
+
+
 def _breaks_at_an_end(chain: Chain) -> bool:
     """Whether the chain is two operands that start with a bracket, or end with one of a call."""
     first, last = _edge(chain, 0), _edge(chain, -1)
-    return len(chain.links) == 2 and (
-        isinstance(first, Brackets) or (isinstance(last, Brackets) and last.left == "(")
-    )
+    if len(chain.links) != 2 or _are_terms(chain):
+        return False
+    return isinstance(first, Brackets) or (isinstance(last, Brackets) and last.left == "(")
 
 
 class Expressions:

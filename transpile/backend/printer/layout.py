@@ -1,4 +1,4 @@
-"""Break long lines where `ruff format` would.
+"""Break long lines, mostly where `ruff format` would.
 
 A piece of code is a `str` of its text on one line. The subclasses of `Piece` also know where that
 text can be broken, so a line that fits costs nothing more.
@@ -73,7 +73,7 @@ class Row(Piece):
         following = []
         for part in reversed(self.parts):
             following.append(after)
-            head = _head(part)
+            head = _head(part) if len(part) > SHORT_ITEM else None  # `[:, None]` stays whole
             after = after + len(part) if head is None else head
         for part in self.parts:
             lines.put(part, indent, following.pop(), enclosed)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import gast
 
-from transpile.backend.printer.comprehensions import returned_at_once, with_comprehensions
+from transpile.backend.printer.comprehensions import (
+    returned_at_once,
+    with_comprehensions,
+    with_fields_together,
+)
 from transpile.backend.printer.rolling import with_loops
-from transpile.backend.printer.statements import Blank, Comment, expression_source
+from transpile.backend.printer.statements import Blank, Comment
+from transpile.backend.python.conditions import tests_alike
 from transpile.backend.python.guards import REFUSE_NAN
 from transpile.backend.python.names import Names
 from transpile.backend.python.outlining import CALLS, RESTORE, Function, Signature, function_of
@@ -89,7 +94,7 @@ class FunctionWriter:
             body += self.statements(nodes)
             body += self.returning(block.results) if block.results else []
             return self.defined(title, body)
-        body += self.statements(nodes[:parts])
+        body += with_fields_together(self.statements(nodes[:parts]))
         if parts < turn < len(nodes):
             body += [Blank() for _ in nodes[:parts][:1]] + [Comment("Forward")]
         body += self.statements(nodes[parts:turn])
@@ -212,26 +217,44 @@ class FunctionWriter:
         found = []
         needed = set().union(*reads.values())
         plain = [t for t, x in pending.items() if t not in needed and self.is_plain(x)]
-        for _, alike in groupby(plain, lambda t: frozen(pending[t])):
-            for first, *rest in _in_lines(list(alike)):
-                if rest:
-                    names = [*map(name, (first, *rest))]
-                    found.append(gast.Assign(names, self.spell(pending[first]), None))
+        by_value: dict[object, list[str]] = {}
+        for target in plain:
+            by_value.setdefault(frozen(pending[target]), []).append(target)
+        for alike in by_value.values():
+            for line in _in_lines(alike):
+                if len(line) > 1:
+                    found.append(
+                        gast.Assign([*map(name, line)], self.spell(pending[line[0]]), None)
+                    )
         for statement in found:
             for target in statement.targets:
                 del pending[target.id]
         while pending:
             needed = set().union(*(reads[target] for target in pending))
             ready = [[target] for target in pending if target not in needed] or [list(pending)]
-            found += [
-                assign([*map(name, group)], several(self.spell(pending.pop(t)) for t in group))
-                for group in ready
-            ]
+            for group in ready:
+                first, *_ = moved = [pending.pop(target) for target in group]
+                if len(group) == 1 and self.is_folded(first):
+                    found.append(self.assignment(group[0], self.schedule.definers[first]))
+                else:
+                    found.append(assign([*map(name, group)], several(map(self.spell, moved))))
         return found
+
+    def is_folded(self, x: Operand) -> TypeGuard[Var]:
+        return type(x) is Var and x in self.schedule.folded
+
+    def assignment(self, target: str, node: Node) -> Statement:
+        """`target = ...`, or for a number `target += ...`."""
+        value = self.spell.node(node)
+        if type(value) is gast.BinOp and getattr(value.left, "id", None) == target:
+            is_number = array_type(node.result).rank == 0 and node.args[0] not in self.maybe_arrays
+            if is_number and node.op.elementwise:
+                return gast.AugAssign(value.left, value.op, value.right)
+        return assign([name(target)], value)
 
     def is_plain(self, x: Operand) -> bool:
         """Whether several variables may be given it in one statement."""
-        return x not in self.schedule.folded if type(x) is Var else isinstance(type_of(x), Array)
+        return not self.is_folded(x) and (type(x) is Var or isinstance(type_of(x), Array))
 
     def targets(self, node: Node) -> list[Expression]:
         return [name(self.names[v]) for v in node.results]
@@ -274,12 +297,9 @@ class FunctionWriter:
                 )
             ]
         unused = op.effect and not any(self.schedule.uses[v] for v in node.results)
-        value = spell.node(node)
-        if type(value) is gast.BinOp and type(value.left) is gast.Name and len(node.results) == 1:
-            number = array_type(node.result).rank == 0 and node.args[0] not in self.maybe_arrays
-            if number and value.left.id == self.names[node.result] and op.elementwise:
-                return [gast.AugAssign(value.left, value.op, value.right)]
-        return [assign([] if unused else self.targets(node), value)]
+        if len(node.results) == 1 and not unused:
+            return [self.assignment(self.names[node.result], node)]
+        return [assign([] if unused else self.targets(node), spell.node(node))]
 
     def helper_call(self, node: Node) -> list[Statement]:
         """What a helper updates in place it does not return."""
@@ -367,7 +387,7 @@ class FunctionWriter:
 
     def condition(self, loop: Loop) -> Expression:
         """The test of a `while`, if the first and later ones are one function of the state."""
-        if type(loop.go_on) is not Var or type(loop.go) is not Var:
+        if type(loop.go_on) is not Var or (type(loop.go) is Var and not self.is_folded(loop.go)):
             return None
         state = {self.names[v]: k for k, v in enumerate(loop.carried)}
         for v in self.schedule.leaves([loop.go_on]):
@@ -376,30 +396,7 @@ class FunctionWriter:
                 k is not None and loop.updated[k] is not v
             ):
                 return None
-        later = self.spell.test(loop.go_on)
-
-        def matches(a: Any, b: Any) -> bool:
-            if type(a) is gast.Name and a.id in state:
-                first = loop.initial[state[a.id]]
-                spellings = [
-                    self.spell(first),
-                    self.spell.number(first),
-                    *(
-                        [self.spell(float(cast(float, first)))]
-                        if array_type(first).kind == "f" and type(first) is not Var
-                        else []
-                    ),
-                ]
-                return isinstance(b, gast.expr) and expression_source(b) in map(
-                    expression_source, spellings
-                )
-            if type(a) is list:
-                return type(b) is list and len(a) == len(b) and all(map(matches, a, b))
-            if isinstance(a, gast.AST) and type(a) is type(b):
-                return all(matches(getattr(a, f, None), getattr(b, f, None)) for f in a._fields)
-            return type(a) is type(b) and a == b
-
-        return later if matches(later, self.spell.test(loop.go)) else None
+        return self.spell.test(loop.go_on) if tests_alike(loop, self.schedule) else None
 
     def attempt(self, node: Node) -> list[Statement]:
         block, (error, *results) = node.blocks[0], node.results

@@ -3,7 +3,7 @@
 A guard matters only where a zero meets an infinity or a NaN, and there plain arithmetic gives NaN.
 So as long as a NaN either spreads or is dropped, each number that plain code computes is the right
 one or a NaN. That code looks for NaN once, when it is done. If it finds one, the twin that has the
-guards runs instead (`cache/twins.py`), which is why nothing may have had an effect by then.
+guards runs instead (`cache/twins.py`), which is why no effect may have shown by then.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from transpile.backend.python.idioms import OUTER, SHARED, WHERE_LARGER
 from transpile.backend.python.prepare import OR_ZERO, without_markers
 from transpile.backend.python.unpacking import UNPACK
 from transpile.ir import (
+    Array,
     Block,
     Builder,
     Node,
@@ -48,6 +49,7 @@ from transpile.ops.elementwise import (
 )
 from transpile.ops.lists import NEW_LIST, ZEROS_LIKE_LIST
 from transpile.ops.products import MATMUL
+from transpile.ops.python import Named
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BARRIER, BROADCAST_TO, DIM, SHAPE
 from transpile.transforms.activity import reach
@@ -61,6 +63,9 @@ ARITHMETIC = (
     *(MATMUL, OUTER, OR_ZERO, UNPACK),
 )
 MEASURES = (DIM, SHAPE, DTYPE, ZEROS_LIKE_LIST)  # they do not look at the values
+PASSING = (control.RAISE, UNPACK, REFUSE_NAN, python.LITERAL)  # effects that may be repeated
+GENERATORS = (Named("numpy.random", "default_rng"), Named("numpy.random", "RandomState"))
+GETATTR = Named("builtins", "getattr")
 TRANSPARENT = (control.COND, control.LOOP, control.RECURSIVE, control.RECURSE)
 
 
@@ -101,15 +106,35 @@ def without_guards(block: Block) -> Block | None:
     return without_markers(replace_nodes(checked, rewrite))
 
 
-def has_lasting_effect(node: Node) -> bool:
-    """Whether the node does more than compute, and perhaps raise."""
-    inner = Block((), (node,), ()).walk()
-    return any(n.op.effect and n.op not in (control.RAISE, UNPACK, REFUSE_NAN) for n in inner)
+def before_effects(nodes: Sequence[Node]) -> int:
+    """How many nodes come before the first whose effect outlasts the call, or shows outside it."""
+    generators: set[Var] = set()  # those that the program makes, and their methods
+
+    def is_lasting(node: Node) -> bool:
+        function = node.args[0] if node.op in python.CALLS else None
+        is_seeded = all(isinstance(v.type, Array) for v in node.operands)
+        if (function in GENERATORS and is_seeded) or (
+            function == GETATTR and not generators.isdisjoint(node.operands)
+        ):
+            generators.update(node.results)
+            return False
+        is_own = function in generators or (type(function) is Named and function.is_private)
+        return node.op.effect and node.op not in PASSING and not is_own
+
+    whole = ((k, Block((), (node,), ())) for k, node in enumerate(nodes))
+    return next((k for k, block in whole if any(map(is_lasting, block.walk()))), len(nodes))
 
 
 def _end_of_guards(nodes: Sequence[Node]) -> int:
     """How many nodes come before the first effect, and before the result is put together."""
-    end = next((k for k, node in enumerate(nodes) if has_lasting_effect(node)), len(nodes))
+    end, guarded = before_effects(nodes), set[Var]()
+    for k, node in enumerate(nodes[:end]):
+        is_reached = not guarded.isdisjoint(node.reads)
+        if is_reached and node.op in (python.EFFECT, python.LITERAL):
+            end = k
+            break
+        if is_reached or any(n.op in PLAIN for n in Block((), (node,), ()).walk()):
+            guarded.update(node.results)
     while end and nodes[end - 1].op in (*python.CALLS, control.CLOSURE, NEW_LIST):
         end -= 1
     return end

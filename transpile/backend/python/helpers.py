@@ -178,10 +178,12 @@ def _unlike_steps(block: Block) -> set[Callee]:
 def _title(function: Function) -> str:
     callee = function.call.callee
     name = callee.name.strip("<>")
+    if name == "forward" and callee.owner and (function.saves or function.call.passes):
+        name = callee.owner  # `Dense_forward` and `Dense_backward`
     if name.startswith("__") or name in ("forward", "backward"):
         name = f"{callee.owner}_{name.strip('_')}".lstrip("_")
     parts = [
-        "anonymous" if name == "lambda" else name,
+        {"lambda": "anonymous", "min": "smallest", "max": "largest"}.get(name, name),
         *(step.value for step in function.call.passes),
     ]
     return "_".join([*parts, "forward"] if function.saves else parts)

@@ -6,13 +6,14 @@ import keyword
 import unicodedata
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 
 from transpile.backend.python.schedule import Schedule, updates_of
 from transpile.backend.python.wishes import Wishes
 from transpile.ir import Block, Node, Var, control, variables
 from transpile.ir.control import Loop
+from transpile.ir.nodes import TapeOf
 
 Span = tuple[int, int]
 LONGEST = 32
@@ -38,6 +39,7 @@ class Names:
         self.groups: dict[Var, list[Var]] = {}
         self.pairs: list[tuple[Var, Var, bool]] = []  # (one, another, whether they must be one)
         self.flags: dict[Node, Var] = {}  # whether a loop goes on
+        self.depths = dict(_tape_depths(block, 0))
         self.time = 0  # counts down, from the end of the function
         closures = [node.blocks[0] for node in block.walk() if node.op is control.CLOSURE]
         lasting = [*variables(block.results), *(v for inner in closures for v in inner.free)]
@@ -62,6 +64,7 @@ class Names:
             leaders,
             key=lambda v: (
                 v.primal is not v,
+                max(self.depths.get(u, 0) for u in leaders[v]),  # `tape` before `inner_tape`
                 v.primal is v and not v.is_named,
                 v not in block.params,
             ),
@@ -192,6 +195,9 @@ class Names:
             return
         spans = self.spans[group[0]]
         wishes = [wish if wish.strip("_") else "value" for wish in self.wishes.of(leader)]
+        if leader.primal is leader and not isinstance(leader.source, TapeOf):
+            at = len(wishes) if leader.is_named else 0
+            wishes[at:at] = self.wishes.of_list(group)
         wishes = [identifier(wish)[: None if leader.is_named else LONGEST] for wish in wishes]
         is_counter = leader in self.wishes.counters
         if is_counter and not self.schedule.uses[leader]:
@@ -225,6 +231,15 @@ class Names:
                 break
         self.tried[wish] = max(self.tried.get(wish, 0), k)
         return name
+
+
+def _tape_depths(block: Block, depth: int) -> Iterator[tuple[Var, int]]:
+    """How many blocks are around each write to a tape."""
+    for node in block.nodes:
+        if node.op.updates and isinstance(node.result.source, TapeOf):
+            yield node.result, depth
+        for inner in node.blocks:
+            yield from _tape_depths(inner, depth + 1)
 
 
 def _disjoint(spans: list[Span]) -> list[Span]:

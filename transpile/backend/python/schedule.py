@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from transpile.backend.python.guards import before_effects
 from transpile.backend.python.outlining import (
     CALLS,
     EFFECTFUL_CALL,
@@ -26,6 +27,8 @@ from transpile.ops.shapes import COPY, DIM, SHAPE, TRANSPOSE
 from transpile.ops.tables import TABLE_ADD
 
 WIDEST = 92  # roughly, in characters
+WIDEST_SUM = 160  # it is printed with a term on each line, which is better than a name for each
+MOST_READS = 2  # of a field that is read where it is used, as the source does
 FOLLOWED_AT_ONCE = (python.EFFECT, python.UNKNOWN, EFFECTFUL_CALL)
 INSTANCE = python.Named("transpile_runtime", "instance")
 
@@ -102,6 +105,8 @@ class Schedule:
             if n.op in (ADD_AT, LIST_ADD, TABLE_ADD) and type(v := n.args[-1]) is Var
             if v.primal is not v and v in self.definers and _is_one_step(self.definers[v], n)
         )
+        has_closure = any(node.op is control.CLOSURE for node in block.nodes)
+        self.keeps_inputs = before_effects(block.nodes) == len(block.nodes) and not has_closure
         self.copied = {n.args[0] for n in block.walk() if n.op is COPY}
         # So that `u = u.copy()` can take over the name.
         self.consumed.update(v for v in self.copied if v.name and self._only_measured(block, v))
@@ -201,8 +206,21 @@ class Schedule:
         return is_flag or (
             node.op in (ADD, SUBTRACT, MULTIPLY, NEGATIVE)
             and node.result.type in (INT, FLOAT)
-            and len(node.operands) == 1
+            and len(node.operands) <= 1
         )
+
+    def _is_read_in_place(self, part: Node) -> bool:
+        """Whether a field of an input stays `p["k"]`, and gets no variable."""
+        v = part.result
+        if v in self.packed or part.origin.unpacks:
+            return False
+        if part.origin.call:  # a helper reads it
+            return True
+        key = part.args[2]
+        is_renamed = any(not c.site.call and name != key for c, name in v.aliases.items())
+        is_field = part.args[1] != "column" and type(key) is str
+        is_rare = self.uses[v] <= MOST_READS and v not in self.updated
+        return is_field and is_rare and self.keeps_inputs and not is_renamed
 
     def visit(self, block: Block, returns: bool = False, tests: int = 0) -> None:
         """Fold the block's results too if it `returns` them, or else the first `tests` of them."""
@@ -213,8 +231,10 @@ class Schedule:
 
         def take(operands: Iterable[Var], origin: Node | None, room: int) -> tuple[int, bool]:
             reads_arrays = False
+            is_sum = origin.op in (ADD, SUBTRACT) if origin else len(block.results) == 1
+            widest = WIDEST_SUM if is_sum else WIDEST
             for v in operands:
-                if v in waiting and (room + self.width[v] <= WIDEST or not self.width[v]):
+                if v in waiting and (room + self.width[v] <= widest or not self.width[v]):
                     then, updated = waiting.pop(v)
                     same_state = (
                         origin is None or self.definers[v].origin.errstate == origin.origin.errstate
@@ -280,9 +300,8 @@ class Schedule:
                 effects += 1
                 continue
             updates += op.updates
-            is_field = op is python.PART and node.origin.call and not node.origin.unpacks
-            if is_field and node.result not in self.packed:
-                self.folded.add(node.result)  # a field that a helper reads
+            if op is python.PART and self._is_read_in_place(node):
+                self.folded.add(node.result)
                 self.width[node.result] = room
             if len(node.results) != 1 or op in (python.PART, control.UNDEFINED, RESTORE):
                 continue

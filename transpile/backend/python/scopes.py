@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from transpile.ir import Block, Node, Var
-from transpile.ir.nodes import TapeOf, substitute
+from transpile.ir.nodes import NegativeOf, TapeOf, substitute
 from transpile.origins import Call, Origin
 
 
@@ -27,9 +27,8 @@ class Scope:
         made = self.twins[v] = v.twin()
         if v.source:
             pattern, other = v.source[0], self.twin(v.source[1])
-            made.source = (
-                TapeOf(pattern, other) if isinstance(v.source, TapeOf) else (pattern, other)
-            )
+            marks = [mark for mark in (TapeOf, NegativeOf) if isinstance(v.source, mark)]
+            made.source = marks[0](pattern, other) if marks else (pattern, other)
         else:
             made.source = None
         own = [name for call, name in v.aliases.items() if self.is_own(call)]

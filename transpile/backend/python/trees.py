@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from transpile.backend.python.guards import REFUSE_NAN, has_lasting_effect
+from transpile.backend.python.guards import REFUSE_NAN, before_effects
 from transpile.backend.python.outlining import CALLS, function_of
 from transpile.backend.python.prepare import ITEM, count_uses, holds_arrays
 from transpile.ir import Block, Builder, Node, Op, Opaque, Operand, Var, variables
@@ -23,11 +23,6 @@ from transpile.origins import Call, Origin, Pass
 from transpile.transforms.loops import replace_nodes
 
 TREE = Op("tree")  # tree(operand) -> the dict, list or tuple that the operand is
-
-
-def _before_effects(block: Block) -> int:
-    """How many nodes come before the first effect, which might change an object."""
-    return next((k for k, n in enumerate(block.nodes) if has_lasting_effect(n)), len(block.nodes))
 
 
 def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
@@ -67,7 +62,7 @@ def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
 
     if not columns:
         return block
-    end = _before_effects(block)
+    end = before_effects(block.nodes)
     early = replace_nodes(Block((), block.nodes[:end], ()), rewrite)
     return remove_dead(block.replace(nodes=(*early.nodes, *block.nodes[end:])))
 
@@ -76,7 +71,7 @@ def read_fields_late(block: Block) -> Block:
     parts = {n.result: n for n in block.walk() if n.op is python.PART and _is_field(n)}
     if not parts or not any(node.origin.path for node in block.walk()):
         return block
-    end = _before_effects(block)
+    end = before_effects(block.nodes)
     early = _Reader(parts).visit(Block((), block.nodes[:end], ()))
     return remove_dead(block.replace(nodes=(*early.nodes, *block.nodes[end:])))
 

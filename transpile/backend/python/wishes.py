@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
 
 from transpile.backend.python.outlining import CALLS, PACK, RESTORE, function_of
 from transpile.backend.python.tapes import POP_ROW
 from transpile.ir import Node, Operand, Var, array_type, variables
-from transpile.ir.nodes import TapeOf, frozen
+from transpile.ir.nodes import NegativeOf, TapeOf, frozen
 from transpile.ir.types import INT
 from transpile.ops import python
 from transpile.ops.elementwise import ADD, DIVIDE, MAX, MULTIPLY, OVER, POWER, SUBTRACT, TIMES
 from transpile.ops.indexing import ADD_AT, GETITEM
-from transpile.ops.lists import POP
+from transpile.ops.lists import APPEND, LIST_GET, POP
 from transpile.ops.products import MATMUL
+from transpile.ops.registry import OPS
+from transpile.ops.scalar_math import ROOT
 from transpile.ops.shapes import DIM, SHAPE
 from transpile.origins import Call, Callee
 
@@ -49,7 +53,6 @@ NOUNS = {
     "stack": "stacked",
     "concatenate": "joined",
     "new_list": "items",
-    "list_get": "item",
     "loop": "state",
     "pack": "saved",
     "format": "text",
@@ -58,6 +61,7 @@ NOUNS = {
     "eye": "identity",
     "tri": "triangle",
     "arange": "indices",
+    "asarray_chkfinite": "{}",
     **{op.name: "result" for op in python.CALLS},
     "literal": "result",
     "recurse": "result",
@@ -91,6 +95,14 @@ RESULTS = {
     "getitem": "item",
     "len": "size",
 }
+# What to call a value after its part in a later operation, by that op and the operand's position.
+ROLES = {
+    (DIVIDE, 0): "numerator",
+    (DIVIDE, 1): "denominator",
+    (POWER, 1): "exponent",
+    (OPS[np.exp], 0): "exponent",
+}
+GENERIC = frozenset("total diff product ratio chosen".split())
 ORDINALS = {0: "first", 1: "second", 2: "third", -1: "last", -2: "penultimate"}
 SLICES = {(1, None): "tail", (None, -1): "head", (1, -1): "inner"}
 
@@ -109,7 +121,15 @@ class Wishes:
         self.fields: dict[str, set[str]] = defaultdict(set)  # `a_x` and `b_x` by `x`
         self.calls: dict[Callee, list[Node]] = defaultdict(list)  # those that save something
         self.sums: dict[Var, Var] = {}  # the derivative that a value is added to
+        self.uses = Counter(v for node in set(definers.values()) for v in node.operands)
+        self.roles: dict[Var, str] = {}
+        self.contents: dict[Var, Var] = {}  # something that is appended to each list
         for node in dict.fromkeys(definers.values()):
+            for k, x in enumerate(node.args):
+                if type(x) is Var and (node.op, k) in ROLES and not node.origin.backward:
+                    self.roles.setdefault(x, ROLES[node.op, k])
+            if node.op is APPEND and type(node.args[1]) is Var:
+                self.contents[node.result] = node.args[1]
             if node.op in (ADD, SUBTRACT, ADD_AT) and node.result.primal is not node.result:
                 self.sums.update(
                     dict.fromkeys(variables((node.args[0], node.args[-1])), node.result)
@@ -125,6 +145,11 @@ class Wishes:
     def of(self, v: Var) -> list[str]:
         """In order of preference."""
         if v.primal is not v:
+            made = self.definers.get(v)
+            total = self.sums.get(v)
+            if made and made.op in CALLS and total and total.is_named:
+                if (not v.is_named and self.uses[v] == 1) or v.primal.first is total.primal.first:
+                    return self._part_of_sum(self.called(total), made)
             name = self.called(v)
             is_first = self.primals.setdefault(name, v.primal.first) is v.primal.first
             if is_first or v.primal.first in self.settled:
@@ -150,6 +175,8 @@ class Wishes:
             return [*before, *"ijk", "index"]
         if v.is_named:
             return [*before, name, f"new_{name}"]
+        if isinstance(source, NegativeOf):
+            return [*before, name]
         if v in self.sums and self.sums[v].is_named and node and node.op.elementwise:
             return [*before, f"{self.called(self.sums[v])}_term", name]
         if self._hint(v) and v.first.made_by and not v.first.made_by.blocks:
@@ -157,9 +184,29 @@ class Wishes:
         made = list(v.namesakes())[-1].first.made_by
         made = None if made and made.origin.scope and not made.origin.scope.callee.place else made
         target = made and re.match(r"(?:\w+\.)*(\w+)(?:\[.*?\])? \S?= ", made.origin.statement)
-        if target and not name.startswith(f"{target[1]}_"):
-            return [*before, name, f"{target[1]}_{name}"]
-        return [*before, name]
+        role = self.roles.get(v, "") if name in GENERIC else ""
+        nouns = [role, name] if role else [name]
+        owners = [*([target[1]] if target else []), *self._words_in(v)]
+        longer = [f"{o}_{n}" for o in owners for n in nouns if o not in n]
+        return [*before, *nouns, *longer]
+
+    def _part_of_sum(self, total: str, call: Node) -> list[str]:
+        """For what a helper adds to a cotangent: after that, and the way by which it comes."""
+        ways = [x.primal for x in call.operands if x.primal is not x and x.is_named]
+        return [total, f"{total}_term", *(f"{total}_via_{self.called(x)}" for x in ways[:1])]
+
+    def _words_in(self, v: Var, depth: int = 2) -> list[str]:
+        """The user's names among what a value is computed from."""
+        made = self.definers.get(v)
+        if made is None or made.blocks or made.origin.backward or not depth:
+            return []
+        own = [self.called(x) for x in made.operands if x.name]
+        return own or [word for x in made.operands for word in self._words_in(x, depth - 1)]
+
+    def of_list(self, group: Iterable[Var]) -> list[str]:
+        """For a list that the source has no name for: after what it holds."""
+        items = (self.contents[v] for v in group if v in self.contents)
+        return [f"{self.called(item)}_list" for item in items if item.is_named][:1]
 
     def _saved(self, node: Node) -> list[str]:
         """After the function or, if that has several calls, after what tells this one apart."""
@@ -181,6 +228,8 @@ class Wishes:
         line = list(v.namesakes())
         last = line[-1]
         patterns = [u.source[0] for u in line[:-1] if u.source and u.source[0] != "{}"]
+        if isinstance(last.source, NegativeOf) and not last.name and len(line) == 1:
+            return f"minus_{self.called(last.source.negated, depth + 1)}"
         name = "" if anew and not patterns else self.settled.get(last.first, "")
         if not name and (qualified := _qualified(last)) and len(self.fields[qualified[1]]) > 1:
             name = qualified[0]
@@ -211,7 +260,7 @@ class Wishes:
         node = node if node and node.op in (DIM, SHAPE) else v.first.made_by or node
         if node is None:
             return "i" if v.type == INT else "value"
-        kind = node.op.name.rpartition(".")[2]
+        kind = "norm" if node.op is ROOT else node.op.name.rpartition(".")[2]
         if v.type == INT and node.op.elementwise:
             return "size" if node.op is MAX else "stop" if v in self.stops else "index"
         if array_type(v).kind == "b" and node.op.elementwise:
@@ -227,8 +276,9 @@ class Wishes:
             if node.operands and depth < 3
             else ""
         )
-        if node.op is GETITEM:
-            return f"{first}_{self._index(node)}".strip("_")
+        if node.op in (GETITEM, LIST_GET):
+            word = self._index(node)
+            return f"{first}_{'item' if word == first else word}".strip("_")
         return NOUNS.get(kind, kind).format(first).strip("_") or "value"
 
     def _phrase(self, node: Node) -> str:
@@ -262,7 +312,7 @@ class Wishes:
                 return "next" if made.op is ADD else "previous"
             return self._word(part) if type(part) is Var else ""
 
-        words = [word(part) for part in node.args[1]]
+        words = [word(part) for part in (node.args[1] if node.op is GETITEM else node.args[1:])]
         if words and all(words) and (len(words) == 1 or len("".join(words)) < 8):
             return "_".join(words)
         return "part" if array_type(node.result).rank else "item"

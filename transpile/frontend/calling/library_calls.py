@@ -219,7 +219,7 @@ def call_function(m: Machine, function: Any, args: Sequence[Value], kwargs: Keyw
             kwargs,
             lambda: calls.call_intrinsic(m, INTRINSICS[function], args, kwargs),
         )
-        return arrays.fresh(m, result) if _is_new_array(m, function, result, args) else result
+        return _as_created(m, function, result, args)
     if function in prelude.FUNCTIONS:
         return _or_keep(
             m,
@@ -390,8 +390,7 @@ def _defined(
                     m, opaque.call(m, python.CALL, function, operands, kind, named), layout
                 )
         if out is None:
-            boxed = _is_new_array(m, function, result, args)
-            return arrays.fresh(m, result) if boxed else result
+            return _as_created(m, function, result, args)
         return writes.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
@@ -411,13 +410,18 @@ def _into_output(m: Machine, function: Value, args: Any, kwargs: Keywords, outpu
     return _or_keep(m, function, args, kwargs, attempt)
 
 
-def _is_new_array(m: Machine, function: Value, result: Value, args: Sequence[Value]) -> bool:
-    """Whether a number stands for an array of rank 0, which the user may write to."""
-    if not is_number(result) or m.in_library:
-        return False
-    if function is np.squeeze or function is np.reshape:  # a NumPy scalar stays one
-        return not is_number(args[0]) or arrays.type_of(args[0]).weak
-    return any(function is f for f in CREATORS)
+def _as_created(m: Machine, function: Value, result: Value, args: Sequence[Value]) -> Value:
+    """The result, of which a number may stand for an array of rank 0 that the user may write to."""
+    if m.in_library or not any(function is f for f in CREATORS):
+        return result
+    keeps_scalars = function is np.squeeze or function is np.reshape  # those of NumPy
+    if type(result) is Ref and result.type.rank is None and not keeps_scalars:
+        if not any(type(arg) is Ref and arg.cell is result.cell for arg in args):
+            result.cell.cls = np.ndarray
+    if not is_number(result):
+        return result
+    is_scalar = keeps_scalars and is_number(args[0]) and not arrays.type_of(args[0]).weak
+    return result if is_scalar else arrays.fresh(m, result)
 
 
 def _holds_no_numbers(dtype: Any) -> bool:

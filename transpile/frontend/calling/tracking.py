@@ -36,7 +36,8 @@ LONG_DEFINITION = 8  # a definition of ours, where the user calls it
 LONG_PART = 32  # a function that such a definition calls
 LONG_STEP = 6  # an iteration of a loop that is unrolled at least so many times:
 MANY_ITERATIONS = 3
-PACKAGES = ("np", "numpy", "scipy", "tp", "transpile", "nn", "self")  # left out of a name
+# These are left out of a name.
+PACKAGES = "np numpy scipy tp transpile nn self special linalg signal ndimage integrate".split()
 
 
 class Tracked:
@@ -69,6 +70,8 @@ class Tracked:
         )
         if not m.reads_program or (is_syntax and not is_plain) or definition.is_generator:
             return None
+        if definition.library and type(definition.node) is gast.Lambda and not is_plain:
+            return None  # it has no name to go by
         spec = definition.node.args
         parameters = tuple(p.id for p in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs))
         if definition.library:

@@ -27,6 +27,7 @@ from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import (
+    Cell,
     Columns,
     Escaped,
     External,
@@ -143,13 +144,35 @@ def read(m: Machine, value: Value) -> Operand:
     if value.path and (given := given_views.get(value)) and given[0] is content:
         return given[1]
     for view in value.path:
-        content = emit(m, view.op, content, *view.args)
+        content = _through(m, expect(Var, content), view)
     if value.path:  # a view is read again at each use, under the name that it was first given
         content, earlier = expect(Var, content), _last_read.get(value)
         content.name, _last_read[value] = earlier.name if earlier else "", content
         if earlier:
             content.take_name(earlier)
     return content
+
+
+def _through(m: Machine, whole: Var, view: View) -> Value:
+    """A number that was taken from an array does not see later writes to it, as a row does."""
+    taken = m.definers.get(view.item)
+    if taken is not None and taken.args[0] is whole:
+        return view.item
+    now = emit(m, view.op, whole, *view.args)
+    return now if view.item is None else calls.inline(m, _number_or_view, view.item, now)
+
+
+def _number_or_view(taken: Any, now: Any) -> Any:
+    return np.where(np.ndim(taken) == 0, taken, now)[()]
+
+
+def through_real(m: Machine, op: Op, whole: Operand, view: View) -> Var:
+    """A view of a real array, by a call with this op."""
+    function = operator.getitem if view.op is GETITEM else view.op.function
+    now = opaque.call(m, op, function, [whole, *view.args], OBJECT)
+    if view.item is None:
+        return now
+    return opaque.call(m, op, rt.number_or_view, [view.item, now], OBJECT)
 
 
 def _constant_in(m: Machine, content: Value) -> Value:
@@ -163,9 +186,14 @@ def _constant_in(m: Machine, content: Value) -> Value:
 def real_view(m: Machine, content: Escaped, path: Sequence[View]) -> Var:
     buffer = content.buffer
     for view in path:
-        function = operator.getitem if view.op is GETITEM else view.op.function
-        buffer = opaque.call(m, python.EFFECT, function, [buffer, *view.args], OBJECT)
+        buffer = through_real(m, python.EFFECT, buffer, view)
     return buffer
+
+
+def may_hold_number(cell: Cell, content: Operand) -> bool:
+    """Whether generated code may have a number where the plain function has an array."""
+    rank = getattr(ir.type_of(content), "rank", 1)
+    return rank == 0 or (rank is None and cell.cls is np.ndarray)
 
 
 def real_object(m: Machine, ref: Ref) -> Var | None:

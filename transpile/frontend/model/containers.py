@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import transpile_runtime as rt
@@ -192,7 +193,13 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
         if type(held) is tuple and (cell is None or is_constant(part)):
             picked = held[static.static(m, part, "this slice")]
             return new_list(m, picked) if cell else picked
-        return calls.call(m, prelude.list_slice, [value, part.start, part.stop, part.step])
+        made = expect(
+            Cell, calls.call(m, prelude.list_slice, [value, part.start, part.stop, part.step])
+        )
+        taken = m.heap[made]
+        if dynamic_lists.can_fix_length(held) and type(taken) is Columns and is_constant(part):
+            m.heap[made] = replace(taken, site=held.site)  # one length would show the other
+        return made
     place = indexing.as_integer(m, index)
     if type(held) is Columns:
         return dynamic_lists.get(m, held, place, cell)

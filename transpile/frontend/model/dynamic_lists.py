@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -288,9 +288,15 @@ def of_list(m: Machine, variable: Var, cls: Any = None) -> Cell:
     return m.cell("list", Columns(pattern, m.cell("items", None), object()), cls)
 
 
+def can_fix_length(content: Value) -> TypeGuard[Columns]:
+    """Whether its length follows from that of one of the caller's lists."""
+    site = content.site if type(content) is Columns else None
+    return site is not None and site.strategy is Strategy.FIXED_LENGTH
+
+
 def fix_length(m: Machine, content: Value) -> None:
-    """Start again with the length as a constant, if this is one of the caller's lists."""
-    if type(content) is Columns and content.site and content.site.strategy is Strategy.FIXED_LENGTH:
+    """Start again with the length as a constant, if it can be one."""
+    if can_fix_length(content):
         m.retry(content.site)
 
 

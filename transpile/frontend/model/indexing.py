@@ -130,6 +130,8 @@ def view(m: Machine, ref: Ref, op: Op, args: tuple[Any, ...]) -> Value:
         m.throw(error)
     view = Ref(ref.cell, (*ref.path, View(op, args)), kind)
     if op is GETITEM and not (is_basic(args[0]) and (kind.rank or dotted)):
+        if kind.rank is None and all(map(is_integer, args[0])) and not m.in_library:
+            return Ref(ref.cell, (*ref.path, View(op, args, arrays.read(m, view))), kind)
         if kind.rank is None and (is_basic(args[0]) or not is_known(args[0])):
             return view if is_basic(args[0]) else arrays.detach(m, view, None)
         # Gathered rows are laid out as the array is. Other fancy indices may give any order.

@@ -51,7 +51,7 @@ from transpile.frontend.state.values import (
     opaque_class,
 )
 from transpile.ir import Node, Opaque, Var
-from transpile.ir.types import BOOL, FLOAT, INT, OBJECT
+from transpile.ir.types import BOOL, FLOAT, INT, OBJECT, promote
 from transpile.ops import python
 from transpile.ops.elementwise import NEGATIVE, OPERATORS, POWER, SUBTRACT, TO_PYTHON
 from transpile.ops.lists import LIST_GET
@@ -277,6 +277,16 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         identities.after_unread_write(m)
         return result
     return binary(m, name, a, b)
+
+
+def on_copy(m: Machine, name: str, a: Ref, b: Value) -> Value:
+    """`a += b`, where `a` has been picked by an index array and is about to be written back."""
+    b = m.resolve(b)
+    kind = arrays.type_of(b) if is_array(b) else None
+    if kind and kind.rank is not None and a.type.rank and kind.rank <= a.type.rank:
+        if a.type.has(promote(a.type, kind)) and a.type.kind in "fc" and name != "matmul":
+            return binary(m, name, a, b)  # writing it back checks the shape
+    return in_place(m, name, a, b)
 
 
 def unary(m: Machine, name: str, a: Value) -> Value:

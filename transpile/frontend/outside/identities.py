@@ -8,7 +8,6 @@ is that one object wherever it is stored or returned, and `stores` repeats each 
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -41,7 +40,6 @@ from transpile.frontend.state.values import (
 from transpile.ir import Array, Operand, Type, Var, expect
 from transpile.ir.types import OBJECT
 from transpile.ops import python
-from transpile.ops.indexing import GETITEM
 
 
 class Seen(dict[Any, Operand]):
@@ -166,16 +164,17 @@ def published_array(m: Machine, ref: Ref, seen: Publishing) -> Operand:
         whole = published_array(m, protection.originals[cell], seen)
         whole = holding(m, whole, cell) if seen.to_unread_code else whole
     else:
-        whole = published(m, cell, seen, lambda: _as_array(m, expect(Var, m.get(cell))))
+        whole = published(m, cell, seen, lambda: _as_array(m, cell))
     for view in ref.path:
-        function = operator.getitem if view.op is GETITEM else view.op.function
-        whole = opaque.call(m, python.REAL_ARRAY, function, [whole, *view.args], OBJECT)
+        whole = arrays.through_real(m, python.REAL_ARRAY, whole, view)
     return whole
 
 
-def _as_array(m: Machine, content: Var) -> Var:
-    is_number = getattr(content.type, "rank", None) == 0
-    return opaque.call(m, python.REAL_ARRAY, np.array, [content], OBJECT) if is_number else content
+def _as_array(m: Machine, cell: Cell) -> Var:
+    content = expect(Var, m.get(cell))
+    if arrays.may_hold_number(cell, content):
+        return opaque.call(m, python.REAL_ARRAY, np.array, [content], OBJECT)
+    return content
 
 
 def _settle_aliases(m: Machine, cell: Cell) -> None:

@@ -261,7 +261,7 @@ def _reify_array(m: Machine, ref: Ref, seen: dict[Any, Operand]) -> Operand:
         if not ref.path and cell in seen:
             return seen[cell]
         operand = arrays.read(m, ref)
-        if ref.type.rank == 0:
+        if ref.type.rank == 0 or (not ref.path and arrays.may_hold_number(cell, operand)):
             operand = call(m, python.CALL, np.asarray, [operand], Opaque(np.ndarray))
         seen[cell if not ref.path else ref] = operand
     elif cell.home or cell.find_real:  # it is real, but a copy of an item or of what may be a view

@@ -121,6 +121,15 @@ def _default(default: Any) -> Any:
     return default
 
 
+def winner(items: list[Any], beats: Any) -> int:
+    """Where the first item is that none beats. Its derivative is then that of one read."""
+    best = 0
+    for i in range(1, len(items)):
+        if beats(items[i], items[best]):
+            best = i
+    return best
+
+
 def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
     def better(best: Any, item: Any) -> Any:
         if _is_real(best) and _is_real(item):
@@ -132,6 +141,8 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
         if key is None and isinstance(items, np.ndarray | list):
             if len(items) == 0:
                 return _default(default)
+            if isinstance(items, list) and not is_static(len(items)) and _is_real(items[0]):
+                return items[winner(items, beats)]
             best = items[0]
             for i in range(1, len(items)):
                 best = better(best, items[i])

@@ -44,7 +44,7 @@ class Cell:
     """The identity of something mutable. The heap holds its content, which is by `kind`:
 
     variable  a value
-    array     an IR variable, or `Escaped`
+    array     an IR variable, or `Escaped`. With no rank or `cls`, it may be a number
     list      a tuple of values, or `Columns`
     dict      `Fields`; an `object` too, where `cls` is its class
     items     nothing: it stands for the mutable items of a `Columns`, which may be aliased
@@ -102,6 +102,7 @@ class View(Compound):
     STATIC = 1
     op: Op
     args: tuple[Any, ...]  # operands, in the form that the op takes
+    item: Value = None  # what it gave when it was taken, if that may be a number and so no view
 
 
 @dataclass(frozen=True, eq=False)

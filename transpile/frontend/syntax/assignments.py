@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import gast
@@ -101,15 +102,14 @@ def run_assign(m: Machine, s: Any) -> None:
 def run_augmented(m: Machine, s: Any) -> None:
     target, name = s.target, expressions.BINARY[type(s.op)]
 
-    def updated(old: Value) -> Value:
-        return expressions.apply(
-            m, s, operators.in_place, name, old, expressions.evaluate(m, s.value)
-        )
+    def updated(old: Value, operate: Callable[..., Value] = operators.in_place) -> Value:
+        return expressions.apply(m, s, operate, name, old, expressions.evaluate(m, s.value))
 
     def item(m: Machine, owner: Value, key: Value) -> None:
         owner, key = m.resolve(owner), m.resolve(key)
         old = containers.getitem(m, owner, key)
-        new = updated(old)
+        is_copy = type(owner) is type(old) is Ref and not _stays_put(owner, old)
+        new = updated(old, operators.on_copy if is_copy else operators.in_place)
         if new is not old or not _stays_put(owner, old):
             expressions.apply(m, s, containers.setitem, owner, key, new)
 
