@@ -130,3 +130,23 @@ def test_the_callers_generator_is_drawn_from_once():
     assert np.isfinite(tp.grad(f)(-np.ones(2), ours)).all()
     f(-np.ones(2), plain)
     assert ours.random() == plain.random()
+
+
+@pytest.mark.parametrize("start", [0, 2.5])
+def test_a_sum_of_arrays_that_starts_from_a_number(start):
+    def f(x, weights):
+        total, product = start, 1
+        for weight in weights:
+            total += np.sin(weight * x)
+            product = product * np.cos(weight * x)
+        return np.sum(total**2 + product * x)
+
+    for weights in (np.array([0.5, 2.0]), np.array([])):
+        value, slope = tp.value_and_grad(f)(X, weights)
+        assert value == pytest.approx(f(X, weights))
+        assert_allclose(slope, gradient(lambda x: f(x, weights), X), rtol=1e-6)
+        assert tp.jit(f)(X, weights) == pytest.approx(value)
+
+
+def test_such_a_sum_needs_no_flag():
+    assert "_is_" not in source_of(lambda x: np.sum(sum(np.sin(c * x) for c in x) ** 2))

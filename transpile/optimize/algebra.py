@@ -42,6 +42,7 @@ from transpile.ops.shapes import (
     STACK,
     TRANSPOSE,
     UNBROADCAST,
+    axes_of,
 )
 from transpile.ops.sizes import materialize
 
@@ -389,6 +390,18 @@ def _sum(s: Simplifier, node: Node, x: Operand) -> Operand:
     if inner and array_type(inner.args[0]).rank == 0 and type(inner.args[1]) is tuple:
         return reduce(lambda total, n: s.emit(MULTIPLY, total, n), inner.args[1], inner.args[0])
     return x if array_type(x).rank == 0 or node.kwargs.get("axis") == () else None
+
+
+@rule(SUM)
+def _sum_of_one(s: Simplifier, node: Node, x: Operand) -> Operand:
+    shape = s.facts.shape(x)
+    if not shape or not node.origin.backward or array_type(x).kind not in "fc":
+        return None
+    axes = axes_of(node.kwargs.get("axis"), len(shape))
+    if any(shape[k] != 1 for k in axes):
+        return None
+    index = tuple(0 if k in axes else slice(None) for k in range(max(axes, default=-1) + 1))
+    return x if node.kwargs.get("keepdims") else s.emit(GETITEM, x, index)
 
 
 @rule(SUM)

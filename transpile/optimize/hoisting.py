@@ -19,7 +19,7 @@ from transpile.ops.work import is_work
 CHEAP = (ADD, SUBTRACT, MULTIPLY, NEGATIVE, WHERE, GETITEM, BROADCAST_TO)
 
 
-def hoist(block: Block, runs: Callable[[Loop], bool]) -> Block:
+def hoist(block: Block, runs: Callable[[Loop], bool | None]) -> Block:
     """`runs` says whether a loop has a first iteration. It is asked only where that matters."""
     nodes: list[Node] = []
     for node in block.nodes:

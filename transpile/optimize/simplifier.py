@@ -40,6 +40,7 @@ from transpile.ops.elementwise import (
 )
 from transpile.ops.indexing import GETITEM
 from transpile.ops.lists import NEW_LIST
+from transpile.ops.registry import OPS
 from transpile.ops.shapes import (
     BROADCAST_SIZE,
     BROADCAST_TO,
@@ -53,6 +54,7 @@ from transpile.ops.shapes import (
 from transpile.ops.work import is_work
 from transpile.optimize.algebra import is_value, rewrite
 from transpile.optimize.dead import remove_dead
+from transpile.optimize.first_turns import first_flags, with_filled_starts
 from transpile.origins import Call, encloses
 
 MOST_ROUNDS = 4
@@ -304,9 +306,24 @@ class Simplifier(Builder):
                 inside.update(inner.results)
         body = rename(Block((loop.counter, *params), tuple(staying), body.results), self.mapping)
         go = loop.go if type(loop.go) is Var else True
-        self.keep(
-            node.replace(args=(go, *bounds, *initial), blocks=(body,), results=(loop.trips, *final))
+        node = node.replace(
+            args=(go, *bounds, *initial), blocks=(body,), results=(loop.trips, *final)
         )
+        self.origin = node.origin
+        self.keep(filled := with_filled_starts(self, node))
+        self.again |= filled is not node
+        self.settle_flags(Loop.of(filled))
+
+    def settle_flags(self, loop: Loop) -> None:
+        """After a loop, a flag for its first iteration says whether it has had none."""
+        if not loop.counted or type(loop.step) is not int:
+            return
+        for flag in first_flags(loop):
+            last = loop.final[loop.carried.index(flag)]
+            high, low = (loop.stop, loop.start) if loop.step > 0 else (loop.start, loop.stop)
+            if last.type == BOOL and last not in self.mapping:
+                runs = self.emit(OPS[np.greater], self.emit(SUBTRACT, high, low), 0)
+                self.replace(last, self.emit(NOT, runs))
 
 
 def _is_filled(node: Node) -> bool:

@@ -19,6 +19,7 @@ from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, dynamic_lists, labelled, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     Cell,
     Choice,
@@ -80,6 +81,8 @@ def settled(m: Machine, result: Value) -> Value:
         value = array_classes.beneath(m, labelled.numbers(m, value))
         return ranks.of_any_rank(m, value) if _differs_in_rank(m, result) else value
 
+    if _differs_in_rank(m, m.narrow(result)):
+        m.retry(Strategy.LOOPS_RUN.at())
     return None if m.narrow(result) is None else m.resolve(control.splitting(m, present))
 
 

@@ -37,6 +37,7 @@ from transpile.staging.linear_maps import (
     flat_shape,
     size_of,
 )
+from transpile.staging.pointwise_jacobians import by_points
 from transpile.staging.staged import Staged, StagedCall, choose, varies
 from transpile.transforms import linear
 
@@ -143,6 +144,8 @@ def wants_columns(options: Jacrev, derivatives: Derivatives) -> bool | None:
 
 
 def _table(options: Jacrev, derivatives: Derivatives) -> Table:
+    if (parts := by_points(derivatives)) is not None:
+        return [parts]
     columns = wants_columns(options, derivatives)
     if columns is None:
         columns = derivatives.is_tall()

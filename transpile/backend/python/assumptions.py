@@ -18,7 +18,19 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.backend.python.tapes import pushed_and_popped
-from transpile.ir import Array, Block, Builder, ListOf, Node, Op, Operand, Var, control, sizes
+from transpile.ir import (
+    Array,
+    Block,
+    Builder,
+    ListOf,
+    Node,
+    Op,
+    Operand,
+    Var,
+    control,
+    sizes,
+    type_of,
+)
 from transpile.ir.calls import repeated_calls
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Atom, Poly, Size
@@ -28,6 +40,7 @@ from transpile.ops.elementwise import MAX, MIN
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BROADCAST_SIZE, DIM, LIKE, UNBROADCAST
 from transpile.ops.sizes import materialize
+from transpile.optimize.algebra import is_value
 from transpile.optimize.simplifier import Simplifier, simplify
 
 EQUAL, UNEQUAL, GREATER, AT_LEAST = (
@@ -59,9 +72,14 @@ def _clutter(block: Block) -> int:
     def is_check(node: Node) -> bool:
         return node.op is control.RAISE and not node.origin.statement.startswith("raise")
 
+    def is_for_empty(node: Node) -> bool:
+        is_test = node.op is GREATER and node.result.type == BOOL and is_value(node.args[1], 0)
+        return is_test and type_of(node.args[0]) == INT and _is_ours(node)
+
     return sum(
         node.op in (UNBROADCAST, BROADCAST_SIZE)
         or is_check(node)
+        or is_for_empty(node)
         or (node.op is MIN and node.result.type == INT)
         for node in block.walk()
     )

@@ -9,13 +9,13 @@ import numpy as np
 
 from transpile.frontend.flow.loop_memo import Guess
 from transpile.frontend.flow.merge import Merger, Side, coerce
-from transpile.frontend.outside import opaque
+from transpile.frontend.outside import fitting, opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine, Split, Thrown
 from transpile.frontend.state.strategies import Request, Retry, Strategy
 from transpile.frontend.state.values import DEAD, Cell, Value
 from transpile.ir import Block, Operand, Var, type_of
-from transpile.ir.control import COND, LOOP, RAISE, RECURSE, RECURSIVE, Label, known_range
+from transpile.ir.control import COND, LOOP, RAISE, RECURSE, RECURSIVE, Label, Loop, known_range
 from transpile.ir.nodes import rename
 from transpile.ir.types import BOOL, INT
 from transpile.limits import MOST_PASSES, MOST_SPLITS
@@ -239,9 +239,11 @@ def loop(
     args = [go, *bounds, *head.initial.values()]
     outputs = [INT, *(results.get(v, v.type) for v in head.initial)]
     trips = m.node(LOOP, args, outputs, {"reverse": True} if reverse else {}, [block])[0]
+    made = m.nodes[-1]
     before = {cell: m.heap[cell] for cell in head.changes if cell.born < head.start}
     finish()
     surely_runs = go is True and bool(known_range(bounds))
+    _settle_flags(m, Loop.of(made), surely_runs)
     for v in head.steady:
         widening.after_loop(m, results.get(v), None if surely_runs or is_exact else exact)
     if is_exact:
@@ -252,6 +254,18 @@ def loop(
 
         branch(m, m.emit(OPS[np.greater], trips, 0), lambda: None, as_before)
     return trips
+
+
+def _settle_flags(m: Machine, made: Loop, surely_runs: bool) -> None:
+    """Learn the flags after a loop that follow from whether it has run."""
+    if not any(type(x) is bool for x in made.updated):
+        return
+    runs: bool | None = surely_runs or None
+    if not surely_runs and m.tried(Strategy.LOOPS_RUN) and not m.inputs.any_rank:
+        runs = fitting.loop_runs(m, Block((), (), ()), False, "value")(made)
+    if runs is not None:
+        last = zip(made.final, made.updated if runs else made.initial, strict=True)
+        m.known = m.known | {v: x for v, x in last if type(x) is bool}
 
 
 class _Widened(BaseException):

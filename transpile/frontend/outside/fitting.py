@@ -172,8 +172,10 @@ def guarded(m: Machine, block: Block, is_whole: bool = False) -> Block:
     return _keeping(block, failing) if failing else block
 
 
-def loop_runs(m: Machine, block: Block, is_whole: bool) -> Callable[[Loop], bool]:
-    """Tells whether a loop of the block runs at all. It adds a guard if the inputs decide that."""
+def loop_runs(
+    m: Machine, block: Block, is_whole: bool, test: str = "may fit"
+) -> Callable[[Loop], bool | None]:
+    """Tells whether a loop runs at all, or `None`. It adds a guard if the inputs decide that."""
 
     @functools.cache
     def facts() -> Facts:
@@ -183,21 +185,21 @@ def loop_runs(m: Machine, block: Block, is_whole: bool) -> Callable[[Loop], bool
         found.visit(block)
         return found
 
-    def runs(loop: Loop) -> bool:
+    def runs(loop: Loop) -> bool | None:
         if loop.go is not True or loop.stop is None:
-            return loop.go is True
+            return loop.go is True or None
         if (steps := known_range((loop.start, loop.stop, loop.step))) is not None:
             return bool(steps)
         start, stop, source = facts().value(loop.start), facts().value(loop.stop), _Source(m)
         if type(loop.step) is not int or start is None or stop is None:
-            return False
+            return None
         try:
             text = f"{source.size(start)} {'<' if loop.step > 0 else '>'} {source.size(stop)}"
         except _NotFromInputs:
-            return False
-        return bool(
-            m.inputs.observe(m.inputs.step(-1, "call", (text, tuple(source.steps), 0)), "may fit")
-        )
+            return None
+        step = m.inputs.step(-1, "call", (text, tuple(source.steps), 0))
+        m.inputs.observe(step, test)
+        return bool(m.inputs.real(step))
 
     return runs
 

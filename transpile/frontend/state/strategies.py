@@ -31,6 +31,7 @@ class Strategy(enum.Enum):
     EXACT_LOOP = "the head of a loop keeps the objects of its iterations apart, as a choice"
     EXACT_TYPES = "a join keeps numbers or arrays of these two types apart, as a choice"
     EXACT_EXIT = "after a loop that may not have run, its variables may have their first types"
+    LOOPS_RUN = "whether a loop runs at all is decided for this call, as a result's rank needs"
     PEEL = "the first iteration of a loop is read by itself"
     UNROLL = "every iteration of a loop is read by itself"
     GROWING = "a loop over a list asks for its length at each item"
