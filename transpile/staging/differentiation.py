@@ -205,7 +205,7 @@ def _scalar(m: Machine, value: Value) -> Operand:
 def _reverse(staged: StagedCall, memory: Memory | None, sparse: bool = False) -> Linearized:
     call = staged.block, staged.inputs, staged.outputs
     if memory is None:
-        return reverse(*call, sparse=sparse)
+        return reverse(*call, sparse=sparse, is_fused=staged.m.native)
     return reverse_within(memory, *call, native=staged.m.native, sparse=sparse).linearized
 
 

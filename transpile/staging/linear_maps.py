@@ -189,7 +189,7 @@ class Derivatives:
         block = self.block if first else clone(self._again(m), {})
         outputs = self.outputs if first else block.results
         if self.memory is None:
-            nodes, backward = reverse(block, self.inputs, outputs, sparse=True)
+            nodes, backward = reverse(block, self.inputs, outputs, sparse=True, is_fused=m.native)
         else:
             # Every block of rows reads the same tapes, while it makes others from the checkpoints.
             memory = self.memory.held(2)

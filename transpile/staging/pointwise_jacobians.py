@@ -13,8 +13,8 @@ from transpile.ops.shapes import BROADCAST_TO, RESHAPE, TRANSPOSE
 from transpile.optimize import simplify
 from transpile.staging.batching import stack_rows
 from transpile.staging.linear_maps import Derivatives
+from transpile.staging.one_element import Datum, Pointwise, one_element
 from transpile.transforms import linear, tapes
-from transpile.transforms.pointwise import Datum, Pointwise, one_element
 from transpile.transforms.reverse import reverse
 
 FEW_COLUMNS = 3  # up to so many passes of forward mode cost no more
@@ -70,7 +70,7 @@ def _gradient(derivatives: Derivatives, found: Pointwise, data: list[Var]) -> Bl
         for part, datum in zip(parts, found.data, strict=True):
             part.source = "{}_by_point", datum.whole
         element = simplify(m.block([], lambda: m.splice(found.block, *parts)))
-        forward, backward = reverse(element, derivatives.inputs, element.results)
+        forward, backward = reverse(element, derivatives.inputs, element.results, is_fused=m.native)
         for node in forward:
             m.add(node)
         (y,) = element.results

@@ -68,10 +68,12 @@ def reverse(
     sparse: bool = False,
     whole: Sequence[Operand] | None = None,
     rules: Mapping[Var, LoopRule] | None = None,
+    is_fused: bool = False,
 ) -> Linearized:
     """`onto` holds cotangents to add to. `sparse` says that the outputs' hold structural zeros.
 
     If only some do, `whole` has the others. `rules` reverse some loops, known by their counters.
+    Code that `is_fused` saves less, and recomputes more.
     """
     block = replace_nodes(replay.record_checkpoints(block), _without_repeated_effects)
     block = use_tables(block)
@@ -79,7 +81,7 @@ def reverse(
     facts = facts or Facts()
     facts.visit(block)
     kept = set() if sparse else find_whole(block, outputs if whole is None else whole)
-    sweep = Reverse(block, active, kept, facts)
+    sweep = Reverse(block, active, kept, facts, is_fused)
     sweep.rules.update(rules or {})
     params = [
         derivative_of(x) if type(x) is Var else Var(linear.derivative_type(type_of(x)))
@@ -120,12 +122,14 @@ def _without_repeated_effects(b: Builder, node: Node) -> bool:
 class Reverse(Builder):
     """Writes the backward pass. Each method for a node returns that node's forward nodes."""
 
-    def __init__(self, block: Block, active: set[Var], whole: set[Var], facts: Facts) -> None:
+    def __init__(
+        self, block: Block, active: set[Var], whole: set[Var], facts: Facts, is_fused: bool
+    ) -> None:
         super().__init__()
         self.active, self.whole, self.facts = active, whole, facts
         self.masked = missing.masked(block) - whole
         self.backward = Derived(Pass.BACKWARD)
-        self.saver = Saver(self, block, facts, self.backward)
+        self.saver = Saver(self, block, facts, self.backward, is_fused)
         self.repeated = repeated_calls(block)
         self.calls = Boundaries(self, self.saver.definers)
         self.around: Path = ()  # the calls that the current block is inside
@@ -318,7 +322,12 @@ class Reverse(Builder):
     ) -> Sequence[Operand]:
         """Run a block here, forward and then backward from some (output, cotangent) pairs."""
         forward, backward = reverse(
-            block, inputs, [x for x, _ in pairs], facts=self.facts, **options
+            block,
+            inputs,
+            [x for x, _ in pairs],
+            facts=self.facts,
+            is_fused=self.saver.is_fused,
+            **options,
         )
         for node in rerooted(Block((), forward, ()), self.origin).nodes:
             self.add(node)

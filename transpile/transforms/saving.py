@@ -23,6 +23,7 @@ from transpile.ops.shapes import BROADCAST_SIZE, COPY, DIM, SLICE_LENGTH
 from transpile.ops.sizes import materialize
 from transpile.optimize.dead import remove_dead
 from transpile.origins import Call, Derived, Origin
+from transpile.transforms import recomputing
 from transpile.transforms.activity import reach
 from transpile.transforms.tapes import PUSH, TAKE, Tape
 
@@ -40,8 +41,11 @@ class Sweep(NamedTuple):
 
 
 class Saver:
-    def __init__(self, builder: Builder, block: Block, facts: Facts, backward: Derived) -> None:
+    def __init__(
+        self, builder: Builder, block: Block, facts: Facts, backward: Derived, is_fused: bool
+    ) -> None:
         self.builder, self.facts, self.backward = builder, facts, backward
+        self.is_fused = is_fused
         self.definers: dict[Var, Node] = {}
         self.forward = {*block.params, *block.free}
         self.changing: set[Any] = set()  # arrays and lists that a loop updates in place
@@ -128,8 +132,10 @@ class Saver:
         local = {*block.params, *(v for node in forward for v in node.results)}
         local |= {query.result for v in local for query in self.queries.get(v, {}).values()}
         needed = [v for v in body.free if v in local]
-        at_hand, pushes = set(needed), []
-        invariant = self._invariant(forward)
+        invariant, pushes = self._invariant(forward), []
+        is_taped = exported is None and self.is_fused
+        again = self._arrays_to_recompute(needed, local - invariant) if is_taped else set()
+        at_hand = {*needed, *(x for v in again for x in self.definers[v].operands)} & local
         asker = {v: n.origin.scope for n in body.walk() for v in n.operands if v in at_hand}
 
         holders = {
@@ -143,6 +149,8 @@ class Saver:
             return v not in local or v in known or v in at_hand or is_cheap(v, depth)
 
         def is_cheap(v: Var, depth: int = 0) -> bool:
+            if v in again:
+                return True
             if v not in invariant and self._scope(v) and v in self.definers and can_vary(v.type):
                 # A helper has a tuple of saved values anyway, and one more is quicker than a chain.
                 if at_hand.intersection(self.definers[v].operands) and (depth or v.name):
@@ -196,6 +204,21 @@ class Saver:
         body = rename(body, mapping)
         nodes = self._with_pushes(self.with_queries(forward, block.params), pushes, block.params)
         return block.replace(nodes=tuple(nodes)), _with_recomputed(first, body, b.origin)
+
+    def _arrays_to_recompute(self, needed: Sequence[Var], varying: set[Var]) -> set[Var]:
+        def arrays(names: Iterable[Var]) -> list[Var]:
+            return [v for v in names if v in varying and array_type(v).rank]
+
+        def cheap_maker(v: Var) -> list[Var] | None:
+            node = self.definers.get(v)
+            if node is None or node.blocks or v in self.placeholders:
+                return None
+            is_look = node.op in (GETITEM, LIST_GET) and node.args[0] not in self.changing
+            if is_look and node.args[0] not in varying and not arrays(node.operands):
+                return []
+            return arrays(node.operands) if recomputing.is_cheap(node, self.facts) else None
+
+        return recomputing.to_recompute(arrays(needed), cheap_maker, self.facts)
 
     def _scope(self, v: Var) -> Call | None:
         return self.definers[v].origin.scope if v in self.definers else self.builder.origin.scope
