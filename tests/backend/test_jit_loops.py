@@ -141,7 +141,7 @@ def test_a_loop_is_shared_only_if_its_turns_are_independent(f, is_shared, rng):
     x = rng.normal(size=300)
     agree_natively(f, x, tolerance=1e-10)
     agree(f, x[:2])
-    assert ("nt.launch" in tp.source(tp.jit(f), x)) == is_shared
+    assert ("nt.shared" in tp.source(tp.jit(f), x)) == is_shared
 
 
 def test_a_compensated_sum_keeps_its_order():
@@ -245,7 +245,7 @@ def test_explain_names_the_users_calls_and_the_real_cause():
 def test_the_source_starts_with_the_driver_and_ends_with_the_fallback():
     source = tp.source(tp.jit(pair_energies), np.ones(9))
     suffixes = re.findall(r"^def pair_energies_(\w+)", source, re.MULTILINE)
-    assert suffixes == ["jit", "native", "kernel", "loop", "numpy"]
+    assert suffixes == ["jit", "native", "kernel", "numpy"]
 
 
 # Memory

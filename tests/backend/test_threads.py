@@ -1,13 +1,18 @@
-"""The thread pool behind parallel kernels."""
+"""The team of threads behind parallel kernels."""
 
 import os
 import signal
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from transpile_runtime.native.threads import run_in_chunks, thread_count
+import transpile as tp
+from support.kernels import agree_natively
+from transpile_runtime.native.threads import thread_count
+
+pytest.importorskip("llvmlite")
 
 
 @pytest.fixture(autouse=True)
@@ -18,21 +23,6 @@ def three_threads(monkeypatch):
     thread_count.cache_clear()
 
 
-def threads_that_meet():
-    barrier = threading.Barrier(3, timeout=20)
-
-    def meet(start, stop):
-        barrier.wait()
-        return threading.get_ident()
-
-    return set(run_in_chunks(meet, 3))
-
-
-@pytest.mark.parametrize("count", [0, 1, 5, 64, 1001])
-def test_ranges_tile_the_count_in_order(count):
-    assert [i for part in run_in_chunks(range, count) for i in part] == list(range(count))
-
-
 @pytest.mark.parametrize("text, count", [("2", 2), ("3,1", 3), ("64", 8), ("", 8), ("0", 8)])
 def test_the_limit_of_openmp_is_respected(monkeypatch, text, count):
     monkeypatch.delenv("TRANSPILE_NUM_THREADS")
@@ -41,37 +31,71 @@ def test_the_limit_of_openmp_is_respected(monkeypatch, text, count):
     assert thread_count() == count
 
 
-def test_the_caller_and_the_pool_work_at_once():
-    assert len(threads_that_meet() - {threading.get_ident()}) == 2
+def diffused(u, kappa):
+    u = u.copy()
+    for _ in range(4):
+        around = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
+        u[1:-1, 1:-1] += kappa * (around - 4 * u[1:-1, 1:-1])
+    return u
 
 
-def test_the_earliest_error_is_raised():
-    def fail(start, stop):
-        if stop > 40:
-            raise IndexError(max(start, 40))
-
-    for _ in range(50):
-        with pytest.raises(IndexError, match="40"):
-            run_in_chunks(fail, 100)
+def smeared(x):
+    out = np.zeros((len(x) + 3, x.shape[1]))
+    out[:-3] += x * x
+    out[1:-2] += 2 * x
+    out[3:] -= x
+    return out
 
 
-def test_nested_calls_from_several_threads():
-    def outer(start, stop):
-        return sum(run_in_chunks(lambda i, j: sum(range(start + i, start + j)), stop - start))
-
-    with ThreadPoolExecutor(8) as pool:
-        totals = list(pool.map(lambda n: sum(run_in_chunks(outer, n)), range(200)))
-    assert totals == [sum(range(n)) for n in range(200)]
+def test_the_light_loops_of_a_time_step_are_shared_if_the_grid_is_large(rng):
+    f, args = tp.jit(diffused), (rng.normal(size=(302, 302)), rng.uniform(size=(300, 300)) / 5)
+    np.testing.assert_allclose(f(*args), diffused(*args), rtol=1e-12, atol=1e-12)
+    assert tp.source(f, *args).count("nt.shared") >= 2
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_chunks_that_add_to_each_others_rows_lose_nothing(rng):
+    f = tp.jit(smeared)
+    assert "for phase in range(2)" in tp.source(f, np.ones((400, 400)))
+    for rows in [400, 1, 2, 5, 6, 11, 12, 13, 19, 37] * 3:
+        x = rng.integers(-9, 9, (rows, 160_000 // rows)).astype(float)
+        np.testing.assert_array_equal(f(x), smeared(x))
+
+
+def products(a, b):
+    c = a @ b
+    return c, np.tanh(c) @ b.T, a.T @ (c + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_products_of_any_shape(dtype, rng):
+    shapes = [(3000, 17, 9), (9, 3000, 17), (17, 9, 3000), (2, 700, 1), (131, 129, 67), (5, 0, 40)]
+    for m, k, n in [*shapes, *rng.integers(1, 150, (30, 3))]:
+        a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in ((m, k), (k, n)))
+        agree_natively(products, a, b, tolerance=1e-10 if dtype is np.float64 else 1e-4)
+
+
+def energy(x):
+    return np.sum(np.exp(x) * x)
+
+
+def test_a_sum_is_the_same_whoever_takes_its_chunks(rng):
+    f, x = tp.jit(energy), rng.normal(size=300_000)
+    first = f(x)
+    time.sleep(0.02)  # the team falls asleep
+    with ThreadPoolExecutor(4) as pool:  # and most of these calls find it busy
+        assert set(pool.map(f, [x] * 200)) == {first}
+    assert first == pytest.approx(energy(x), rel=1e-12)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux to count threads")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_gets_its_own_pool():
-    threads_that_meet()
+def test_a_forked_child_starts_its_own_team(rng):
+    f, x = tp.jit(energy), rng.normal(size=300_000)
+    first = f(x)
     if (child := os.fork()) == 0:
         signal.alarm(30)
         try:
-            os._exit(len(threads_that_meet()))
+            os._exit(len(os.listdir("/proc/self/task")) if f(x) == first else 0)
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
@@ -81,4 +105,4 @@ def test_a_forked_child_gets_its_own_pool():
 def test_a_bad_thread_count_is_named(monkeypatch, text):
     monkeypatch.setenv("TRANSPILE_NUM_THREADS", text)
     with pytest.raises(ValueError, match="TRANSPILE_NUM_THREADS"):
-        run_in_chunks(range, 10)
+        thread_count()

@@ -12,6 +12,7 @@ import numpy as np
 from transpile.api.memory import Memory
 from transpile.frontend.calling.rules import inline
 from transpile.frontend.state.machine import Machine
+from transpile.graphs import reach
 from transpile.ir import (
     Array,
     Block,
@@ -37,7 +38,6 @@ from transpile.ops.shapes import BROADCAST_TO, COPY, LIKE
 from transpile.ops.sizes import materialize
 from transpile.optimize import simplify
 from transpile.transforms import linear, replay
-from transpile.transforms.activity import reach
 from transpile.transforms.batch.plan import is_regular
 from transpile.transforms.checkpointing import while_loop
 from transpile.transforms.footprint import NUMBER_BYTES, Meter, estimate

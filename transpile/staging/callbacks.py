@@ -17,6 +17,7 @@ from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.outside import opaque, unknown_calls
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.values import Keywords, Ref, Value, is_array
+from transpile.graphs import reach
 from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, expect, variables
 from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import clone
@@ -31,7 +32,6 @@ from transpile.staging.solving import (
     is_switched,
     without_derivatives,
 )
-from transpile.transforms.activity import reach
 from transpile.transforms.linearity import influence
 from transpile.transforms.repeating import unread_effects
 

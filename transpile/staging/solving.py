@@ -14,6 +14,7 @@ from transpile.frontend.model import arrays, dynamic_lists, static, trees
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine, Refusal, Thrown
 from transpile.frontend.state.values import Compound, Intrinsic, Keywords, Value
+from transpile.graphs import reach
 from transpile.ir import Array, Block, ListOf, Operand, Var, array_type, expect, variables
 from transpile.ir.calls import called_again
 from transpile.ir.control import CUSTOM_VJP, STOP_GRADIENT
@@ -25,7 +26,6 @@ from transpile.ops.shapes import COPY, DIM
 from transpile.optimize import simplify
 from transpile.staging.custom import held_constant
 from transpile.staging.staged import varies
-from transpile.transforms.activity import reach
 from transpile.transforms.linearity import FORM_ONLY, influence
 from transpile.transforms.repeating import silent, unread_effects
 from transpile.transforms.reverse import quiet

@@ -10,11 +10,12 @@ import numpy as np
 from transpile.errors import Problem
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
+from transpile.graphs import reach
 from transpile.ir import Block, Node, Operand, Var, variables
 from transpile.ir.control import LOOP, RECURSE, STOP_GRADIENT, Loop
 from transpile.ops import python
 from transpile.ops.registry import OPS
-from transpile.transforms.activity import Dataflow, find_active, reach
+from transpile.transforms.activity import Dataflow, find_active
 from transpile.transforms.linearity import influence, is_linear
 from transpile.transforms.loops import replace_nodes
 

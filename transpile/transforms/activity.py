@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from transpile.errors import Problem, refuse_all
+from transpile.graphs import reach
 from transpile.ir import Block, Node, Opaque, Operand, Var, control, variables
 from transpile.ir.control import Loop, Map
 from transpile.ir.op import ForEach
@@ -19,17 +20,6 @@ from transpile.transforms.missing import overflowing_divisors
 
 T = TypeVar("T")
 CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
-
-
-def reach(edges: Mapping[T, Iterable[T]], start: Iterable[T]) -> set[T]:
-    found = set(start)
-    stack = list(found)
-    while stack:
-        for target in edges.get(stack.pop(), ()):
-            if target not in found:
-                found.add(target)
-                stack.append(target)
-    return found
 
 
 class Dataflow:

@@ -26,6 +26,7 @@ import transpile.ops.kinks  # noqa: F401  (gives the ops their limits)
 import transpile_runtime as rt
 from transpile.errors import NoForwardMode, TranspileError
 from transpile.frontend.calling.rules import inline
+from transpile.graphs import reach
 from transpile.ir import (
     Array,
     Block,
@@ -51,7 +52,7 @@ from transpile.ops.shapes import COPY
 from transpile.optimize import simplify
 from transpile.origins import Call, Callee
 from transpile.transforms import linear
-from transpile.transforms.activity import find_active, reach
+from transpile.transforms.activity import find_active
 from transpile.transforms.forward import forward
 from transpile.transforms.linearity import influence, is_linear
 from transpile.transforms.loops import replace_nodes

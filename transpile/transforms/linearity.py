@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from transpile.errors import Problem, refuse_all
+from transpile.graphs import reach
 from transpile.ir import Block, Builder, Node, Operand, Var, control, type_of, variables
 from transpile.ir.control import Loop
 from transpile.ir.op import ForEach
@@ -16,7 +17,6 @@ from transpile.ops.elementwise import DTYPE
 from transpile.ops.lists import ZEROS_LIKE_LIST
 from transpile.ops.shapes import DIM, SHAPE
 from transpile.transforms import linear
-from transpile.transforms.activity import reach
 from transpile.transforms.library_values import use_models
 
 FORM_ONLY = (DIM, SHAPE, DTYPE, ZEROS_LIKE_LIST)

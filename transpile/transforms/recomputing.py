@@ -7,17 +7,16 @@ is then a minimum cut, between the values that are costly and those that the bac
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from transpile.graphs import SINK, SOURCE, Network
 from transpile.ir import Node, Var, array_type
 from transpile.ir.facts import Facts
 from transpile.ops.elementwise import CAST, POWER, WHERE
 from transpile.ops.indexing import GETITEM, is_basic
 from transpile.ops.shapes import BROADCAST_TO
-from transpile.transforms.activity import reach
 
 ARITHMETIC = frozenset(
     getattr(np, name)
@@ -25,8 +24,6 @@ ARITHMETIC = frozenset(
     greater_equal less less_equal equal not_equal bitwise_and bitwise_or invert""".split()
 )
 GUESSED_SIZE = 100  # of an axis whose size is not a constant
-SOURCE, SINK = "costly", "read"
-Graph = dict[Hashable, dict[Hashable, float]]  # the capacity that is left on each edge
 
 
 def is_cheap(node: Node, facts: Facts) -> bool:
@@ -48,55 +45,24 @@ def to_recompute(
     read: Sequence[Var], cheap_maker: Callable[[Var], Sequence[Var] | None], facts: Facts
 ) -> set[Var]:
     """`cheap_maker` gives the arrays from which one is cheaply made, or else `None`."""
-    graph: Graph = defaultdict(lambda: defaultdict(float))
+    network = Network()
     seen, waiting = dict.fromkeys(read), list(read)
     for v in read:
-        graph[v, "made"][SINK] = math.inf
+        network.connect((v, "made"), SINK, math.inf)
     while waiting:
         v = waiting.pop()
-        graph[v][v, "made"] = _bytes(v, facts)
+        network.connect(v, (v, "made"), _bytes(v, facts))
         operands = cheap_maker(v)
         if operands is None:
-            graph[SOURCE][v] = math.inf
+            network.connect(SOURCE, v, math.inf)
         for x in operands or ():
-            graph[x, "made"][v] = math.inf
+            network.connect((x, "made"), v, math.inf)
             waiting += [] if x in seen else [x]
             seen[x] = None
-    while path := _shortest_path(graph):
-        flow = min(graph[a][b] for a, b in path)
-        for a, b in path:
-            graph[a][b] -= flow
-            graph[b][a] += flow
-    behind = _leading_to_sink(graph)  # of all the minimum cuts, this recomputes the least
+    behind = network.sink_side()  # of all the minimum cuts, this recomputes the least
     return {v for v in seen if v in behind}
 
 
 def _bytes(v: Var, facts: Facts) -> int:
     sizes = (n if isinstance(n, int) else GUESSED_SIZE for n in facts.shape(v) or ())
     return np.dtype(array_type(v).dtype).itemsize * max(math.prod(sizes), 1)
-
-
-def _shortest_path(graph: Graph) -> list[tuple[Hashable, Hashable]]:
-    """The edges of a way from the source to the sink that has capacity left, if there is one."""
-    before: dict[Hashable, Hashable] = {SOURCE: None}
-    waiting: deque[Hashable] = deque([SOURCE])
-    while waiting and SINK not in before:
-        here = waiting.popleft()
-        for there, capacity in graph[here].items():
-            if capacity > 0 and there not in before:
-                before[there] = here
-                waiting.append(there)
-    end: Hashable = SINK if SINK in before else SOURCE
-    path = []
-    while end is not SOURCE:
-        path.append((before[end], end))
-        end = before[end]
-    return path
-
-
-def _leading_to_sink(graph: Graph) -> set[Hashable]:
-    sources: dict[Hashable, list[Hashable]] = defaultdict(list)
-    for here, edges in graph.items():
-        for there in (there for there, capacity in edges.items() if capacity > 0):
-            sources[there].append(here)
-    return reach(sources, [SINK])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from transpile.graphs import reach
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, variables
 from transpile.ir.calls import common, lift, moved_to, sink
 from transpile.ir.facts import Facts
@@ -24,7 +25,6 @@ from transpile.ops.sizes import materialize
 from transpile.optimize.dead import remove_dead
 from transpile.origins import Call, Derived, Origin
 from transpile.transforms import recomputing
-from transpile.transforms.activity import reach
 from transpile.transforms.tapes import PUSH, TAKE, Tape
 
 CHEAP = (CAST, TO_PYTHON, NOT, DIM, POSITION, BROADCAST_SIZE, SLICE_LENGTH, COPY)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transpile.frontend.calling.rules import inline
+from transpile.graphs import reach
 from transpile.ir import (
     Array,
     Block,
@@ -54,7 +55,7 @@ from transpile.ops.reductions import SUM
 from transpile.ops.sizes import SIZED
 from transpile.optimize import simplify
 from transpile.transforms import linear, replay, tapes
-from transpile.transforms.activity import find_active, reach
+from transpile.transforms.activity import find_active
 from transpile.transforms.batch.plan import is_regular
 from transpile.transforms.forward import Forward
 from transpile.transforms.linearity import FORM_ONLY

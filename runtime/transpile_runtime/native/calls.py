@@ -32,6 +32,7 @@ DEEPEST = 1000  # calls of a recursive function
 _ROUTINES = (
     "primitives",
     "requests",
+    "sharing",
     "arithmetic",
     "products",
     "linalg",
@@ -83,28 +84,20 @@ class Kernel:
             words = self.pack(*args)
         except struct.error:  # an integer beyond 64 bits
             return None
-        space = self.borrow()
+        try:
+            space = self.idle.pop()
+        except IndexError:
+            space = Workspace(self)
         status = entry(space.pointer, words)
         if status == code.OTHER_SIZES:
             self.general = self.general or self._load({})
             status = self.general(space.pointer, words)
         exports, space.exports = space.exports, ()
-        if status or space.oversized:
-            self.restore(space)
-        else:
-            self.idle.append(space)
-        return None if status else exports
-
-    def borrow(self) -> Workspace:
-        try:
-            return self.idle.pop()
-        except IndexError:
-            return Workspace(self)
-
-    def restore(self, space: Workspace) -> None:
-        space.raise_interruption()
+        if status:
+            space.raise_interruption()
         if not space.oversized:
             self.idle.append(space)
+        return None if status else exports
 
     def _short_lengths(self, args: tuple[Any, ...]) -> dict[str, int]:
         given = dict(zip(self.kinds, args, strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 from transpile_runtime.native import values
 from transpile_runtime.native.assembly import Function, Module
 from transpile_runtime.native.code import OTHER_SIZES, Processor
+from transpile_runtime.native.primitives import Outlined
 from transpile_runtime.native.translator import Translator
 from transpile_runtime.native.values import ADDRESS, BOOL, INT, Complex, Number, Pointer, Value
 
@@ -47,7 +48,7 @@ def translate(
             entry.end(f"ret i64 {OTHER_SIZES}")
     given = [work, *{**args, **known}.values()]
     translator = Translator(entry, kernel.__globals__, source)
-    translator.call_outlined(translator.outline(kernel, given), given, constants=False)
+    translator.call_outlined(translator.outline(Outlined(kernel), given), given, constants=False)
     entry.end("ret i64 0")
     return module
 

@@ -19,6 +19,9 @@ def word_for(name: str) -> ctypes.c_void_p:
     """A word that holds the function's address, or 0 if there is none."""
     if name.startswith("Py"):
         return _first(ctypes.pythonapi, [name])
+    if name == "yield":
+        system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
+        return _first(system, ["sched_yield", "SwitchToThread"])
     if name.startswith("random_"):  # NumPy's manual reaches these in the same way
         return _first(ctypes.CDLL(np.random._generator.__file__), [name])  # type: ignore[attr-defined]
     if name.startswith("special_"):

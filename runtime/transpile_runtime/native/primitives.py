@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from transpile_runtime.native import values
+from transpile_runtime.native.assembly import Function
 from transpile_runtime.native.values import (
     ADDRESS,
     BOOL,
@@ -44,9 +44,15 @@ class Outlined:
     """A routine with no result that is compiled once, and not written out at each call."""
 
     function: Any
+    attributes: str = "noinline"
 
     def __call__(self, *args: Any) -> None:
         raise TypeError("only a kernel can call this")
+
+
+def unoptimised(function: Any) -> Outlined:
+    """For a routine that would take longer to optimise than that could ever save."""
+    return Outlined(function, "noinline optnone")
 
 
 @Primitive
@@ -310,36 +316,46 @@ def described(t: Translator, operands: tuple[Value, ...]) -> tuple[Pointer, int]
     return _row(t, leaves), len(leaves)
 
 
-@Primitive
-def run_part(
-    t: Translator, part: FunctionType, piece: tuple[Value, ...], args: tuple[Value, ...]
-) -> None:
-    """Call a part of the kernel with `(work, chunk, start, stop)` and these arguments."""
-    given = _part_arguments(t, piece, args)
-    t.call_outlined(t.outline(part, given), given, constants=False)
-
-
-@Primitive
-def packed_part(
-    t: Translator, part: FunctionType, work: Pointer, args: tuple[Value, ...]
-) -> tuple[Number, Pointer]:
-    """The address of a C function `(work, chunk, start, stop, row)` that does what `run_part`
-    does, and the row of words that holds the arguments."""
-    given = _part_arguments(t, (work, 0, 0, 0), args)
-    callee, leaves = t.outline(part, given), values.leaves(t.f, args, constants=False)
+def loop_body(t: Translator, callee: Function, captured: list[Number]) -> tuple[Number, Pointer]:
+    """For a function `(work, chunk, start, stop, *captured)`: the address of a C function that
+    takes those last in a row of words, and that row."""
     kinds = ["ptr", "i64", "i64", "i64"]
-    entry = t.f.module.define(object(), "enter_part", "i64", [*kinds, "ptr"])
+    entry = t.f.module.define(object(), "enter_body", "i64", [*kinds, "ptr"])
     passed = [f"{kind} {arg}" for kind, arg in zip(kinds, entry.args, strict=False)]
     row = Pointer(Number(entry.args[-1], ADDRESS), INT)
-    for k, leaf in enumerate(leaves):
+    for k, leaf in enumerate(captured):
         passed.append(str(values.from_word(entry, values.load(entry, row, k), leaf.dtype)))
     status = entry.compute(f"call i64 {callee.symbol}({', '.join(passed)})")
     entry.end(f"ret i64 {status}")
-    return values.to_word(t.f, Number(entry.symbol, ADDRESS)), _row(t, leaves)
+    return values.to_word(t.f, Number(entry.symbol, ADDRESS)), _row(t, captured)
 
 
-def _part_arguments(
-    t: Translator, piece: tuple[Value, ...], args: tuple[Value, ...]
-) -> list[Value]:
-    work, *bounds = piece
-    return [work, *(values.real(t.f, n, INT) for n in bounds), *args]
+@Primitive
+def address_of_routine(t: Translator, routine: Outlined, *args: Value) -> Number:
+    """That of a C function, for arguments of these types."""
+    return values.to_word(t.f, Number(t.outline(routine, args).symbol, ADDRESS))
+
+
+@Primitive
+def succeeds(t: Translator, routine: Outlined, *args: Value) -> Scalar:
+    """Call the routine, and go on even if it gives up."""
+    given = ", ".join(map(str, values.leaves(t.f, args)))
+    status = t.f.compute(f"call i64 {t.outline(routine, args).symbol}({given})")
+    return values.compare(t.f, "==", Number(status, INT), 0)
+
+
+@Primitive
+def atomic_load(t: Translator, word: Pointer) -> Number:
+    """It sees all that the thread which stored the word had written by then."""
+    return Number(t.f.compute(f"load atomic i64, {word.address} acquire, align 8"), INT)
+
+
+@Primitive
+def atomic_store(t: Translator, word: Pointer, value: Scalar) -> None:
+    t.f.do(f"store atomic {values.real(t.f, value, INT)}, {word.address} release, align 8")
+
+
+@Primitive
+def atomic_add(t: Translator, word: Pointer, term: int) -> Number:
+    """Returns the word as it was before."""
+    return Number(t.f.compute(f"atomicrmw add {word.address}, i64 {term} acq_rel"), INT)

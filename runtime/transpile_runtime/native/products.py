@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from transpile_runtime.native import tiles
 from transpile_runtime.native import workspace as host
 from transpile_runtime.native.primitives import (
     Outlined,
@@ -22,13 +23,12 @@ from transpile_runtime.native.primitives import (
     where,
 )
 from transpile_runtime.native.requests import send
+from transpile_runtime.native.tiles import TILE, place
 from transpile_runtime.native.values import Value
 
 UNROLLED = 64  # multiplications, in a product whose sizes are known while compiling
 BY_BLAS = 128  # from here on, a direct call of BLAS is faster than loops
-BY_TILES = 1 << 18  # up to here, BLAS keeps to one thread, and copying its factors does not pay
-PANEL = 4096  # elements of a transposed factor that is copied for tiles
-TILE = 4  # rows of a product, or vectors of a convolution, that are summed at once
+NARROW = 96  # with a side as short as this, a product gains little from how BLAS packs factors
 BY_NUMPY = 4096  # and from here on, so is a call of NumPy
 LARGEST = 1 << 31  # some builds of BLAS take sizes in 32 bits
 ROW_MAJOR, PLAIN, TRANSPOSED = 101, 111, 112
@@ -80,10 +80,10 @@ def _substitute(a: Value, x: Value, lower: Value) -> None:
     for turn in range(n):
         i = where(lower, turn, n - 1 - turn)
         for j in range(m):
-            rest = _place(x, i, j)[0]
+            rest = place(x, i, j)[0]
             for k in range(where(lower, 0, i + 1), where(lower, i, n)):
-                rest -= _place(a, i, k)[0] * _place(x, k, j)[0]
-            _place(x, i, j)[0] = rest / _place(a, i, i)[0]
+                rest -= place(a, i, k)[0] * place(x, k, j)[0]
+            place(x, i, j)[0] = rest / place(a, i, i)[0]
 
 
 def _plain(matrix: Value) -> Value:
@@ -92,19 +92,14 @@ def _plain(matrix: Value) -> Value:
     return pointer + offset, 0, shape, strides
 
 
-def _place(matrix: Value, i: Value, j: Value) -> Value:
-    pointer, offset, _, (down, along) = matrix
-    return pointer + (offset + i * down + j * along)
-
-
 def _by_loops(a: Value, b: Value, out: Value) -> None:
     rows, columns = out[2]
     for i in range(rows):
         for j in range(columns):
             total = out[0].dtype.type(0)
             for k in range(a[2][1]):
-                total = add_product(total, _place(a, i, k)[0], _place(b, k, j)[0])
-            _place(out, i, j)[0] = total
+                total = add_product(total, place(a, i, k)[0], place(b, k, j)[0])
+            place(out, i, j)[0] = total
 
 
 def layout(matrix: Value) -> tuple[Value, Value, Value]:
@@ -126,41 +121,6 @@ def coefficient(dtype: Value, value: int) -> Value:
     cell = stack(1, dtype)
     cell[0] = number
     return cell
-
-
-def _by_tiles(a: Value, b: Value, out: Value) -> None:
-    """With sums in vector registers. The last tile along either axis overlaps the one before."""
-    (rows, columns), inner, dtype = out[2], a[2][1], out[0].dtype
-    lanes, right, step = vector_dtype(dtype).shape[0], b[0], b[3][0]
-    if b[3][1] != 1:
-        right, step = stack(PANEL, dtype), columns
-        for k in range(inner):
-            for j in range(columns):
-                right[k * columns + j] = _place(b, k, j)[0]
-    for i in range(0, rows, TILE):
-        for j in range(0, columns, 2 * lanes):
-            last = min(j + lanes, columns - lanes)
-            if last > j:
-                _tile(a, right, step, out, i, (j, last), 2)
-            else:
-                _tile(a, right, step, out, i, (last, last), 1)
-
-
-def _tile(a: Value, b: Value, step: Value, out: Value, i: Value, js: Value, width: int) -> None:
-    vector, last = vector_dtype(b.dtype), out[2][0] - 1
-    sums = stack(TILE * width, vector)
-    for t in range(TILE * width):
-        sums[t] = 0
-    for k in range(a[2][1]):
-        for r in range(TILE):
-            factor = _place(a, min(i + r, last), k)[0]
-            for c in range(width):
-                row = viewed(b + (k * step + where(c == 0, js[0], js[1])), vector)
-                sums[r * width + c] += factor * row[0]
-    for r in range(TILE):
-        for c in range(width):
-            place = _place(out, min(i + r, last), where(c == 0, js[0], js[1]))
-            viewed(place, vector)[0] = sums[r * width + c]
 
 
 def convolve(a: Value, v: Value, out: Value) -> None:
@@ -187,11 +147,11 @@ def _convolve(first: Value, second: Value, out: Value, count: Value) -> None:
         for t in range(TILE):
             viewed(out + (edge + i), vector)[t] = sums[t]
     for other in range(count - tiled):
-        place = where(other < edge, other, other + tiled)
-        shift, total = place - edge, 0.0
+        at = where(other < edge, other, other + tiled)
+        shift, total = at - edge, 0.0
         for k in range(max(-shift, 0), min(n, m - shift)):
             total = add_product(total, v[n - 1 - k], a[shift + k])
-        out[place] = total
+        out[at] = total
 
 
 @Outlined
@@ -202,10 +162,8 @@ def _by_size(work: Value, a: Value, b: Value, out: Value) -> None:
     b_fits, b_order, b_step = layout(b)
     one, zero = coefficient(dtype, 1), coefficient(dtype, 0)
     if dtype.kind == "f":
-        is_suited = columns >= vector_dtype(dtype).shape[0] and rows > 1
-        is_readable = b[3][1] == 1 or inner * columns <= PANEL
-        if is_suited and is_readable and rows * inner * columns <= BY_TILES:
-            _by_tiles(a, b, out)
+        if rows > 1 and min(min(rows, columns), inner) <= NARROW:
+            tiles.multiply(work, a, b, out)
             return
     if a_fits and b_fits and gemm != 0 and rows * inner * columns >= BY_BLAS:
         call_c(

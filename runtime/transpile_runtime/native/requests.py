@@ -1,4 +1,4 @@
-"""Routines by which a kernel gets memory, threads and Python's help. `workspace` serves them."""
+"""Routines by which a kernel gets memory and Python's help. `workspace` serves them."""
 
 from __future__ import annotations
 
@@ -18,25 +18,21 @@ from transpile_runtime.native.primitives import (
     library,
     moved,
     own_array,
-    packed_part,
     rarely,
     require,
-    run_part,
     settle,
     size_of,
     stack,
-    where,
+    unoptimised,
 )
 from transpile_runtime.native.values import Value
 
 STACK_ELEMENTS = 64
 MOST_ELEMENTS = 1 << 56
-# These two are in units of about one addition.
-CHUNK_COST = 200_000  # what it takes to pay for waking a thread
-POLL_COST = 100_000_000  # the work between two looks for a signal
+POLL_COST = 100_000_000  # the work between two looks for a signal, in additions
 
 
-@Outlined
+@unoptimised
 def ask(work: Value, request: Value, number: Value, address: Value, length: Value) -> None:
     """Run Python's signal handlers, and then have it serve a request. Gives up if either fails.
 
@@ -130,18 +126,3 @@ def fetch(work: Value, number: int, operands: tuple[Value, ...]) -> None:
 def export(work: Value, number: int, operands: tuple[Value, ...]) -> None:
     """Have the kernel return copies of these."""
     send(work, host.EXPORT, number, operands)
-
-
-def chunks(work: Value, count: Value, cost: Value) -> Value:
-    """Into how many pieces to cut a loop of `count` iterations that costs so much in all."""
-    pieces = min(min(cost // CHUNK_COST, count), work[host.MOST_CHUNKS])
-    return where(pieces < 2, 1, pieces)
-
-
-def launch(work: Value, part: Value, pieces: Value, count: Value, args: tuple[Value, ...]) -> None:
-    """Run `part(work, chunk, start, stop, *args)` for each piece of `range(count)`."""
-    if pieces == 1:
-        run_part(part, (work, 0, 0, count), args)
-    else:
-        entry, row = packed_part(part, work, args)
-        send(work, host.LAUNCH, 0, (entry, pieces, count, address_of(row)))

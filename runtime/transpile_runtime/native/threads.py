@@ -1,18 +1,34 @@
-"""Run a kernel that releases the GIL on all cores.
+"""The team of threads that helps with parallel loops. `sharing` has the code that they run.
 
-Plain threads, unlike OpenMP's, work after `fork` and when called from several threads.
+They are the system's own threads, which need no GIL, and are started again after `fork`.
 """
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
-from collections.abc import Callable
 from functools import cache
-from queue import SimpleQueue
-from typing import Any
 
-CHUNKS_PER_THREAD = 4  # evens out chunks of unequal cost, and threads that start late
+import numpy as np
+
+# The team is a row of words for each member, far enough apart to share no cache line.
+ROW = 16
+UNCLAIMED, UNFINISHED = 0, 1  # how many of the member's own chunks are so
+END = 2  # the number after that of its last chunk
+BODY, CAPTURED, COUNT, CHUNKS, SPACES = 3, 4, 5, 6, 7  # the loop, and each member's workspace
+MEMBERS = 8  # how many take part in it
+ASLEEP, ALARM = 9, 10  # whether the member waits for its lock, and that lock
+NUMBER = 11
+# Member 0 is whichever thread has started the loop. Its row has these in place of the last three.
+CALLERS = 9  # threads that want the team. Only the first gets it.
+STARTED = 10
+
+_word = ctypes.c_void_p
+_allocate = ctypes.PYFUNCTYPE(_word, _word, _word)(("PyMem_RawCalloc", ctypes.pythonapi))
+_new_lock = ctypes.PYFUNCTYPE(_word)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(None, _word, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_spawn = ctypes.PYFUNCTYPE(None, _word, _word)(("PyThread_start_new_thread", ctypes.pythonapi))
 
 
 @cache
@@ -29,106 +45,35 @@ def thread_count() -> int:
     return int(text)
 
 
-class Job:
-    """The chunks of one call, which any thread may claim."""
+class Team:
+    """Its memory is never freed, since a member may still look at it while Python shuts down."""
 
-    def __init__(
-        self, kernel: Callable[[int, int], Any], count: int, chunks: int, cancel: Callable[[], None]
-    ) -> None:
-        self.kernel, self.count, self.cancel = kernel, count, cancel
-        self.unclaimed = list(range(chunks - 1, -1, -1))
-        self.results: list[Any] = [None] * chunks
-        self.errors: dict[int, BaseException] = {}
+    def __init__(self, size: int) -> None:
+        memory = _allocate((size + 1) * ROW, 8)
+        self.address: int = memory + -memory % (8 * ROW)
+        words = (ctypes.c_int64 * ROW * size).from_address(self.address)
+        self.rows = np.ctypeslib.as_array(words)
+        self.disband()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.disband)
 
-    def work(self) -> None:
-        chunks = len(self.results)
-        while self.unclaimed:
-            try:
-                chunk = self.unclaimed.pop()
-            except IndexError:
-                return
-            start, stop = self.count * chunk // chunks, self.count * (chunk + 1) // chunks
-            try:
-                self.results[chunk] = self.kernel(start, stop)
-            except BaseException as error:
-                self.fail(chunk, error)
+    def disband(self) -> None:
+        self.rows[:] = 0
+        self.starting = threading.Lock()
 
-    def fail(self, chunk: int, error: BaseException) -> None:
-        self.errors[chunk] = error
-        self.unclaimed.clear()
-        self.cancel()
+    def start(self, serve: int) -> None:
+        """Have each member call the C function `serve` on its row.
 
-
-class Pool:
-    """Threads that help with jobs. Each request for help has a lock, held by whoever helps."""
-
-    def __init__(self) -> None:
-        self.renew()
-
-    def renew(self) -> None:
-        self.requests: SimpleQueue[tuple[Job, threading.RLock]] = SimpleQueue()
-        self.growing = threading.Lock()
-        self.size = 0
-
-    def grow(self, size: int) -> None:
-        with self.growing:
-            while self.size < size:
-                try:
-                    threading.Thread(target=self.serve, name="transpile", daemon=True).start()
-                except RuntimeError:  # no more threads to be had: callers do the work themselves
-                    return
-                self.size += 1
-
-    def serve(self) -> None:
-        while True:
-            job, helping = self.requests.get()
-            if helping.acquire(blocking=False):
-                try:
-                    job.work()
-                finally:
-                    helping.release()
-            del job
-
-    def run(self, job: Job, helpers: int) -> None:
-        if self.size < helpers:
-            self.grow(helpers)
-        locks = [threading.RLock() for _ in range(min(helpers, self.size))]
-        try:
-            for helping in locks:
-                self.requests.put((job, helping))
-            job.work()
-        except BaseException as interruption:
-            job.fail(-1, interruption)
-        while locks:  # waits only for threads that have begun, and shuts out the rest
-            try:
-                locks[-1].acquire()
-                locks.pop()
-            except BaseException as interruption:  # they still use the caller's memory
-                job.fail(-1, interruption)
+        If the system has no thread to give, the others take that member's chunks.
+        """
+        with self.starting:
+            if not self.rows[0, STARTED]:
+                self.rows[0, STARTED] = True
+                for number, row in enumerate(self.rows[1:], 1):
+                    alarm = _new_lock()
+                    _acquire(alarm, True)
+                    row[NUMBER], row[ALARM] = number, alarm
+                    _spawn(serve, row.ctypes.data)
 
 
-POOL = Pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=POOL.renew)
-
-
-def run_in_chunks(
-    kernel: Callable[[int, int], Any], count: int, cancel: Callable[[], None] = lambda: None
-) -> list[Any]:
-    """Call `kernel(start, stop)` on ranges that tile `range(count)`, and list their results.
-
-    The ranges depend only on `count` and `thread_count()`, so a sum of the results is repeatable.
-    If some raise, `cancel` is called, and the error of the earliest range is raised once no thread
-    is in the kernel any more.
-    """
-    threads = thread_count()
-    chunks = min(count, threads * CHUNKS_PER_THREAD)
-    if chunks < 2 or threads == 1:
-        return [kernel(0, count)]
-    if chunks > threads:
-        chunks -= chunks % threads
-    job = Job(kernel, count, chunks, cancel)
-    POOL.run(job, min(threads, chunks) - 1)
-    if job.errors:
-        raise job.errors[min(job.errors)]
-    return job.results
+team_of = cache(Team)

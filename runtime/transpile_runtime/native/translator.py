@@ -2,9 +2,12 @@
 
 Kernels are written in a small part of Python: assignments, `if`, `while`, `for` over a `range`,
 arithmetic, indexing and calls. `nt.side_by_side` is a `range` whose loop is vectorised whatever
-LLVM expects to gain. A variable keeps the type of its first value. A call of a
-`Primitive` emits instructions. Any other function is a *routine* in the same language, and is
-written out in place. A test that is known while compiling leaves only the side that it picks.
+LLVM expects to gain. The body of a `for` over `nt.shared` is a function that threads call: it has
+a `work` of its own, and what it assigns is its own too.
+
+A variable keeps the type of its first value. A call of a `Primitive` emits instructions. Any other
+function is a *routine* in the same language, and is written out in place. A test that is known
+while compiling leaves only the side that it picks.
 
 A kernel *gives up* by returning a status other than 0. Its caller then runs NumPy instead.
 """
@@ -137,17 +140,18 @@ class Translator:
         if isinstance(callee, Primitive):
             return callee.emit(self, *args)
         if isinstance(callee, Outlined):
-            return self.call_outlined(self.outline(callee.function, args), args)
+            return self.call_outlined(self.outline(callee, args), args)
         if isinstance(callee, type):
             return values.convert(self.f, args[0], np.dtype(callee))
         source = self.source if callee.__globals__ is self.scope else ""
         return Frame(self, _definition(callee, source), callee.__globals__, {}).run(args)
 
-    def outline(self, function: FunctionType, args: Sequence[Value]) -> Function:
+    def outline(self, routine: Outlined, args: Sequence[Value]) -> Function:
         """The function by itself, for arguments of these types. It returns a status.
 
         A kernel's arrays do not overlap, and it is compiled for the Python numbers that it gets.
         """
+        function = routine.function
         is_kernel = function.__globals__ is self.scope
         given = values.leaves(self.f, tuple(args), constants=not is_kernel)
         key = function, repr(values.rebuild(tuple(args), (x.dtype for x in given), not is_kernel))
@@ -155,7 +159,9 @@ class Translator:
             work, *others = (x.kind for x in given)
             if is_kernel:
                 others = [kind.replace("ptr", "ptr noalias") for kind in others]
-            inner = self.f.module.define(key, function.__name__, "i64", [work, *others], "noinline")
+            inner = self.f.module.define(
+                key, function.__name__, "i64", [work, *others], routine.attributes
+            )
             params = (Number(ref, x.dtype) for ref, x in zip(inner.args, given, strict=True))
             translator = Translator(inner, self.scope, self.source)
             translator.call(function, *values.rebuild(tuple(args), params, not is_kernel))
@@ -258,6 +264,9 @@ class Frame:
             case ast.For(ast.Name(name), ast.Call(ast.Attribute(_, "side_by_side"), bounds), body):
                 width = f'!{{!"llvm.loop.vectorize.width", i32 {self.f.module.vector_bits // 64}}}'
                 self.count(name, [self.evaluate(bound) for bound in bounds], body, width)
+            case ast.For(ast.Tuple(), ast.Call(routine, args)):
+                given = [self.evaluate(arg) for arg in args]
+                self.call(self.evaluate(routine), [*given, self.loop_body(node)])
             case ast.While(test, body):
                 self.repeat(lambda: self.evaluate(test), lambda: self.block(body))
             case ast.Break():
@@ -274,8 +283,7 @@ class Frame:
     def define(self, node: ast.FunctionDef) -> None:
         definition = _counted(node)
         nonlocals = [name for s in node.body if isinstance(s, ast.Nonlocal) for name in s.names]
-        used = dict.fromkeys(n.id for n in ast.walk(node) if isinstance(n, ast.Name))
-        read = [n for n in used if n in self.names and n not in definition.assignments]
+        read = self.read_by(definition)
         outer = [self.evaluate(ast.Name(name)) for name in read]
         leaves = [*self.captured(read, nonlocals), *(Number("", INT) for _ in node.args.args)]
         inner = self.f.module.define(node, node.name, "i64", [x.kind for x in leaves])
@@ -290,6 +298,33 @@ class Frame:
         translator = Translator(inner, self.translator.scope, self.translator.source)
         Frame(translator, definition, self.globals, names).run(list(params))
         translator.finish()
+
+    def loop_body(self, node: Any) -> Value:
+        """The body of a shared loop as a function, in which the arrays do not overlap."""
+        own = [ast.arg(name) for name in ("work", *(name.id for name in node.target.elts))]
+        params = ast.arguments([], own, None, [], [], None, [])
+        definition = _counted(ast.FunctionDef("loop", params, node.body, []))  # type: ignore[call-overload]
+        read = self.read_by(definition)
+        outer = tuple(self.evaluate(ast.Name(name)) for name in read)
+        captured = {x.ref: x for x in values.leaves(self.f, outer, False)}
+        kinds = [x.kind.replace("ptr", "ptr noalias") for x in captured.values()]
+        inner = self.f.module.define(
+            object(), "loop", "i64", ["ptr", "i64", "i64", "i64", *kinds], "noinline"
+        )
+        passed = dict(zip(captured, inner.args[len(own) :], strict=True))
+        parts = (Number(passed[x.ref], x.dtype) for x in values.leaves(self.f, outer, False))
+        names = dict(zip(read, values.rebuild(outer, parts, False), strict=True))
+        work = Pointer(Number(inner.args[0], ADDRESS), INT)
+        translator = Translator(inner, self.translator.scope, self.translator.source)
+        frame = Frame(translator, definition, self.globals, names)
+        frame.run([work, *(Number(ref, INT) for ref in inner.args[1 : len(own)])])
+        translator.finish()
+        return primitives.loop_body(self.translator, inner, list(captured.values()))
+
+    def read_by(self, inner: Definition) -> list[str]:
+        """The names of this frame that a function inside it reads."""
+        used = dict.fromkeys(n.id for n in ast.walk(inner.tree) if isinstance(n, ast.Name))
+        return [n for n in used if n in self.names and n not in inner.assignments]
 
     def captured(self, read: list[str], nonlocals: list[str]) -> list[Number]:
         given = tuple(self.evaluate(ast.Name(name)) for name in read)

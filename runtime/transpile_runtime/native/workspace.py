@@ -11,8 +11,7 @@ import struct
 import weakref
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import cache, lru_cache, partial
-from time import perf_counter
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,14 +22,17 @@ if TYPE_CHECKING:
     from transpile_runtime.native.calls import Kernel
 
 SERVER = 0  # the `id` of the Python function that serves a request
-MOST_CHUNKS = 1  # of a parallel loop
+THREADS = 1  # in the team
 CANCELLED = 2  # the address of a word that is set to stop all threads of a call
 FLAG = 3  # that word, in the workspace of the calling thread
 REQUEST = 4  # four words: its kind, a number, and the address and length of a row of operands
 ERROR = 8  # three words: the type, value and traceback of an exception that stopped the kernel
-SPENT = 11  # the work done since the last look for a signal
-FIRST_SLOT = 12
-NOTHING, REPLACE, ENLARGE, CALL, MEASURE, FETCH, MULTIPLY, TRANSFORM, EXPORT, LAUNCH = range(10)
+TEAM = 11  # its address
+SPACES = 12  # the address of a row with that of each member's workspace, once a loop is shared
+SPENT = 24  # the work done since the last look for a signal; not in a cache line with `FLAG`
+FIRST_SLOT = 27
+SPARE_SLOT = -1  # for a routine, until it returns
+NOTHING, REPLACE, ENLARGE, CALL, MEASURE, FETCH, MULTIPLY, TRANSFORM, EXPORT, RECRUIT = range(10)
 NORMS = ("backward", "ortho", "forward")  # of a Fourier transform
 LONGEST_SIGNAL = 8192  # elements, that a kernel transforms by itself
 MOST_LANES = 8  # float64 in a register
@@ -38,9 +40,7 @@ KEPT_BYTES = 1 << 28  # a workspace larger than this is freed after the call
 KEPT_TABLE = 1 << 24  # bytes
 LINE, PAGE = 64, 4096
 STAGGER = 5 * LINE  # arrays that start at one place in their pages would compete for cache lines
-QUICK = 120e-6  # seconds of work, below which waking a thread takes longer than it saves
 
-_PART = cache(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5))
 _raise = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 3)(("PyErr_Restore", ctypes.pythonapi))
 _BASE = 4096
 _MEMORY: Any = (ctypes.c_char * (1 << 60)).from_address(_BASE)  # arrays are views of this
@@ -48,10 +48,12 @@ _DTYPES = {ord(code): np.dtype(code) for code in "?bhilqBHILQfdFD"}
 
 
 class Workspace:
-    """One thread uses a workspace at a time."""
+    """One thread uses a workspace at a time. Those that help it have one each, which it keeps."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = weakref.proxy(kernel)
+    def __init__(self, kernel: Kernel, leader: Workspace | None = None) -> None:
+        self.kernel: Any = leader.kernel if leader else weakref.proxy(kernel)
+        self.leader = weakref.proxy(leader or self)
+        self.helpers: list[Workspace] = []
         self.words = np.zeros(FIRST_SLOT + 2 * kernel.slots, np.int64)
         self.address: int = self.words.ctypes.data
         self.pointer = ctypes.byref(ctypes.c_char.from_address(self.address))
@@ -60,27 +62,29 @@ class Workspace:
         self.exports: tuple[Any, ...] = ()
         self.held: dict[int, Any] = {}  # results that are measured and not yet fetched
         self.tables: dict[Callable[..., Any], tuple[list[int], tuple[Any, ...]]] = {}
-        self.quick: dict[int, int] = {}  # by parallel loop, a count of iterations that was quick
         self.server = partial(Workspace._serve, weakref.proxy(self))
-        self.words[SERVER], self.words[CANCELLED] = id(self.server), self.address + 8 * FLAG
-        count = threads.thread_count()
-        self.words[MOST_CHUNKS] = count * threads.CHUNKS_PER_THREAD if count > 1 else 1
+        self.words[SERVER], self.words[CANCELLED] = id(self.server), self.leader.address + 8 * FLAG
+        self.team: threads.Team = leader.team if leader else threads.team_of(threads.thread_count())
+        self.words[THREADS], self.words[TEAM] = len(self.team.rows), self.team.address
 
     def raise_interruption(self) -> None:
         """Raise what stopped the kernel from outside, such as a `KeyboardInterrupt`."""
-        if self.words[ERROR]:
-            _raise(*self.words[ERROR:SPENT].tolist())
+        for space in (self, *self.helpers):
+            if space.words[ERROR]:
+                _raise(*space.words[ERROR : ERROR + 3].tolist())
 
     def _serve(self) -> None:
         """Clears the request if it is done. If not, the caller runs NumPy, which raises."""
         request, number, address, length = self.words[REQUEST:ERROR].tolist()
         if request in (REPLACE, ENLARGE):
             action = partial(self._enlarge, number, length, request == ENLARGE)
+        elif request == RECRUIT:
+            action = partial(self._recruit, address)
         else:
             operands = _operands(struct.unpack_from(f"{length}q", _MEMORY, address - _BASE))
             # In a context of its own, so that Ctrl-C cannot leave NumPy's warnings switched off.
             action = partial(copy_context().run, self._compute, request, number, operands)
-        if self._launch(*operands) if request == LAUNCH else _succeeds(action):
+        if _succeeds(action):
             self.words[REQUEST] = NOTHING
 
     def _enlarge(self, slot: int, size: int, keep: bool) -> None:
@@ -88,7 +92,7 @@ class Workspace:
         place = self.words[FIRST_SLOT + 2 * slot :][:2]
         address, capacity = place.tolist()
         size = max(size, capacity * 9 // 8 + LINE)
-        self.bytes += size - capacity
+        self.leader.bytes += size - capacity
         period = PAGE if size > 8 * PAGE else LINE
         if keep and slot in self.blocks:
             block = self.blocks[slot]
@@ -102,7 +106,7 @@ class Workspace:
         if start != before:  # the allocator has moved the block to another alignment
             ctypes.memmove(base + start, base + before, capacity)
         place[:] = base + start, size
-        self.oversized = self.bytes > KEPT_BYTES
+        self.leader.oversized = self.leader.bytes > KEPT_BYTES
 
     @np.errstate(all="ignore")
     def _compute(self, request: int, number: int, operands: list[Any]) -> None:
@@ -136,33 +140,12 @@ class Workspace:
             self.tables[function] = args, results
         return results
 
-    def _launch(self, entry: int, chunks: int, count: int, arguments: int) -> bool:
-        """Whether every chunk ran to its end.
-
-        The kernel only estimates a loop's cost. One that was quick the last time wakes no thread.
-        Its chunks are the same either way, and so are its sums.
-        """
-        kernel, part, words = self.kernel, _PART(entry), self.words
-
-        def cancel() -> None:
-            words[FLAG] = 1
-
-        def run(first: int, last: int) -> float:
-            began, space = perf_counter(), kernel.borrow()
-            own, space.words[CANCELLED] = space.words[CANCELLED], words[CANCELLED]
-            for k in range(first, last):
-                start, stop = count * k // chunks, count * (k + 1) // chunks
-                if words[FLAG] or part(space.address, k, start, stop, arguments):
-                    cancel()
-            space.words[CANCELLED] = own
-            kernel.restore(space)
-            return perf_counter() - began
-
-        is_quick = self.quick.get(entry, -1) >= count
-        seconds = run(0, chunks) if is_quick else sum(threads.run_in_chunks(run, chunks, cancel))
-        self.quick[entry] = count if seconds < QUICK else -1
-        cancelled, words[FLAG] = words[FLAG], 0
-        return not cancelled
+    def _recruit(self, serve: int) -> None:
+        self.helpers = [Workspace(self.kernel, self) for _ in self.team.rows[1:]]
+        self.addresses = np.array([space.address for space in (self, *self.helpers)], np.int64)
+        for space in (self, *self.helpers):
+            space.words[SPACES] = self.addresses.ctypes.data
+        self.team.start(serve)
 
 
 def _transform(source: Any, target: Any, n: int, sign: int, norm: int) -> None:

@@ -213,7 +213,7 @@ class _Compiler:
         params = [b for b in free_buffers(program.body) if b.role != "local"]
         for buffer in (*params, *counters):
             speller.name(buffer)
-        functions = KernelWriter(speller, module.fresh, define).kernel(kernel, params, program.body)
-        functions.insert(0, wrapper((name, kernel, plain), region, program, params, speller))
+        native = KernelWriter(speller, define).kernel(kernel, params, program.body)
+        functions = [wrapper((name, kernel, plain), region, program, params, speller), native]
         module.add_text(*to_source(gast.Module(functions, [])))
         return str(name)

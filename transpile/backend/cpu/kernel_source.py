@@ -1,4 +1,4 @@
-"""The loop IR as the Python functions that the runtime compiles."""
+"""The loop IR as the Python function that the runtime compiles."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import gast
 
-from transpile.backend.cpu.parallel import cost
+from transpile.backend.cpu.costs import cost
 from transpile.backend.cpu.polling import cost_between_polls, roughly
 from transpile.backend.loops import nests
 from transpile.backend.loops.dependence import Footprint, is_serial
@@ -51,22 +51,16 @@ def _inner_sizes(body: list[Statement]) -> list[Any]:
 
 
 class KernelWriter:
-    """Writes a kernel, and a function for each loop of it that threads share."""
-
-    def __init__(
-        self, speller: Speller, fresh: Callable[[str], str], define: Callable[[Block], str]
-    ) -> None:
-        self.speller, self.nt = speller, speller.nt
-        self.fresh, self.define = fresh, define
+    def __init__(self, speller: Speller, define: Callable[[Block], str]) -> None:
+        self.speller, self.nt, self.define = speller, speller.nt, define
         self.slots: dict[Buffer, str] = {}
         self.slot_count = 0
         self.recursion: tuple[nests.Recursion, str] | None = None  # the open one, and its name
         self.calls: dict[Block, str] = {}
-        self.parts: list[Any] = []
         self.comment: Any = None
 
-    def kernel(self, name: str, params: list[Buffer], body: list[Statement]) -> list[Any]:
-        main = self._function(name, ["work"], params, self._body(body))
+    def kernel(self, name: str, params: list[Buffer], body: list[Statement]) -> Any:
+        main = self._function(name, params, self._body(body))
         options = [f"slots={self.slot_count}"] if self.slots else []
         if self.calls:
             options.append(f"calls=lambda: {tuple_text(self.calls.values())}")
@@ -77,9 +71,9 @@ class KernelWriter:
             if any(isinstance(n, int) and n >= LONG for n in ends):
                 options.append("long=True")
         main.decorator_list = [parsed(f"{self.nt}.kernel({', '.join(options)})").value]
-        return [main, *self.parts]
+        return main
 
-    def _function(self, name: str, leading: list[str], params: list[Buffer], body: Any) -> Any:
+    def _function(self, name: str, params: list[Buffer], body: Any) -> Any:
         typed, shaping = [], []
         for b in params:
             given = self.speller.name(b)
@@ -87,7 +81,7 @@ class KernelWriter:
                 given = self.speller.fresh(f"{given}_data")
                 shaping.append(parsed(self._shaped(b, given)))
             typed.append(f'{given}: "{b.dtype.name}{"*" * bool(b.shape)}"')
-        return parsed(f"def {name}({', '.join([*leading, *typed])})", shaping + body)
+        return parsed(f"def {name}({', '.join(['work', *typed])})", shaping + body)
 
     def _shaped(self, buffer: Buffer, memory: str) -> str:
         if len(buffer.shape) > 1:
@@ -226,18 +220,10 @@ class KernelWriter:
         return [parsed(f"{self.nt}.poll(work, {self.speller.text(cost)})")] if cost else []
 
     def _launch(self, launch: Launch) -> Any:
-        speller, body = self.speller, [*launch.setup, launch.loop, *launch.finish]
-        params = [b for b in free_buffers(body) if b not in launch.piece]
-        self.comment = None
-        functions = (s.origin.function for s in nests.walk(body))
-        wish = f"{next(filter(str.isidentifier, functions), 'shared')}_loop"
-        while (name := self.fresh(wish)) in speller.taken:
-            pass
-        speller.taken.add(name)
-        leading = ["work", *map(speller.name, launch.piece)]
+        speller = self.speller
         recursion, self.recursion = self.recursion, None
-        self.parts.append(self._function(name, leading, params, self._body(body)))
+        lines = self._body([*launch.setup, launch.loop, *launch.finish])
         self.recursion = recursion
+        piece = ", ".join(map(speller.name, launch.piece))
         sizes = f"{speller.text(launch.chunks)}, {speller.text(launch.count)}"
-        given = tuple_text(map(speller.name, params))
-        return parsed(f"{self.nt}.launch(work, {name}, {sizes}, {given})")
+        return parsed(f"for {piece} in {self.nt}.shared(work, {sizes})", lines)

@@ -1,21 +1,21 @@
-"""Choosing the loops that threads share, and giving each thread sums of its own."""
+"""Cutting loops into chunks for threads, and giving each chunk sums of its own."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
+from transpile.backend.cpu import placement
+from transpile.backend.cpu.costs import SLOW_FUNCTIONS, cost, trips
+from transpile.backend.cpu.placement import LAUNCH, Plan
 from transpile.backend.loops import nests
-from transpile.backend.loops.dependence import (
-    SCALAR_FUNCTIONS,
-    VECTOR_FUNCTIONS,
-    Footprint,
-    only_added,
-    own_axis,
-)
+from transpile.backend.loops.dependence import Footprint, only_added, own_axis
 from transpile.backend.loops.nests import (
     INT,
+    Access,
     Apply,
     Buffer,
     For,
@@ -29,80 +29,32 @@ from transpile.backend.loops.speculation import Speculation
 from transpile.backend.loops.views import constant
 from transpile.ir.sizes import Size, clamp, variables_of
 
-UNKNOWN_TRIPS = 24
-COSTS = {
-    **dict.fromkeys(VECTOR_FUNCTIONS, 12),
-    **dict.fromkeys(SCALAR_FUNCTIONS - {"index"}, 60),
-    "pow": 40,
-    **dict.fromkeys(["divide", "over", "sqrt"], 6),
-}
-SCALAR_SLOWDOWN = 6  # of code that waits for each result, against code that vectorises
-REQUEST = 100
+GRAIN = 400_000  # the cost that pays for a thread, whatever the loops around it do
 FEW_MERGES = 4  # that the work must be worth, for a loop with such sums to be shared
 MERGING = 8  # the cost of each element of a sum that one more chunk makes
 
 
-def cost(body: list[Statement], changing: set[Buffer]) -> Size:
-    """Roughly how many additions the statements are worth, in sizes that are known before them."""
-    total: Size = 0
-    for statement in body:
-        for expr in nests.expressions(statement):
-            total += sum(COSTS.get(p.name, 1) for p in nests.parts(expr) if type(p) is Apply)
-        inner: Any = sum(cost(b, changing) for b in statement.bodies) or 1
-        if isinstance(statement, For):
-            inner *= (
-                statement.size
-                if changing.isdisjoint(variables_of(statement.size))
-                else UNKNOWN_TRIPS
-            )
-        elif isinstance(statement, Loop):
-            is_scalar = not any(isinstance(s, For) for s in nests.walk(statement.body))
-            inner *= _trips(statement, changing) * (SCALAR_SLOWDOWN if is_scalar else 1)
-        elif isinstance(statement, nests.Recursion):
-            inner *= UNKNOWN_TRIPS * SCALAR_SLOWDOWN
-        elif isinstance(statement, nests.Draw):
-            inner = REQUEST
-        elif isinstance(statement, Launch):
-            inner = cost(statement.loop.body, changing)
-            is_steady = changing.isdisjoint(variables_of(statement.count))
-            inner *= statement.count if is_steady else UNKNOWN_TRIPS
-        elif isinstance(statement, nests.Request):
-            inner = REQUEST
-            if statement.kind == "matmul":
-                volume = math.prod(statement.inputs[0].shape) * statement.outputs[0].shape[1]
-                inner += volume if changing.isdisjoint(variables_of(volume)) else 0
-        total += inner
-    return total
-
-
-def _trips(loop: Loop, changing: set[Buffer]) -> Size:
-    if loop.go is None and loop.bounds[2] in (1, -1):
-        start, stop, step = loop.bounds
-        if changing.isdisjoint(variables_of(stop - start)):
-            return clamp((stop - start) * step)
-    return UNKNOWN_TRIPS
-
-
 def share(body: list[Statement], guesses: Speculation) -> None:
-    """Replace the outermost loops that can run on several threads, and may be worth it."""
-    everywhere = Counter(access.buffer for access in nests.accesses(body))
+    """Replace the loops that are worth threads at the first call, or may be at a larger one."""
+    planned = partial(_plan, Counter(access.buffer for access in nests.accesses(body)))
+    chosen = placement.choose(body, planned, guesses)
 
-    def visit(statements: list[Statement], repeated: bool) -> None:
+    def visit(statements: list[Statement], around: tuple[Statement, ...]) -> None:
         result: list[Statement] = []
         for statement in statements:
-            if isinstance(statement, For):
-                result += _shared(statement, everywhere, repeated, guesses) or [statement]
+            plan = chosen.get(statement)
+            if not plan and _may_be_long(statement, around):
+                is_split = any(inner in chosen for inner in nests.walk([statement]))
+                plan = None if is_split else planned(statement)
+            if plan and (shared := _launch(plan, statement in chosen, guesses)):
+                result += shared
                 continue
-            if isinstance(statement, Loop) and (counted := _as_for(statement)):
-                if shared := _shared(counted, everywhere, repeated, guesses):
-                    result += shared
-                    continue
             for inner in statement.bodies:
-                visit(inner, repeated or isinstance(statement, Loop | nests.Recursion))
+                visit(inner, around if isinstance(statement, nests.If) else (*around, statement))
             result.append(statement)
         statements[:] = result
 
-    visit(body, False)
+    visit(body, ())
 
 
 def _as_for(loop: Loop) -> For | None:
@@ -119,62 +71,91 @@ def _as_for(loop: Loop) -> For | None:
     return For(loop.counter, high, loop.body, start=low, origin=loop.origin)
 
 
-def _shared(
-    loop: For, everywhere: Counter[Any], repeated: bool, guesses: Speculation
-) -> list[Statement] | None:
+def _plan(everywhere: Counter[Any], statement: Statement) -> Plan | None:
+    loop = _as_for(statement) if isinstance(statement, Loop) else statement
+    if not isinstance(loop, For):
+        return None
+    if any(isinstance(s, nests.Request) and s.block for s in nests.walk(loop.body)):
+        return None
     inner = Footprint(loop.body)
-    depth = _depth(loop)
-    costly = nests.Request in inner.kinds or any(COSTS.get(name, 0) > 6 for name in inner.functions)
-    repeats = Loop in inner.kinds or nests.Recursion in inner.kinds
-    if not (repeats or depth > 2 or (not repeated and (costly or depth > 1))):
-        return None
-    work = cost([loop], inner.changing | {loop.counter})
-    if nests.Request in inner.kinds and any(
-        isinstance(s, nests.Request) and s.block for s in nests.walk(loop.body)
-    ):
-        return None
-    if isinstance(work, int) and work < 100_000:
-        return None
-    if not repeats and not costly and len(list(nests.walk(loop.body))) < depth + 2:
-        return None  # it waits for memory
     here = Counter(access.buffer for access in nests.accesses(loop.body))
-    sums = []
+    sums, overlap = [], 0
     for buffer in sorted(inner.writes, key=lambda b: b.birth):
         sites = inner.sites[buffer]
-        if here[buffer] == everywhere[buffer] and buffer.role == "local":
+        is_private = here[buffer] == everywhere[buffer] and buffer.role == "local"
+        if is_private or own_axis(sites, loop.counter, inner.changing) is not None:
             continue
-        if own_axis(sites, loop.counter, inner.changing) is None:
-            indexed = all(site.at is not None and not site.by_address for site in sites)
-            added = only_added(sites) or (
-                buffer in loop.sums and (buffer.shape or buffer.dtype != INT)
-            )
-            if buffer.grows or buffer.room != 0 or not indexed or not added:
-                return None
-            if any(loop.counter in variables_of(k) for site in sites for k in site.at or ()):
-                return None  # each chunk would need a copy of an array that it hardly touches
+        indexed = all(site.at is not None and not site.by_address for site in sites)
+        added = only_added(sites) or (buffer in loop.sums and (buffer.shape or buffer.dtype != INT))
+        if buffer.grows or buffer.room != 0 or not indexed or not added:
+            return None
+        if not any(loop.counter in variables_of(k) for site in sites for k in site.at or ()):
             sums.append(buffer)
+        elif only_added(sites) and (span := _span(sites, loop.counter)):
+            overlap = max(overlap, span)
+        else:
+            return None  # each chunk would need a copy of an array that it hardly touches
+    return Plan(loop, sums, overlap)
+
+
+def _span(sites: Iterable[Access], counter: Buffer) -> int:
+    """How far apart they are, along an axis where each is the counter plus a constant."""
+    indices: list[Any] = [site.at for site in sites]
+    for column in zip(*indices, strict=True) if len(set(map(len, indices))) == 1 else ():
+        for own in (nests.integer(counter, signed) for signed in (False, True)):
+            shifts = [k - own for k in column]
+            if all(type(shift) is int for shift in shifts):
+                return max(shifts) - min(shifts)  # type: ignore[no-any-return]
+    return 0
+
+
+def _launch(plan: Plan, is_chosen: bool, guesses: Speculation) -> list[Statement] | None:
+    loop, sums, overlap = plan
+    work = cost([loop], Footprint([loop]).changing)
+    first_work = placement.guess(work, guesses)
+    grain = min(LAUNCH, first_work // 2 or 1) if is_chosen else max(GRAIN, first_work)
+    low, turns = loop.start, trips(loop)
+    most: Any = Apply("floor_divide", (turns, 2 * overlap), INT) if overlap else turns
+    if not is_chosen and isinstance(work, int):
+        return None
+    if any(buffer.shape for buffer in sums):
+        merging = MERGING * sum(math.prod(buffer.shape) for buffer in sums) + 1
+        if not is_chosen and (guesses.seen(work - FEW_MERGES * merging) or 0) < 0:
+            return None  # even one chunk pays for its own sums
+        most = Apply("minimum", (most, Apply("floor_divide", (work, merging), INT)), INT)
 
     pieces, chunk = Buffer(INT, (), "chunks"), Buffer(INT, (), "chunk")
     count, k = nests.integer(pieces, False), nests.integer(chunk, False)
-    low, turns = loop.start, clamp(loop.size - loop.start)
-    most: Any = turns
-    if any(buffer.shape for buffer in sums):
-        merging = MERGING * sum(math.prod(buffer.shape) for buffer in sums) + 1
-        if (guesses.seen(work - FEW_MERGES * merging) or 0) < 0:
-            return None  # even one chunk pays for its own sums
-        most = Apply("minimum", (most, Apply("floor_divide", (work, merging), INT)), INT)
     ends = Buffer(INT, (), "start"), Buffer(INT, (), "stop")
     launch = Launch(loop, (chunk, *ends), count, turns, [], [], origin=loop.origin)
-    loop.start, loop.size = (low + nests.integer(end, False) for end in ends)
-    merge: list[Statement] = []
-    for buffer in sums:
-        merge += _privatise(launch, buffer, count, k)
-    result: list[Statement] = [Store(pieces, (), Apply("chunks", (most, work), INT)), launch]
-    if merge:
-        result.append(For(chunk, count, merge))
+    start: Size = nests.integer(ends[0], False)
+    stop: Size = nests.integer(ends[1], False)
+    merge = [statement for buffer in sums for statement in _privatise(launch, buffer, count, k)]
+    steps: list[Statement] = [launch, For(chunk, count, merge)] if merge else [launch]
+    if overlap:  # the last turns of each chunk wait for a second phase, when the next is done
+        phase = Buffer(INT, (), "phase")
+        late, edge = nests.integer(phase, False), clamp(stop - start - overlap)
+        start, stop = start + late * edge, start + edge + late * (stop - start - edge)
+        steps = [For(phase, 2, steps)]
+    loop.start, loop.size = low + start, low + stop
+    worth = Apply("floor_divide", (work, grain), INT)
+    result = [Store(pieces, (), Apply("chunks", (most, worth), INT)), *steps]
     for statement in result:
         statement.origin = loop.origin
     return result
+
+
+def _may_be_long(loop: Statement, around: tuple[Statement, ...]) -> bool:
+    if not isinstance(loop, For | Loop) or any(isinstance(s, For) for s in around):
+        return False
+    inner = Footprint(loop.body)
+    if Loop in inner.kinds or nests.Recursion in inner.kinds:
+        return True
+    depth = _depth(loop) + isinstance(loop, Loop)
+    if nests.Request in inner.kinds or not inner.functions.isdisjoint(SLOW_FUNCTIONS):
+        return depth > 2 or not around
+    waits_for_memory = len(list(nests.walk(loop.body))) < depth + 2
+    return depth > 1 + bool(around) and not waits_for_memory
 
 
 def _depth(statement: Statement) -> int:
@@ -183,23 +164,19 @@ def _depth(statement: Statement) -> int:
 
 
 def _privatise(launch: Launch, buffer: Buffer, count: Size, k: Size) -> list[Statement]:
-    """Have each chunk add to a row of its own. Returns what adds row `k` to the buffer."""
+    """Have each chunk hand in its own sum as row `k`. Returns what adds that row to the buffer."""
     size, zero = math.prod(buffer.shape), constant(0, buffer.dtype)
     rows = Buffer(buffer.dtype, (count, size), f"{buffer.name}_by_chunk")
-    number = Buffer(buffer.dtype, (), buffer.name)
-
-    def change(load: Load) -> Load:
-        if load.buffer is not buffer:
-            return load
-        return Load(rows, (k, buffer.address(load.at))) if buffer.shape else Load(number)
-
+    own = Buffer(buffer.dtype, buffer.shape, buffer.name)
     for statement in nests.walk(launch.loop.body):
-        nests.redirect(statement, change)
-    if not buffer.shape:
-        launch.setup.append(Store(number, (), zero))
-        launch.finish.append(Store(rows, (k, 0), Load(number)))
-        return [Store(buffer, (), Load(rows, (k, 0)), True)]
+        nests.redirect(statement, lambda x: Load(own, x.at) if x.buffer is buffer else x)
     counter = Buffer(INT, (), nests.COUNTER)
-    i = nests.integer(counter, False)
-    launch.setup.append(For(counter, size, [Store(rows, (k, i), zero)]))
-    return [For(counter, size, [Store(buffer, (i,), Load(rows, (k, i)), True)])]
+    i = nests.integer(counter, False) if buffer.shape else 0
+    at = (i,) if buffer.shape else ()
+
+    def each(store: Store) -> Statement:
+        return For(counter, size, [store]) if buffer.shape else store
+
+    launch.setup.append(each(Store(own, at, zero)))
+    launch.finish.append(each(Store(rows, (k, i), Load(own, at))))
+    return [each(Store(buffer, at, Load(rows, (k, i)), True))]

@@ -6,7 +6,7 @@ NumPy, they take no longer than memory allows. Their cost counts in the loop aro
 
 from __future__ import annotations
 
-from transpile.backend.cpu.parallel import cost
+from transpile.backend.cpu.costs import cost
 from transpile.backend.loops import nests
 from transpile.backend.loops.dependence import Footprint
 from transpile.backend.loops.nests import For, Loop

@@ -38,7 +38,7 @@ def allocate(body: list[Statement]) -> None:
         owners = [s for _, s in path[:-1] if isinstance(s, Launch | nests.Recursion)]
         owner: Any = owners[-1] if owners else None  # each thread or call has its own
         if all(map(is_global, buffer.shape)) or (
-            isinstance(owner, Launch) and before is owner.loop
+            isinstance(owner, Launch) and path[-2][1] is owner
         ):
             statements, at, origin = owner.bodies[0] if owner else body, 0, nests.Origin()
         else:

@@ -18,6 +18,7 @@ import transpile_runtime as rt
 from transpile.backend.python.idioms import OUTER, SHARED, WHERE_LARGER
 from transpile.backend.python.prepare import OR_ZERO, without_markers
 from transpile.backend.python.unpacking import UNPACK
+from transpile.graphs import reach
 from transpile.ir import (
     Array,
     Block,
@@ -52,7 +53,6 @@ from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import BARRIER, BROADCAST_TO, DIM, SHAPE
-from transpile.transforms.activity import reach
 from transpile.transforms.loops import replace_nodes
 
 REFUSE_NAN = Op("rt.refuse_nan", rt.refuse_nan, effect=True)

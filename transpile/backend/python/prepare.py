@@ -9,6 +9,7 @@ from typing import Any
 
 import transpile_runtime as rt
 from transpile.backend.python.ownership import is_mutable
+from transpile.graphs import reach
 from transpile.ir import (
     Block,
     Builder,
@@ -43,7 +44,6 @@ from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY
 from transpile.ops.sizes import SIZED
 from transpile.ops.tables import TABLE_ADD, TABLE_GET, TABLE_SET
 from transpile.optimize.dead import remove_dead
-from transpile.transforms.activity import reach
 from transpile.transforms.loops import replace_nodes
 
 OR_ZERO = Op("rt.or_zero", rt.or_zero, view=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from transpile.graphs import reach
 from transpile.ir import Block, ListOf, Node, Op, Var, control, variables
 from transpile.ir.calls import Path, common, moved_to, sink
 from transpile.ir.nodes import TapeOf, rename
@@ -12,7 +13,6 @@ from transpile.ir.types import OBJECT
 from transpile.ops.lists import APPEND, NEW_LIST, POP
 from transpile.ops.work import is_work
 from transpile.optimize.dead import remove_dead
-from transpile.transforms.activity import reach
 
 # append_row(tape, (a, b), row=...), and pop_row(tape, row=...) -> (the rest, a, b). Both have the
 # same `row`, which is any object.
