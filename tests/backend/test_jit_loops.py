@@ -293,3 +293,33 @@ def test_the_rows_of_a_jacobian_skip_the_terms_that_are_zero(rng):
     by_complex_step = [flows(angle + 1e-30j * e, weights).imag / 1e-30 for e in np.eye(40)]
     np.testing.assert_allclose(jacobian(angle, weights), np.transpose(by_complex_step), atol=1e-12)
     assert "!= 0.0:" in tp.source(jacobian)
+
+
+def mixture(x, centres):
+    scores = -np.abs(x[:, None] - centres)
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.tanh(weights.T[::-1]), np.log(weights / weights.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_functions_of_many_short_rows(dtype, rng):
+    f = tp.jit(mixture)
+    for rows, columns in [(50, 3), (1, 3), (0, 3), (7, 1), (9, 40)]:
+        args = rng.normal(size=rows).astype(dtype), rng.normal(size=columns).astype(dtype)
+        assert_same(f(*args), mixture(*args))
+
+
+def reacted(rate, u):
+    u = u.copy()
+    for _ in range(20):
+        flux = rate * (u[1:] - u[:-1])
+        u[1:-1] += (flux[1:] - flux[:-1]) * (1 - u[1:-1] ** 2) * (u[1:-1] + 2) / 10
+    return np.sum(u**2)
+
+
+def test_a_loop_saves_its_state_and_not_what_arithmetic_makes_of_it(rng):
+    args = rng.uniform(size=29), rng.uniform(size=30)
+    f = tp.jit(tp.grad(reacted))
+    expected = complex_step(lambda rate: reacted(rate, args[1] + 0j), args[0])
+    np.testing.assert_allclose(f(*args), expected, rtol=1e-10)
+    assert len(re.findall(r"tape\w* = nt", tp.source(f, *args))) == 1

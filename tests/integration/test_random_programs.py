@@ -10,6 +10,7 @@ from programs.random import sizes
 from programs.random.check import MODES, check
 from programs.random.oracle import case_for, solve
 from programs.random.program import Program
+from support.kernels import smallest_loops_shared
 
 cached_case = cache(case_for)
 FOUND = sorted((Path(__file__).parents[1] / "programs" / "random" / "found").glob("*.txt"))
@@ -48,6 +49,16 @@ def test_programs_that_once_failed(mode, path, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 def test_many_programs(mode, tmp_path):
     check_seeds(mode, range(100, 140 if "jit" in mode else 300), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(20, 22), pytest.param(range(400, 440), marks=SLOW)], ids=["few", "many"]
+)
+@pytest.mark.parametrize("mode", ["jit", "jit_grad"])
+def test_programs_cut_up_among_threads(mode, seeds, tmp_path):
+    pytest.importorskip("llvmlite")
+    with smallest_loops_shared():
+        check_seeds(mode, seeds, tmp_path)
 
 
 @pytest.mark.parametrize("seed", [n if n < 6 else pytest.param(n, marks=SLOW) for n in range(40)])

@@ -2,12 +2,16 @@
 
 import ast
 import copy
+import os
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 
 import transpile as tp
+from transpile.backend.cpu import parallel, placement, short_rows
 from transpile_runtime.native import calls
+from transpile_runtime.native.threads import thread_count
 
 
 def assert_same(got, expected, tolerance=1e-12):
@@ -43,6 +47,22 @@ def agree_natively(f, *args, tolerance=1e-12):
     driver = next(node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef))
     inside = [node for statement in driver.body for node in ast.walk(statement)]
     assert not any(isinstance(node, ast.For | ast.While | ast.FunctionDef) for node in inside)
+
+
+@contextmanager
+def smallest_loops_shared():
+    """Three threads that cost nothing, so that small programs are compiled as large ones are."""
+    with (
+        mock.patch.dict(os.environ, TRANSPILE_NUM_THREADS="3"),
+        mock.patch.multiple(placement, LAUNCH=0, TRANSFER=0),
+        mock.patch.multiple(parallel, LAUNCH=1, MERGING=0),
+        mock.patch.object(short_rows, "LONG", 6),
+    ):
+        thread_count.cache_clear()
+        try:
+            yield
+        finally:
+            thread_count.cache_clear()
 
 
 def complex_step(f, x, *rest):

@@ -32,6 +32,8 @@ def is_cheap(node: Node, facts: Facts) -> bool:
     if op is POWER:
         return type(node.args[1]) is int and 0 < node.args[1] <= 4
     if op is GETITEM and is_basic(node.args[1]):
+        if all(map(_trims, node.args[1])):
+            return True
         whole, part = (facts.shape(v) for v in (node.args[0], node.result))
         if whole is None or part is None:
             return False
@@ -39,6 +41,15 @@ def is_cheap(node: Node, facts: Facts) -> bool:
         return len(whole) == len(part) and all(type(m - n) is int for m, n in zip(whole, part))
     is_real = all(array_type(v).kind in "bif" for v in node.operands)
     return is_real and (op in (CAST, WHERE, BROADCAST_TO) or op.ufunc in ARITHMETIC)
+
+
+def _trims(part: object) -> bool:
+    """Whether this part of an index takes a whole axis, but for a few elements at its ends."""
+    if not isinstance(part, slice):
+        return part is None or part is Ellipsis
+    starts_early = part.start is None or (type(part.start) is int and part.start >= 0)
+    stops_late = part.stop is None or (type(part.stop) is int and part.stop < 0)
+    return starts_early and stops_late and part.step is None
 
 
 def to_recompute(

@@ -10,7 +10,17 @@ from typing import Any
 import gast
 import numpy as np
 
-from transpile.backend.cpu import blocking, lanes, notes, parallel, pushes, reuse, wavefront, zeros
+from transpile.backend.cpu import (
+    blocking,
+    lanes,
+    notes,
+    parallel,
+    pushes,
+    reuse,
+    short_rows,
+    wavefront,
+    zeros,
+)
 from transpile.backend.cpu.kernel_source import KernelWriter, free_buffers
 from transpile.backend.cpu.tables import tabulate
 from transpile.backend.cpu.trials import has_attempts, hopeful
@@ -113,6 +123,7 @@ def optimize(program: Program) -> None:
     body = program.body
     cleanup.remove_dead(body)
     cleanup.hoist_indices(body)
+    short_rows.join(body, program.speculation)
     fusion.fuse(body)
     fusion.contract(body)
     fusion.split(body)

@@ -130,6 +130,15 @@ def identity(w: Lowering, node: Node, x: Any) -> Any:
     return x
 
 
+@rule(shapes.LIKE)
+def like(w: Lowering, node: Node, x: View, shape: Any, name: str) -> View:
+    if len(x.shape) != len(shape):
+        raise Unsupported("another rank")
+    for n, wanted in zip(x.shape, shape, strict=True):
+        w.equate(n, as_size(w, wanted))
+    return x
+
+
 def checked_shape(w: Lowering, shape: Any, free: Any = None) -> Index:
     result = tuple(as_size(w, n) for n in shape)
     for n in result:
@@ -141,7 +150,8 @@ def checked_shape(w: Lowering, shape: Any, free: Any = None) -> Index:
         for n in result:
             estimate *= Number(cast(w, n, Array(INT, 0), FLOAT), FLOAT)
         w.require((abs(estimate) < LARGEST).expr)
-    return result
+    # A length that is not global is spelt as `arange` spells it, so that their loops merge.
+    return tuple(n if is_global(n) or w.speculation.proves(n) else sizes.clamp(n) for n in result)
 
 
 @rule(shapes.BROADCAST_TO)

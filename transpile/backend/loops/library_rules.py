@@ -122,15 +122,22 @@ def _fourier_tables(w: Lowering, n: Size) -> tuple[nests.Strided, nests.Strided]
     return table, room
 
 
+def _name_in_special(node: Node) -> str:
+    name, module = getattr(node.op.ufunc, "__name__", ""), sys.modules.get("scipy.special")
+    return name if name and getattr(module, name, None) is node.op.ufunc else ""
+
+
+def is_vector_function(node: Node) -> bool:
+    return _name_in_special(node) in VECTOR_FUNCTIONS and array_type(node.result).kind == "f"
+
+
 def _special(w: Lowering, node: Node, args: list[View]) -> View | None:
     """An integer is left alone, since many of these have another routine for it."""
-    op, module = node.op, sys.modules.get("scipy.special")
+    op, name = node.op, _name_in_special(node)
     dtype = array_type(node.result).dtype
     if not op.elementwise or node.kwargs or dtype is None or dtype.kind != "f":
         return None
-    name = getattr(op.ufunc, "__name__", "")
-    is_scipys = op.ufunc is not None and getattr(module, name, None) is op.ufunc
-    if is_scipys and name in VECTOR_FUNCTIONS:
+    if is_vector_function(node):
         x = converted(w, args[0], dtype)
         return w.build(dtype, x.shape, lambda at: Apply(name, (x.at(at),), dtype))
     if dtype != FLOAT:
@@ -138,7 +145,7 @@ def _special(w: Lowering, node: Node, args: list[View]) -> View | None:
     leading: tuple[str, ...]
     if op.function in IN_LIBM:
         name, leading = IN_LIBM[op.function], ()
-    elif is_scipys and (len(args) == 1 or all(x.dtype == FLOAT for x in args)):
+    elif name and (len(args) == 1 or all(x.dtype == FLOAT for x in args)):
         name, leading = "special", (name,)
         if not word_for(f"special_{len(args)}_{leading[0]}"):
             return None

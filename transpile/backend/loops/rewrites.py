@@ -133,7 +133,8 @@ def expansion(node: Node) -> Block | None:
         block = remove_dead(Block((), tuple(builder.nodes), tuple(results)))
         has_lists = any(isinstance(v.type, ListOf) for inner in block.walk() for v in inner.results)
         circular = any(inner.op is node.op for inner in block.walk())
-        if not has_lists and not circular and all(map(is_native, block.nodes)):
+        has_code = all(is_native(n) or library_rules.is_vector_function(n) for n in block.nodes)
+        if has_code and not has_lists and not circular:
             _expansions[node] = block
     return _expansions.get(node)
 
