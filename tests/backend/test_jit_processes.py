@@ -54,6 +54,17 @@ def test_a_forked_child_runs_kernels_and_a_second_process_compiles_nothing(tmp_p
     assert run(tmp_path, ending) == ["0", "False"]
 
 
+def test_rules_do_not_depend_on_what_is_imported_first(tmp_path):
+    path = tmp_path / "program.py"
+    path.write_text(
+        "import numpy as np, transpile as tp, transpile.backend.cpu.compiler\n"
+        "print(*tp.grad(lambda x: np.cumprod(x)[-1])(np.array([2.0, 3.0])))\n"
+    )
+    environment = {**os.environ, "TRANSPILE_CACHE_DIR": str(tmp_path / "cache")}
+    printed = subprocess.check_output([sys.executable, path], env=environment, text=True)
+    assert printed.split() == ["3.0", "2.0"]
+
+
 def smooth(x, scale):
     for _ in range(3):
         x = np.tanh(x * scale)

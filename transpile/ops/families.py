@@ -54,7 +54,6 @@ def load(library: str) -> None:
 
 @cache
 def _load_numpy() -> None:
-    load_core()
     _load_tree("numpy", lazily=False)
 
 
