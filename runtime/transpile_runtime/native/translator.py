@@ -72,6 +72,7 @@ BUILTINS: dict[Any, Any] = {
 class Definition:
     tree: ast.FunctionDef
     assignments: Counter[str]  # how often each local name is bound
+    mentioned: list[str]
 
 
 @lru_cache(maxsize=16)
@@ -88,10 +89,16 @@ def _definition(function: FunctionType, text: str) -> Definition:
 
 
 def _counted(tree: ast.FunctionDef) -> Definition:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    bound = [name.id for name in names if isinstance(name.ctx, ast.Store)]
-    bound += [n for node in ast.walk(tree) if isinstance(node, ast.Nonlocal) for n in node.names]
-    return Definition(tree, Counter([*bound, *(arg.arg for arg in tree.args.args)]))
+    bound = Counter(arg.arg for arg in tree.args.args)
+    mentioned: dict[str, None] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            mentioned[node.id] = None
+            if isinstance(node.ctx, ast.Store):
+                bound[node.id] += 1
+        elif isinstance(node, ast.Nonlocal):
+            bound.update(node.names)
+    return Definition(tree, bound, list(mentioned))
 
 
 @dataclass
@@ -323,8 +330,7 @@ class Frame:
 
     def read_by(self, inner: Definition) -> list[str]:
         """The names of this frame that a function inside it reads."""
-        used = dict.fromkeys(n.id for n in ast.walk(inner.tree) if isinstance(n, ast.Name))
-        return [n for n in used if n in self.names and n not in inner.assignments]
+        return [n for n in inner.mentioned if n in self.names and n not in inner.assignments]
 
     def captured(self, read: list[str], nonlocals: list[str]) -> list[Number]:
         given = tuple(self.evaluate(ast.Name(name)) for name in read)
