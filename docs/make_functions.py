@@ -73,7 +73,7 @@ A call of SciPy on nothing but small integers or booleans runs as written.
 | `sqrtm`, `logm`, `fractional_matrix_power` | A singular matrix has no derivative. The dtype depends on the values, so `vmap` calls them once per example. |
 | `solve_continuous_are`, `solve_discrete_are` | `q` and `r` count as symmetric, and so do their gradients. `e` is refused. |
 | `eigh_tridiagonal` | It takes memory for all the eigenvectors. |
-| `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. Comparisons, `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write to a matrix that is an argument or a global. |
+| `scipy.sparse` | A matrix of any format may be built from differentiated values, and has arithmetic, indexing, assignment and the common methods. Comparisons, `.indices`, `.indptr` and sparse arrays of one dimension are refused, and so are `.data` and `.nnz` after arithmetic. So is a write of a differentiated value to a matrix that is an argument or a global. |
 | `scipy.sparse` from a dense array | Every element of a differentiated array counts as an entry, since a zero may have a derivative. |
 | `np.matrix` from `todense` or `sum` | Convert it with `np.asarray`, `np.ravel`, `.A` or `.A1`; little else is supported on it. |
 | `cg`, `gmres`, `bicgstab` | The derivative is that of the exact solution, by sparse LU factors, and raises if the iteration has not converged. A `LinearOperator` is refused as `A`. |

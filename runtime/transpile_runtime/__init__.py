@@ -7,6 +7,7 @@ from transpile_runtime.arrays import (
     copy,
     copy_items,
     diff_transposed,
+    in_place_result,
     last_writes,
     like,
     matmul_left,

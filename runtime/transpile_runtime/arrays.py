@@ -52,6 +52,13 @@ def cast(x: Any, dtype: Any) -> Any:
     return (x if hasattr(x, "astype") else np.asarray(x)).astype(dtype)[()]
 
 
+def in_place_result(result: Any, target: Any) -> Any:
+    """What `target += ...` and the like leave: an array keeps its dtype, and a number need not."""
+    if np.ndim(target) == 0:
+        return result
+    return result.astype(target.dtype, casting="same_kind", copy=False)
+
+
 def copy(x: Any) -> Any:
     """A writable copy of an array or a list. Numbers need none."""
     if isinstance(x, dict):  # the method would lose the class of a result of SciPy's

@@ -214,7 +214,8 @@ def require_same(watched: Any, before: list[list[Any]]) -> None:
 
 
 def require_kept(now: Any, before: Any, name: str) -> None:
-    if now is not before:
+    is_same_int = type(now) is type(before) is int and now == before
+    if now is not before and not is_same_int:
         raise Refused(
             f"code that is not transformed has replaced `{name}`.",
             "Have that code return the new value, or make the change outside.",

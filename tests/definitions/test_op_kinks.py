@@ -149,6 +149,7 @@ def test_a_sparse_matrix_that_is_changed_after_its_use():
 
 
 @pytest.mark.parametrize("function", [sets_an_element, scales_the_data])
-def test_a_change_to_a_global_sparse_matrix_is_refused(function):
-    with pytest.raises(tp.TranspileError, match="Change a copy"):
-        tp.grad(function)(np.ones(2))
+def test_a_global_sparse_matrix_that_is_changed_after_its_use(function, monkeypatch):
+    monkeypatch.setitem(globals(), "SHARED", scipy.sparse.csr_array(np.eye(2)))
+    np.testing.assert_array_equal(tp.grad(function)(np.ones(2)), [1, 1])
+    assert SHARED[0, 0] > 1

@@ -21,7 +21,15 @@ from transpile.errors import FAULTS, Origin, Problem, TranspileError, our_fault,
 from transpile.frontend.calling import calls, defined
 from transpile.frontend.flow import control
 from transpile.frontend.model import deferred
-from transpile.frontend.outside import fitting, identities, overlaps, stores, tables, watching
+from transpile.frontend.outside import (
+    fitting,
+    identities,
+    library_objects,
+    overlaps,
+    stores,
+    tables,
+    watching,
+)
 from transpile.frontend.outside.inputs import Inputs
 from transpile.frontend.state.machine import Access, Machine, Refusal, Split
 from transpile.frontend.state.strategies import Retry, Strategies, Strategy
@@ -176,6 +184,7 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
     overlaps.check_sharing(inputs)
     overlaps.check_reachable(inputs)
     tables.check_reads(m)
+    library_objects.check_reliance(m)
     watching.define(m)
     if _replays(m) and not _can_be_repaired(m):
         m.request(Strategy.AT_ONCE.at())

@@ -88,7 +88,6 @@ class Op:
     expand: Rule | None = None  # the same in simpler ops, for passes that have no rule for it
 
     effect: bool = False  # never dropped, merged, hoisted, reordered or recomputed
-    borrows: bool = False  # it reads an object among its operands, and yet is no effect
     view: bool = False  # the result may share memory with the first operand
     read_only: bool = False  # a view that sees later writes to its base, and takes none itself
     put: Rule | None = None  # for a writable view: (base, new view, *other args) -> new base

@@ -12,7 +12,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.ir import Array, Op, Opaque, Var, array_type, sizes
-from transpile.ir.types import BOOL, PYTHON_NUMBERS, promote, type_of_constant
+from transpile.ir.types import ANY_ARRAY, BOOL, PYTHON_NUMBERS, promote, type_of_constant
 from transpile.ops.registry import OPS, defines, method, primitive, static, unsupported
 from transpile.ops.sampling import example
 
@@ -170,6 +170,14 @@ CAST = elementwise(
     shape=lambda facts, x, dtype: facts.shape(x),
     value=_same_value,
     jvp=(_identity,),
+)
+# in_place(result, target): what `target += ...` leaves, where it may be a number or an array.
+IN_PLACE_RESULT = Op(
+    "rt.in_place_result",
+    rt.in_place_result,
+    lambda result, target: ANY_ARRAY,
+    linear=(0,),
+    vjp=(lambda g, out, result, target: g,),
 )
 DTYPE = Op("np.result_type", np.result_type, lambda x: Opaque(np.dtype), constant=True)
 # to_python(x, cls): `float(x)`, `int(x)`, `bool(x)` or `complex(x)`, for x of rank 0.

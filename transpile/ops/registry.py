@@ -165,6 +165,11 @@ def is_in_c_order(a: Any) -> bool:
     return a.flags.c_contiguous
 
 
+def may_change(value: Any) -> bool:
+    """Whether this is an object of the caller's that code kept as written may change."""
+    return False
+
+
 def is_stand_in(value: Any) -> bool:
     """Whether this is an instance of one of `STAND_INS`, and not the library's own object."""
     return type(value) in STAND_INS.values()

@@ -15,7 +15,6 @@ from transpile.ir.op import ForEach
 from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
-from transpile.transforms.held_objects import changed_objects
 from transpile.transforms.missing import overflowing_divisors
 
 T = TypeVar("T")
@@ -90,7 +89,6 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
         for node, p in problems
         if node.refusal or (lost.isdisjoint(node.operands) and not _only_wraps(node))
     ]
-    refuse_all(changed_objects(graph.leaves, active))
     refuse_all(p for node, p in problems if p in causes and not active.isdisjoint(node.operands))
     if causes:  # these only may depend on what was given to unknown code, so that call is the cause
         given = [n for n in graph.leaves if n in active and not varied.isdisjoint(n.operands)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import objects
 from transpile.frontend.model import arrays, operators
-from transpile.frontend.outside import inputs, tables, unknown_calls
+from transpile.frontend.outside import identities, inputs, tables, unknown_calls
 from transpile.frontend.prelude.memos import Memo, recalled
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Place, Strategy
@@ -21,7 +21,6 @@ from transpile.frontend.state.values import (
     Intrinsic,
     Keywords,
     Partial,
-    Ref,
     Value,
     is_array,
     is_constant,
@@ -55,14 +54,20 @@ def call(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     shows = any(n.op is RECURSIVE or _is_effect(n) for n in nodes)
     shows = shows or any(_is_state(m, cell) for cell in reads if not _is_installed(inner))
     is_fixed = not any(operators.varies(m, m.resolve(arg)) for arg in (*args, *kwargs.values()))
-    if type(result) is Ref:  # a write to it would reach what is remembered
-        as_written = Strategy.GENERATOR.at(function.real)
-        result.cell.on_write += (as_written,)
-        shows = shows or as_written in m.strategies
+    shows = _is_written_to(m, result, function.real) or shows
     if shows and is_fixed and all(v.fixed for v in Block((), tuple(m.nodes[count:]), ()).free):
         rollback()
         return unknown_calls.keep(m, function, args, kwargs)
     return result
+
+
+def _is_written_to(m: Machine, result: Value, place: Place) -> bool:
+    """Whether a pass has seen a write to a result, which would reach what is remembered."""
+    request = Strategy.GENERATOR.at(place)
+    for part in identities.reachable(m, result):
+        if type(part) is Cell and part.step is None:
+            part.on_write += (request,)
+    return request in m.strategies
 
 
 def _is_state(m: Machine, cell: Cell) -> bool:
@@ -148,6 +153,8 @@ def _remembered(
         result = _once(m, function, args, kwargs)
     finally:
         m.memos[function] = outer
+    if site is not None and _is_written_to(m, result, (site, "result")):
+        m.refuse("what this memoised function returns is changed later.", "Change a copy of it.")
     nodes = _nodes_since(m, count)
     recurs = outer is not None and any(node.op in (RECURSE, RECURSIVE) for node in nodes)
     shows = scope.site == site and any(map(_is_effect, nodes))

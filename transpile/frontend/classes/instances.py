@@ -21,12 +21,13 @@ from transpile.frontend.classes import (
 )
 from transpile.frontend.flow import control
 from transpile.frontend.model import containers, operators, static
-from transpile.frontend.outside import opaque, unknown_calls
+from transpile.frontend.outside import identities, opaque, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
+from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import Cell, External, Fields, Record, Value, is_cell
-from transpile.ir import Opaque, Var
+from transpile.ir import Opaque
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 
@@ -128,7 +129,15 @@ def _default(m: Machine, function: External, name: str) -> Value:
     return m.inputs.child(m.inputs.step(function.step, "attribute", where), "item", key, name)
 
 
-def make_exception(m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]) -> Var:
+def make_exception(
+    m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    """It holds copies of its arrays and objects, unless a handler may look into it."""
+    given = (*args, *kwargs.values())
+    if not m.in_library and any(type(part) is Cell for part in identities.reachable(m, given)):
+        m.exceptions_hold_objects = True
+        if m.tried(Strategy.CAUGHT):
+            return unknown_calls.keep(m, cls, args, kwargs)
     operands = [opaque.reify(m, arg) for arg in args]
     keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     kind = Opaque(objects.real_of(cls)) if type(cls) is not External else OBJECT

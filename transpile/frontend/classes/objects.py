@@ -35,7 +35,7 @@ from transpile.frontend.model import (
     layouts,
     static,
 )
-from transpile.frontend.outside import live, namespaces, opaque, tables
+from transpile.frontend.outside import library_objects, live, namespaces, opaque, tables
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
@@ -162,6 +162,8 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
     real, load = member(m, cls, name, after)
     if real is MISSING:
         return MISSING
+    if type(cls) is External and not _is_class_data(real, name):
+        live.require_member(m, cls, name, real)
     if name == "__new__" and isinstance(real, types.BuiltinFunctionType):
         return Intrinsic(descriptors.blank)
     if real is type.__dict__["__call__"]:
@@ -179,8 +181,6 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
     if type(cls) is External and after is None and _is_class_data(real, name):
         holder = getattr(owner, "step", None)
         return live.read(m, cls.step if holder is None else holder, "attribute", name, load())
-    if type(cls) is External and after is None and type(real) is types.FunctionType:
-        live.require_method(m, cls, name)
     if owner is None:
         return load()
     if getattr(real, "__objclass__", None) is np.ndarray and array_classes.is_instance(owner):
@@ -332,6 +332,7 @@ def find(m: Machine, owner: Value, name: str) -> Value:
         if m.reads_program and (is_mutable or reading.is_opened(m, real)):
             return m.inputs.child(m.inputs.step(-1, "module", owner.__name__), "attribute", name)
         libraries.note_name(owner, name, real)
+        live.require_unpatched(m, owner, name)
         real = devices.as_numpy(m.inputs, real) if m.reads_program else real
     elif callable(real) and not isinstance(real, type) and not libraries.find_name(real):
         return Lazy("method", (owner, name))
@@ -530,11 +531,12 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
         if isinstance(paths.member(type(real), name), types.FunctionType):
             return bind(m, owner, class_of(m, owner), name)
     if not inputs.observe(owner.step, "has attribute", name):
-        return MISSING
+        may_appear = not m.in_library and library_objects.may_change(m, owner)
+        return opaque.operate(m, getattr, [owner, name]) if may_appear else MISSING
     if _is_method(type(real), name):
         return Lazy("method", (owner, name))
     if callable(real) or m.in_library or descriptors.is_descriptor(real):
-        return inputs.child(owner.step, "attribute", name)
+        return library_objects.attribute(m, owner, name)
     return opaque.operate(m, getattr, [owner, name])
 
 

@@ -16,7 +16,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.classes import descriptors, objects, special_methods, subclasses
 from transpile.frontend.flow import control
 from transpile.frontend.model import containers, dicts, dtypes, dynamic_lists, static, trees
-from transpile.frontend.outside import identities, opaque, unknown_calls
+from transpile.frontend.outside import identities, library_objects, opaque, unknown_calls
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import INTRINSICS, intrinsic
@@ -180,11 +180,15 @@ def _callable(m: Machine, x: Value) -> Value:
     )
 
 
+def _has_unknown_attributes(m: Machine, x: Value) -> bool:
+    return is_opaque(x) or (not m.in_library and library_objects.may_change(m, x))
+
+
 @intrinsic(getattr)
 def _getattr(m: Machine, x: Value, name: Value, default: Value = NOTHING) -> Value:
     if default is NOTHING:
         return objects.get(m, x, static.static(m, name))
-    if is_opaque(x):
+    if _has_unknown_attributes(m, x):
         return opaque.operate(m, getattr, [x, name, default])
     found = m.narrow(descriptors.find_quietly(m, x, static.static(m, name)))
     return control.splitting(m, lambda: default if m.resolve(found) is NOTHING else found)
@@ -193,7 +197,7 @@ def _getattr(m: Machine, x: Value, name: Value, default: Value = NOTHING) -> Val
 @intrinsic(hasattr)
 def _hasattr(m: Machine, x: Value, name: Value) -> Value:
     name = static.static(m, name)
-    if is_opaque(x):
+    if _has_unknown_attributes(m, x):
         return opaque.operate(m, hasattr, [x, name], BOOL)
     if (
         is_array(x) or type(x) is tuple or type(x) is Cell and x.kind != "object"

@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from transpile.ir import Block, Node, Var, variables
+import numpy as np
+
+from transpile.ir import Block, Builder, Node, Var, array_type, variables
 from transpile.ir.control import ATTEMPT, COND, LOOP, RAISE, UNDEFINED
+from transpile.ops.indexing import GETITEM, SETITEM, is_basic, is_known
 
 
 class Division(NamedTuple):
@@ -22,7 +25,46 @@ class Division(NamedTuple):
 
 
 def divide(nodes: Sequence[Node]) -> Division:
-    return _divide(nodes, {v for node in nodes for v in node.results}, False)
+    parts = _divide(nodes, {v for node in nodes for v in node.results}, False)
+    return parts._replace(attempt=_with_small_writes(parts.attempt, set(parts.recorded)))
+
+
+def _with_small_writes(nodes: Sequence[Node], needed: set[Var]) -> list[Node]:
+    """A write that is only tried goes to a copy of its own elements, and not of the whole array."""
+    result: list[Node] = []
+    for node in reversed(nodes):
+        made = [node]
+        if node.op is COND:
+            places = [k for k, v in enumerate(node.results) if v in needed]
+            sides = [(b.nodes, tuple(b.results[k] for k in places)) for b in node.blocks]
+            blocks = tuple(
+                Block((), tuple(_with_small_writes(inner, set(variables(results)))), results)
+                for inner, results in sides
+            )
+            made = [node.replace(results=tuple(node.results[k] for k in places), blocks=blocks)]
+        elif node.op is SETITEM and node.result not in needed:
+            made = _small_write(node)
+        needed.update(v for part in made for v in part.reads)
+        result += reversed(made)
+    return result[::-1]
+
+
+def _small_write(node: Node) -> list[Node]:
+    """Nodes that raise what this one raises."""
+    array, index, value = node.args
+    if not is_known(index) or not (is_basic(index) or array_type(value).rank == 0):
+        return [node]
+    b = Builder()
+    b.origin = node.origin
+    part = b.emit(GETITEM, array, index)
+    whole, given = array_type(array), array_type(value)
+    if array_type(part).rank:
+        b.emit(SETITEM, part, (...,), value)
+    elif array_type(part).rank is None:
+        return [node]
+    elif not (given.rank == 0 and given.kind == "f" and whole.has(np.float64)):
+        b.emit(SETITEM, b.emit(GETITEM, array, (*index, None)), (0,), value)
+    return b.nodes
 
 
 def _divide(nodes: Sequence[Node], wanted: set[Var], in_loop: bool) -> Division:

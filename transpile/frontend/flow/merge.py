@@ -92,7 +92,8 @@ class Merger:
             if loop
             else site is not None and site in m.strategies
         )
-        self.depth = 0
+        # For each choice being merged: its flag on each side, and which alternative is in hand
+        self.alternatives: list[tuple[tuple[Value, Value], bool]] = []
         self.local: Collection[Cell] = ()  # older cells that count as made on the path
         self.kept: set[Cell] = set()  # newer cells that keep their identity
         self.test: Var | None = None  # of a branch: true on side `a`
@@ -256,16 +257,18 @@ class Merger:
     def _choice(self, x: Value, y: Value, name: str) -> Value:
         first = next((v.first for v in (x, y) if type(v) is Choice), y if x is DEAD else x)
         self.changed |= type(x) is not Choice
-        self.depth += 1
-        if self.depth > MOST_ALTERNATIVES:
+        if len(self.alternatives) >= MOST_ALTERNATIVES:
             self.m.refuse(
                 f"`{name}` takes too many different forms here.",
                 "Give it the same structure and rank on every path.",
             )
         (fx, x1, x2), (fy, y1, y2) = self._separate(0, x, first), self._separate(1, y, first)
         flag = self._operand(fx, fy, "")
-        merged = self.value(x1, y1, name), self.value(x2, y2, name)
-        self.depth -= 1
+        merged = []
+        for is_first, pair in ((True, (x1, y1)), (False, (x2, y2))):
+            self.alternatives.append(((fx, fy), is_first))
+            merged.append(self.value(*pair, name))
+            self.alternatives.pop()
         if type(flag) is not Var:
             return merged[0 if flag else 1]
         if name and not flag.name:
@@ -380,8 +383,16 @@ class Merger:
             if type(value) is not Ref or not value.path or self.is_old(value.cell):
                 return copy
             if identities.is_visible(m, value.cell):
-                m.heap.add(identities.slot(m, copy.cell), identities.publish(m, value, False))
+                real = identities.publish(m, self._if_chosen(k, value), False)
+                m.heap.add(identities.slot(m, copy.cell), real)
         return copy
+
+    def _if_chosen(self, k: int, value: Value) -> Value:
+        """The alternative in hand, or `None` on the paths where it is only a placeholder."""
+        for flags, is_first in reversed(self.alternatives):
+            if type(flag := flags[k]) is Var:
+                value = Choice(flag, value, None) if is_first else Choice(flag, None, value)
+        return value
 
     def is_escaped(self, k: int, cell: Cell) -> bool:
         return type(self.content_on(k, cell)) is Escaped

@@ -28,7 +28,7 @@ from transpile.frontend.model import (
     static,
     trees,
 )
-from transpile.frontend.outside import opaque, unknown_calls
+from transpile.frontend.outside import library_objects, opaque, unknown_calls
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import INTRINSICS, intrinsic
@@ -130,6 +130,7 @@ INTRINSICS |= {
         m, True, *args, **kwargs
     ),
     registry.is_stand_in: lambda m, x: objects.is_stand_in(m.resolve(x)),
+    registry.may_change: lambda m, x: library_objects.may_change(m, m.resolve(x)),
     registry.unsupported: lambda m, reason, remedy="": m.refuse(reason, remedy or "Do without it."),
     prelude.refill: lambda m, xs, new: containers.resize(m, xs, m.get(new)),
     prelude.constant_order: lambda m, *args: calls.fold(m, prelude.constant_order, args),

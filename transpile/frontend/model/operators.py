@@ -51,9 +51,17 @@ from transpile.frontend.state.values import (
     opaque_class,
 )
 from transpile.ir import Node, Opaque, Var
+from transpile.ir.control import STOP_GRADIENT
 from transpile.ir.types import BOOL, FLOAT, INT, OBJECT, promote
 from transpile.ops import python
-from transpile.ops.elementwise import NEGATIVE, OPERATORS, POWER, SUBTRACT, TO_PYTHON
+from transpile.ops.elementwise import (
+    IN_PLACE_RESULT,
+    NEGATIVE,
+    OPERATORS,
+    POWER,
+    SUBTRACT,
+    TO_PYTHON,
+)
 from transpile.ops.lists import LIST_GET
 from transpile.ops.products import times_unknown, unknown_times
 from transpile.ops.registry import OPS
@@ -237,6 +245,13 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
             return a
         if a.type.rank is None:  # a number or an array; only other names for it could tell
             result = binary(m, name, a, b)
+            if (
+                not m.in_library
+                and is_array(result)
+                and not arrays.type_of(result).has(a.type.dtype)
+            ):
+                target = m.node(STOP_GRADIENT, [arrays.read(m, a)], [a.type])[0]
+                result = arrays.apply(m, IN_PLACE_RESULT, result, target)
             stores.repeat_in_place(m, a, getattr(operator, f"i{plain}"), b)
             m.set(a.cell, Poison(a.cell.name, None), repeat=lambda: None)
             return result

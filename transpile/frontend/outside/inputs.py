@@ -105,6 +105,8 @@ class Inputs:
         self.targets: dict[Var, Var] = {}
         self.left_to_python: dict[int, None] = {}  # the steps to mutable objects that have escaped
         self.has_unread_writes = False
+        self.handed_over: set[Var] = set()  # see `library_objects.py`
+        self.relied_on: set[int] = set()
         self.shows_state = False  # kept code is given an object of the caller's, as it is then
         self.reads_ahead_in_blocks = False  # see `tables.py`
         self.examples: dict[Var, Any] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import types
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import transpile_runtime as rt
 from transpile.frontend.classes import objects
 from transpile.frontend.outside import opaque
+from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
@@ -21,6 +23,7 @@ from transpile.frontend.state.values import (
     Value,
     is_array,
 )
+from transpile.guards import paths
 from transpile.ir import Array, Var, expect, type_of
 from transpile.ir.types import OBJECT
 from transpile.ops import python
@@ -60,12 +63,28 @@ def _may_be_replaced(m: Machine, value: Value) -> bool:
     return m.inputs.has_unread_writes or bool(m.loop_began) or m.shared_before >= 0
 
 
-def require_method(m: Machine, cls: External, name: str) -> None:
-    """The code is written for the method that a class has now, even after unread code."""
+def require_member(m: Machine, cls: External, name: str, member: object) -> None:
+    """The code is written for the method or property that a class has now, or inherits."""
     if m.inputs.may_change(cls.step) and _may_be_replaced(m, cls):
-        now = opaque.look(m, getattr, [m.inputs.variable(cls.step), name], OBJECT)
-        before = m.inputs.as_object(m.inputs.step(cls.step, "member", name))
+        bases = m.inputs.step(cls.step, "attribute", "__mro__")
+        place = next(k for k, base in enumerate(cls.real.__mro__) if vars(base).get(name) is member)
+        if libraries.is_library(cls.real.__mro__[place]):
+            return
+        is_nearest = paths.member(cls.real, name) is member
+        holder = cls.step if is_nearest else m.inputs.step(bases, "item", place)
+        now = opaque.look(m, inspect.getattr_static, [m.inputs.variable(holder), name], OBJECT)
+        before = m.inputs.as_object(m.inputs.step(holder, "member", name))
         opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
+
+
+def require_unpatched(m: Machine, module: types.ModuleType, name: str) -> None:
+    """The code is written for what a library's module holds now."""
+    if m.tried(Strategy.PATCHED) and not m.in_library and _may_be_replaced(m, None):
+        if name in vars(module):
+            step = m.inputs.step(-1, "module", module.__name__)
+            now = opaque.look(m, getattr, [m.inputs.variable(step), name], OBJECT)
+            before = m.inputs.as_object(m.inputs.step(step, "attribute", name))
+            opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
 
 
 def require_absent(m: Machine, parent: int, name: str) -> None:

@@ -17,7 +17,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, library_calls
 from transpile.frontend.classes import objects, subclasses
 from transpile.frontend.model import arrays, containers, deferred, dynamic_lists, labelled
-from transpile.frontend.outside import identities, stores, tables
+from transpile.frontend.outside import identities, library_objects, stores, tables
 from transpile.frontend.state import libraries, source, widening
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
@@ -42,7 +42,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.frontend.syntax import iteration
 from transpile.guards import paths
-from transpile.ir import Array, Op, Opaque, Operand, Var, expect
+from transpile.ir import Array, Op, Opaque, Operand, Var, expect, variables
 from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 
@@ -114,7 +114,10 @@ def call(
     if m.trusts_objects and op in (python.UNKNOWN, python.STORE):
         m.retry(Strategy.EXPOSED.at())
     kinds = () if kind is None else kind if type(kind) is tuple else (kind,)
-    results = m.node(op, (reify(m, function), *args), kinds, kwargs, refusal=refusal)
+    operands = (reify(m, function), *args)
+    if op is python.UNKNOWN and access is not Access.READ and m.reads_program:
+        library_objects.hand_over(m, variables((operands, kwargs)))
+    results = m.node(op, operands, kinds, kwargs, refusal=refusal)
     return results if type(kind) is tuple else results[0] if results else None
 
 

@@ -101,6 +101,7 @@ def keep(
     is_patcher = purity.is_patcher(objects.real_of(function if owner is None else owner))
     if is_patcher and m.transforms == ["jit"]:
         m.refuse("this may replace any function.", "Make the change outside.", final=True)
+    m.request(Strategy.PATCHED.at() if is_patcher else None)
     changes_state = is_patcher or formatting.has_effects(m, (*args, *kwargs.values()))
     user_code = changes_state or _runs_user_code((function, *args, *kwargs.values()))
     if library and getattr(real, "__objclass__", None) in (list, dict, set, deque):

@@ -144,6 +144,8 @@ class Machine(Builder):
         self.resorts: list[Request] = []  # slower strategies, to try before a refusal stands
         self.reads: dict[Cell, Value] | None = None  # what has been read, while that is watched
         self.memos: dict[Any, Any] = {}  # calls of memoised functions
+        self.exceptions_hold_objects = False  # one has been given something that can change
+        self.feeds_user_loop = False  # the items being made go to a `for` of the user's
         self.trusts_objects = False  # a library's object has been made that counts as unchanging
         self.sharing_makers: set[Place] = set()  # of such objects over the program's own arrays
         self.detached: dict[Var, Cell] = {}  # attributes of real copies of stand-ins
@@ -171,6 +173,13 @@ class Machine(Builder):
     @property
     def in_library(self) -> bool:
         return self.frame is OUTSIDE or self.frame.definition.library
+
+    @property
+    def loops_for_user(self) -> bool:
+        """Whether a loop here is the user's, or one in a generator that drives theirs."""
+        if not self.in_library:
+            return True
+        return self.feeds_user_loop and self.frame.definition.is_generator
 
     @property
     def in_package(self) -> bool:

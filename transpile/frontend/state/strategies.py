@@ -68,7 +68,14 @@ class Strategy(enum.Enum):
     ESCAPE = "an object is a real one that unread code may keep, so each access is an effect"
     LIVE = "an attribute or a variable of the caller's is read and written where the program does"
     UNTYPED = "it is read as an unknown object, since the program stores another type there"
-    ALL_LIVE = "so are all of them, since unread code of the user's may change any"
+    CHANGING = (
+        "a library's object is read where the program reads it, since kept code may change it"
+    )
+    CAUGHT = "an exception is made by unread code, since a handler may reach the objects in it"
+    PATCHED = "what is taken from a library's module is checked not to have been replaced"
+    ALL_LIVE = (
+        "all attributes and variables are live, since unread code of the user's may change any"
+    )
     PACKAGES_WATCHED = "such code is checked to leave the state of installed packages alone"
     ASSIGNED = "attributes of this name on classes and functions are variables"
     FORMATTING = "making text of an object that is left to Python may change something"
@@ -103,7 +110,7 @@ NEXT = {
 FALLBACKS = frozenset(
     Strategy[name]
     for name in "GENERATOR AS_WRITTEN SELECT LOOKUP TABLE REAL_SETS ESCAPE".split()
-    + ["ALL_LIVE", "PACKAGES_WATCHED"]
+    + ["ALL_LIVE", "CHANGING", "PACKAGES_WATCHED"]
 )
 
 

@@ -250,6 +250,8 @@ def _assigned_last(m: Machine, statement: Any) -> set[Cell | None]:
 
 def exposed(m: Machine, error: Value) -> Value:
     """An exception for the program to look at. It may hold what the failed statement read."""
+    if m.exceptions_hold_objects:
+        m.retry(Strategy.CAUGHT.at())
     if type(error) is not Var or not m.carried.get(error):
         return error
     return opaque.call(m, python.CALL, rt.holding, [error, *m.carried[error]], OBJECT)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import gast
+
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
@@ -96,7 +98,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     elif is_constant(iterable) and not isinstance(iterable, sequences.INDEXED):
         _unknown(m, iterable, body, stop)
     else:
-        _indexed(m, iterable, body, stop, 64 if m.in_library else few)
+        _indexed(m, iterable, body, stop, few if m.loops_for_user else 64)
 
 
 def _dicts_in(m: Machine, iterable: Value) -> list[Cell]:
@@ -205,26 +207,30 @@ def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
         m.resorts += [Strategy.GENERATOR.at(stream.site)] if stream.site else []
         used_twice(m)
     m.set(stream.used, True)
-    consumer = m.frame, m.calls, m.place, m.origin
+    consumer = m.frame, m.calls, m.place, m.origin, m.feeds_user_loop
+    is_users_loop = type(m.place) is gast.For and not m.in_package
 
     def resume(item: Value) -> None:
-        producer = m.frame, m.calls, m.place, m.origin
-        m.frame, _, m.place, m.origin = consumer
+        producer = m.frame, m.calls, m.place, m.origin, m.feeds_user_loop
+        m.frame, _, m.place, m.origin, m.feeds_user_loop = consumer
         try:
             body(item)
         except Refusal as refusal:
             in_body.append(refusal)
             raise
         finally:
-            m.frame, m.calls, m.place, m.origin = producer
+            m.frame, m.calls, m.place, m.origin, m.feeds_user_loop = producer
 
     in_body: list[Refusal] = []
+    m.feeds_user_loop = m.loops_for_user if m.in_library else is_users_loop
     try:
         stream.run(resume, stop)
     except Refusal as refusal:
         if stream.site and refusal not in in_body:
             m.resorts.append(Strategy.GENERATOR.at(stream.site))
         raise
+    finally:
+        m.feeds_user_loop = consumer[-1]
 
 
 def _going(m: Machine, stop: Cell | None) -> Value:

@@ -109,7 +109,7 @@ def _values(m: Machine, table: Cell) -> Sequence:
 def _is_long_text(m: Machine, value: Value) -> bool:
     """Whether to loop over a string, or over many. Native code has no strings, and so unrolls."""
     held = m.get(value) if is_cell(value, "list") else value
-    if not isinstance(held, str | tuple) or m.native or m.in_library:
+    if not isinstance(held, str | tuple) or m.native or not m.loops_for_user:
         return False
     most = MOST_UNROLLED if m.in_package else FEW_ITERATIONS  # a package's strings are settings
     is_long = len(held) > (FEW_CHARACTERS if type(held) is str and not m.in_package else most)

@@ -14,7 +14,14 @@ from transpile.ir import Array, Op, Opaque, array_type, type_of
 from transpile.ir.types import INT, OBJECT
 from transpile.ops.common import constant, same_type
 from transpile.ops.indexing import ADD_AT
-from transpile.ops.registry import DEFERRED, Deferred, is_static, on_operands, unsupported
+from transpile.ops.registry import (
+    DEFERRED,
+    Deferred,
+    is_static,
+    may_change,
+    on_operands,
+    unsupported,
+)
 
 INDICES = Array(np.dtype(np.intp), 1)
 # The classes, in types, of matrices that nothing writes to.
@@ -58,9 +65,9 @@ def _entries_type(matrix: Any, dtype: Any = None) -> Any:
 
 # Reading any other matrix is an effect, to keep its place among the writes to it.
 OPERATION = Op("rt.sparse_operation", rt.sparse_operation, _operation_type, effect=True)
-SETTLED_OPERATION = Op("rt.sparse_operation", rt.sparse_operation, _view_type, borrows=True)
+SETTLED_OPERATION = Op("rt.sparse_operation", rt.sparse_operation, _view_type)
 ENTRIES = Op("rt.sparse_entries", rt.sparse_entries, _entries_type, effect=True)
-SETTLED_ENTRIES = replace(ENTRIES, effect=False, borrows=True)
+SETTLED_ENTRIES = replace(ENTRIES, effect=False)
 
 MERGE = constant("rt.merge_entries", rt.merge_entries, infer=lambda *args: (INDICES,) * 3)
 EQUAL_PAIRS = constant("rt.equal_pairs", rt.equal_pairs, infer=lambda *args: (INDICES,) * 2)
@@ -102,7 +109,6 @@ PRODUCT: Op = Op(
     rt.sparse_product,
     lambda matrix, x, transposed=False: same_type(x),
     pattern=_product_pattern,
-    borrows=True,
     jvp=(None, lambda t, out, matrix, x, **options: PRODUCT(matrix, t, **options)),
     vjp=(
         None,
@@ -122,9 +128,13 @@ def _held_dtype(matrix: Any) -> Any:
 
 
 @on_operands
-def is_settled(matrix: Any) -> bool:
-    """Whether this is an argument or a global, or else a matrix that nothing writes to."""
-    return getattr(type_of(matrix), "cls", None) not in (None, *SETTLED)
+def _is_exposed(matrix: Any) -> bool:
+    return getattr(type_of(matrix), "cls", None) in (None, *SETTLED)
+
+
+def is_settled(matrix):
+    """Whether nothing writes to this while the function runs."""
+    return not _is_exposed(matrix) and not may_change(matrix)
 
 
 @on_operands
