@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import itertools
 import pkgutil
 import re
 import traceback
@@ -145,7 +146,24 @@ def by_words(w, text):
     return total
 
 
-@pytest.mark.parametrize("f", [by_key, by_pairs, by_words])
+def by_map(w, text):
+    total = 0.0
+    for place in map("ACGT".index, text):
+        total = np.sin(total + w[place])
+    return total
+
+
+def test_a_loop_through_itertools_stays_a_loop():
+    def f(w):
+        total = 0.0
+        for i, j, k in itertools.product(range(3), repeat=3):
+            total = np.tanh(total + w[i] * w[j + k])
+        return total
+
+    assert check(f, X).count(" in range(3):") == 3
+
+
+@pytest.mark.parametrize("f", [by_key, by_pairs, by_words, by_map])
 def test_code_does_not_grow_with_a_string(f):
     def statements(text):
         source = check(f, X, text)

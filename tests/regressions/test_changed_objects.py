@@ -240,3 +240,45 @@ def test_an_array_of_unknown_type_keeps_its_dtype_under_augmented_assignment():
     gradient = tp.grad(f)(np.ones(3))
     assert box.chosen.dtype == np.float32
     np.testing.assert_array_equal(gradient, np.full(3, np.float32(4 / 3)))
+
+
+class Recorder:
+    """Its containers are left to Python, since they grow."""
+
+    def __init__(self):
+        self.rows, self.logs = [np.ones(2), np.ones(2)], [[1.0]]
+
+    def row_changed_in_place(self, x):
+        first = self.rows[0]
+        self.rows[0] += x
+        self.rows.extend([np.ones(2)])
+        return np.sin(first) @ x
+
+    def row_changed_in_an_earlier_turn(self, x):
+        first, second, total = self.rows[0], self.rows[0], 0.0
+        self.rows.extend([np.ones(2)])
+        for _ in range(len(x)):
+            total = total + np.sin(first) @ x
+            second[0] = x[0]
+        return total
+
+    def log_read_back(self, x):
+        log = self.logs[0]
+        self.logs.extend([[]])
+        log.append(x[0])
+        return np.sum(np.asarray(log)) * x[1]
+
+    def row_beside_a_log(self, x):
+        first, log = self.rows[0], self.logs[0]
+        self.rows.extend([np.ones(2)])
+        self.logs.extend([[]])
+        for _ in range(len(x)):
+            x = np.sin(x * first)
+            log.append(x[0])
+        return x.sum()
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Recorder) if not name.startswith("_")])
+def test_what_was_written_to_an_unknown_object_is_not_read_back_as_a_constant(name):
+    f, x = getattr(Recorder, name), np.array([0.7, 1.2])
+    close(tp.grad(f, 1)(Recorder(), x), differences(lambda x: f(Recorder(), x), x))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import nullcontext
 from typing import TypeVar
 
 from transpile.errors import Problem, refuse_all
@@ -15,6 +16,7 @@ from transpile.ir.op import ForEach
 from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
+from transpile.transforms.held_objects import HeldObjects
 from transpile.transforms.missing import overflowing_divisors
 
 T = TypeVar("T")
@@ -30,6 +32,7 @@ class Dataflow:
         self.functions: dict[object, Block] = {}
         self.outside: Hashable = object()
         self.leaves: list[Node] = []
+        self.held = HeldObjects(self.connect)
         self.visit(block)
 
     def connect(self, sources: Iterable[Hashable], targets: Iterable[Hashable]) -> None:
@@ -49,13 +52,19 @@ class Dataflow:
                     self.connect([self.outside, *node.operands], [node])
                     self.connect([node], node.results)
                     self.outside = node
+                self.held.visit(node)
                 continue
             self.leaves += [node] if node.op is control.ATTEMPT else []
-            for source, target in control.flows(node, self.functions):
-                self.connect(variables(source), [target])
+            flows = [(variables(x), [v]) for x, v in control.flows(node, self.functions)]
+            for sources, targets in flows:
+                self.connect(sources, targets)
+                self.held.pass_on(sources, targets)
             before = self.outside = self._new_moment()
-            for inner in node.blocks:
-                self.visit(inner)
+            with nullcontext() if node.op is control.COND else self.held.repeating(node):
+                for inner in node.blocks:
+                    self.visit(inner)
+            for sources, targets in flows if self.held.holds else ():
+                self.held.pass_on(sources, targets)
             if node.op is not control.COND:
                 self.connect([self.outside], [before])
 

@@ -1,0 +1,67 @@
+"""Objects that unknown code has returned. A later read of one sees what was written to it since."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+
+from transpile.ir import Node, Opaque, Var
+from transpile.ops import python
+
+IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow imatmul".split()
+ANY_ARRAY = "any array"  # since a write to elements may reach it under another name
+
+
+def _is_object(v: Var) -> bool:
+    return isinstance(v.type, Opaque) and v.type.cls is not str
+
+
+def _writes_elements(node: Node) -> bool:
+    function, *args = node.args
+    if type(function) is not python.Named or function.module != "operator":
+        return False
+    if type(args[0]) is Var and args[0].type in (Opaque(list), Opaque(dict)):
+        return False
+    return function.path in IN_PLACE or (function.path == "setitem" and type(args[1]) is not str)
+
+
+class HeldObjects:
+    """Adds to a graph of dataflow a vertex for each state of each such object."""
+
+    def __init__(self, connect: Callable[[Iterable[Hashable], Iterable[Hashable]], None]) -> None:
+        self.connect = connect
+        self.holds: dict[Var, set[Hashable]] = {}  # the objects that a variable may be or hold
+        self.states: dict[Hashable, Hashable] = defaultdict(object)
+
+    def held_by(self, variables: Iterable[Var]) -> set[Hashable]:
+        return {held for v in variables for held in self.holds.get(v, ())}
+
+    def pass_on(self, sources: Iterable[Var], targets: Iterable[Var]) -> None:
+        if held := self.held_by(sources):
+            for v in filter(_is_object, targets):
+                self.holds.setdefault(v, set()).update(held)
+
+    def visit(self, node: Node) -> None:
+        held = self.held_by(node.operands)
+        if node.op is python.UNKNOWN:
+            for key in held | {ANY_ARRAY} if _writes_elements(node) else held:
+                self._advance(key, node.operands)
+            self.holds |= {v: {v} for v in node.results if _is_object(v)}
+        elif held and not node.op.constant:
+            self.pass_on(node.operands, node.results)
+            if node.op in python.CALLS:
+                self.connect([self.states[key] for key in (*held, ANY_ARRAY)], node.results)
+
+    @contextmanager
+    def repeating(self, node: Node) -> Iterator[None]:
+        """Around the visit of a body, whose reads come after the writes of its earlier runs."""
+        first = {key: self._advance(key, ()) for key in (*self.held_by(node.reads), ANY_ARRAY)}
+        yield
+        for key, state in first.items():
+            self.connect([self.states[key]], [state])
+
+    def _advance(self, key: Hashable, given: Iterable[Var]) -> Hashable:
+        before, self.states[key] = self.states[key], object()
+        self.connect([before, *given], [self.states[key]])
+        return self.states[key]
