@@ -1,4 +1,4 @@
-"""Objects that unknown code has returned. A later read of one sees what was written to it since."""
+"""Objects that are left to Python. A read of one sees what unknown code has written to it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from transpile.ir import Node, Opaque, Var
 from transpile.ops import python
 
 IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow imatmul".split()
+LOOKS = (python.Named("builtins", "getattr"), python.Named("operator", "getitem"))
 ANY_ARRAY = "any array"  # since a write to elements may reach it under another name
 
 
@@ -32,26 +33,33 @@ class HeldObjects:
     def __init__(self, connect: Callable[[Iterable[Hashable], Iterable[Hashable]], None]) -> None:
         self.connect = connect
         self.holds: dict[Var, set[Hashable]] = {}  # the objects that a variable may be or hold
+        # For each that unknown code has returned: those that it is a part or a method of
+        self.wholes: dict[Hashable, set[Hashable]] = {}
         self.states: dict[Hashable, Hashable] = defaultdict(object)
 
     def held_by(self, variables: Iterable[Var]) -> set[Hashable]:
-        return {held for v in variables for held in self.holds.get(v, ())}
+        return {held for v in filter(_is_object, variables) for held in self.holds.get(v, (v,))}
 
     def pass_on(self, sources: Iterable[Var], targets: Iterable[Var]) -> None:
         if held := self.held_by(sources):
             for v in filter(_is_object, targets):
-                self.holds.setdefault(v, set()).update(held)
+                self.holds.setdefault(v, {v}).update(held)
 
     def visit(self, node: Node) -> None:
         held = self.held_by(node.operands)
         if node.op is python.UNKNOWN:
-            for key in held | {ANY_ARRAY} if _writes_elements(node) else held:
+            reached = held.union(*(self.wholes.get(key, ()) for key in held))
+            for key in reached | {ANY_ARRAY} if _writes_elements(node) else reached:
                 self._advance(key, node.operands)
-            self.holds |= {v: {v} for v in node.results if _is_object(v)}
+            for v in filter(_is_object, node.results):
+                self.holds[v] = {v}
+                self.wholes[v] = reached if node.args[0] in LOOKS else set()
         elif held and not node.op.constant:
             self.pass_on(node.operands, node.results)
             if node.op in python.CALLS:
-                self.connect([self.states[key] for key in (*held, ANY_ARRAY)], node.results)
+                may_be_any = any(key in self.wholes for key in held)
+                keys = held | {ANY_ARRAY} if may_be_any else held
+                self.connect([self.states[key] for key in keys], node.results)
 
     @contextmanager
     def repeating(self, node: Node) -> Iterator[None]:
