@@ -453,3 +453,15 @@ class TestPlainArithmetic:
         data[1, 0] = np.nan
         assert_allclose(g(w, data, seen), expected, rtol=1e-6)
         assert_allclose(tp.vmap(g, (0, None, None))(w[None], data, seen), [expected], rtol=1e-6)
+
+
+def test_a_recursion_has_one_tape_for_each_block():
+    def area(w, a, b, depth):
+        middle = (a + b) / 2
+        height = np.sin(w[0] * middle) * np.exp(w[1] * a)
+        if depth == 0 or height > 0.9:
+            return height * (b - a)
+        return area(w, a, middle, depth - 1) * np.cos(area(w, middle, b, depth - 1) * w[2])
+
+    source = check(lambda w: area(w, 0.0, w[3], int(4 * w[5])), X)
+    assert source.count("tape.append(") == 2

@@ -112,6 +112,7 @@ class Names:
                     self.use(self.outside(inner), live)
                     self.define(inner.params, self.walk(inner, live, variables(inner.results)))
                 self.pairs += [(old, new, True) for new, old in updates.items()]
+                self.pairs += [(given, back, False) for given, back in _tapes_through(node)]
                 self.use(node.operands, live)
         return live
 
@@ -231,6 +232,14 @@ class Names:
                 break
         self.tried[wish] = max(self.tried.get(wish, 0), k)
         return name
+
+
+def _tapes_through(node: Node) -> list[tuple[Var, Var]]:
+    """The tapes that a recursive call is given, each with itself as it is returned."""
+    if node.op not in (control.RECURSIVE, control.RECURSE):
+        return []
+    tapes = [v for v in node.operands if isinstance(v.source, TapeOf)]
+    return [(v, back) for v in tapes for back in node.results if back.source == v.source]
 
 
 def _tape_depths(block: Block, depth: int) -> Iterator[tuple[Var, int]]:

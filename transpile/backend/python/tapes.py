@@ -126,14 +126,17 @@ class _Tape:
 def _groups(block: Block) -> list[list[_Tape]]:
     """The tapes that are filled in one place and emptied in one place, by those places."""
     edges: dict[Any, list[Any]] = defaultdict(list)
-    places: dict[Node, tuple[Block, int]] = {}
+    places: dict[Node, tuple[object, int]] = {}
     functions: dict[object, Block] = {}
     users: dict[Var, list[Node | None]] = defaultdict(list)
 
     def visit(inner: Block) -> None:
+        stretch = object()  # of the block, in which no recursive call pushes or pops
         for k, node in enumerate(inner.nodes):
-            places[node] = inner, k
-            plain = node.op in (control.COND, control.LOOP)
+            plain = node.op in (control.COND, control.LOOP, control.RECURSIVE, control.RECURSE)
+            if functions and any(n.op is control.RECURSE for n in Block((), (node,), ()).walk()):
+                stretch = object()
+            places[node] = stretch, k
             pairs = control.flows(node, functions) if plain else []
             for v in () if plain else node.reads:
                 users[v].append(node)
