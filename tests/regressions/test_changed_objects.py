@@ -3,12 +3,14 @@
 import argparse
 import functools
 import math
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import interpolate, optimize, sparse, stats
+from scipy import integrate, interpolate, optimize, sparse, stats
+from scipy.spatial.transform import Rotation
 
 import transpile as tp
 from support.python_checks import close, differences
@@ -80,6 +82,55 @@ def attribute_by_vars(x, options):
     return x.sum() * getattr(options, "b", 1.0)
 
 
+def with_transpose():
+    a = sparse.csr_array([[1.0, 2.0], [0.0, 3.0]])
+    return a, a.T
+
+
+@given(with_transpose)
+def stored_transpose(x, pair):
+    before = pair[1] @ x
+    pair[0][0, 1] = 9.0
+    return before @ (pair[1] @ x)
+
+
+def with_data():
+    a = sparse.csr_array(np.eye(2))
+    return a, a.data
+
+
+@given(with_data)
+def data_of_a_matrix(x, pair):
+    before = pair[0] @ x
+    pair[1][:] = 5.0
+    return before @ (pair[0] @ x)
+
+
+def with_field():
+    records = np.ones(2, [("mass", float), ("charge", float)])
+    return records, records["mass"]
+
+
+@given(with_field)
+def field_of_records(x, pair):
+    before = pair[1] @ x
+    pair[0]["mass"] *= 2
+    return before + pair[1] @ x**2
+
+
+@given(lambda: stats.norm(loc=1.0))
+def keywords_of_a_distribution(x, distribution):
+    distribution.kwds["loc"] = 3.0
+    return distribution.logpdf(x).sum()
+
+
+@given(lambda: Rotation.from_euler("z", [[0.0], [1.0]]))
+def one_of_several_rotations(x, turns):
+    before = turns.apply(np.append(x, 1))
+    turns[0] = turns[1] * turns[1]
+    return np.sum(before * turns.apply(np.append(x, 1)) ** 2)
+
+
 class Failure(Exception):
     def __init__(self, state):
         self.state = state
@@ -102,6 +153,14 @@ def write_behind_an_exception(x, first):
     except ValueError as error:
         history.append(2.0)
         return x.sum() * len(error.args[0])
+
+
+@given(lambda: None)
+def exception_that_is_never_raised(x, _):
+    weights = np.zeros(2)
+    failure = Failure(weights)
+    weights += 1
+    return failure.state @ x
 
 
 class Shown:
@@ -282,3 +341,101 @@ class Recorder:
 def test_what_was_written_to_an_unknown_object_is_not_read_back_as_a_constant(name):
     f, x = getattr(Recorder, name), np.array([0.7, 1.2])
     close(tp.grad(f, 1)(Recorder(), x), differences(lambda x: f(Recorder(), x), x))
+
+
+def test_a_write_by_way_of_an_unknown_list_is_not_missed():
+    rows, state = [np.ones(2)], np.ones(2)
+
+    def f(x):
+        state[...] -= x
+        rows.insert(0, state)
+        rows[0][...] = x
+        return state.sum()
+
+    with pytest.raises(tp.TranspileError, match="test_changed_objects.py"):
+        tp.grad(f)(np.ones(2))
+
+
+class TestSolves:
+    """The derivative of a solve is worked out when the backward pass asks for it."""
+
+    @staticmethod
+    def solve(field, y):
+        return integrate.solve_ivp(field, (0, 1), y, rtol=1e-10, atol=1e-12).y[:, -1]
+
+    def test_an_array_changes_between_stages(self):
+        def f(k):
+            rate, y = np.ones(1), np.ones(1)
+            for _ in range(3):
+                y = self.solve(lambda t, y: -rate * y * k, y)
+                rate[0] += 1
+            return y[0]
+
+        assert tp.grad(f)(0.1) == pytest.approx(-6 * math.exp(-0.6))
+
+    def test_an_array_changes_before_the_pullback(self):
+        rate = np.ones(1)
+        _, back = tp.vjp(lambda k: self.solve(lambda t, y: -rate * y * k, np.ones(1))[0], 0.1)
+        rate *= 2
+        assert back(1.0)[0] == pytest.approx(-math.exp(-0.1))
+
+    def test_an_unknown_object_changes(self):
+        def f(k, system):
+            y = self.solve(lambda t, y: -(system.matrix @ y) * k, np.ones(2))
+            system.matrix.data *= 2
+            return y.sum()
+
+        with pytest.raises(tp.TranspileError, match="has changed since the solve"):
+            tp.grad(f)(0.1, SimpleNamespace(matrix=sparse.csr_array(np.eye(2))))
+
+
+SHARING = {
+    "sparse": (lambda v: sparse.csr_array((v, [0, 1], [0, 1, 2])), lambda a: sum(a @ np.ones(2))),
+    "table": (lambda v: pd.DataFrame({"u": v}, copy=False), lambda table: table.u.sum()),
+}
+
+
+@pytest.mark.parametrize("make, read", SHARING.values(), ids=SHARING)
+def test_a_derivative_does_not_vanish_into_shared_memory(make, read):
+    values = np.ones(2)
+    holder = make(values)
+
+    def f(x):
+        values[:] = x
+        return read(holder)
+
+    assert tp.jit(f)(np.array([3.0, 4.0])) == 7
+    with pytest.raises(tp.TranspileError, match="test_changed_objects.py"):
+        tp.grad(f)(np.ones(2))
+
+
+def test_error_settings_hold_under_jit():
+    def f(x):
+        old = np.seterr(all="raise")
+        try:
+            return np.log(x).sum()
+        except FloatingPointError:
+            return x @ x
+        finally:
+            np.seterr(**old)
+
+    before = np.geterr()
+    assert tp.jit(f)(np.array([1.0, -1.0])) == 2
+    assert np.geterr() == before
+
+
+def test_a_linear_operator_is_refused():
+    operator = sparse.linalg.aslinearoperator(np.eye(2))
+    with pytest.raises(tp.TranspileError, match="LinearOperator"):
+        tp.grad(lambda x: np.sum(operator @ x))(np.ones(2))
+
+
+def test_a_write_to_a_cached_array_under_vmap():
+    weights = functools.cache(lambda n: np.ones(n))
+
+    def f(x):
+        w = weights(len(x))
+        w[0] += 1
+        return w @ x
+
+    np.testing.assert_array_equal(tp.vmap(f)(np.ones((2, 2))), [3, 4])

@@ -6,6 +6,7 @@ are Python literals, so both can be stored as text and written into a dispatcher
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import importlib
 import operator
@@ -13,7 +14,7 @@ import os
 import re
 import sys
 from collections import OrderedDict
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ TESTS = {
     "registered": "type({0}) in REGISTRY",
 }
 MISSING = object()
+NO_ARRAYS = (float, int, str, np.generic, type, FunctionType, ModuleType)
 
 
 def member(cls: type, name: str, after: type | None = None) -> Any:
@@ -118,15 +120,32 @@ def is_writeable(a: Any) -> bool:
     return not isinstance(a, np.ndarray) or a.flags.writeable
 
 
-def overlaps(a: Any, b: Any, depth: int = 4) -> bool:
-    """Whether an array shares memory with another, or with one that an object holds."""
-    if not hasattr(b, "dtype") or isinstance(b, np.generic):
-        held = b if isinstance(b, list | tuple | dict) else getattr(b, "__dict__", ())
-        parts = held.values() if isinstance(held, dict) else held
-        return depth > 0 and any(overlaps(a, x, depth - 1) for x in parts if type(x) is not float)
-    if isinstance(a, np.ndarray) != isinstance(b, np.ndarray) and hasattr(b, "device"):
-        return False  # one is on a GPU
-    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+def overlaps(a: Any, b: Any) -> bool:
+    """Whether two arrays share memory. An object or a container stands for those that it holds."""
+    others = _arrays_in(b)
+    return any(_share_memory(x, y) for x in _arrays_in(a) for y in others)
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    is_one_on_a_gpu = isinstance(a, np.ndarray) != isinstance(b, np.ndarray)
+    return not is_one_on_a_gpu and bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+
+
+def _arrays_in(x: Any, depth: int = 6) -> list[Any]:
+    found: list[Any] = []
+    level, seen = [x], set()
+    for _ in range(depth):
+        holders: list[Any] = []
+        for item in level:
+            if isinstance(item, NO_ARRAYS) or id(item) in seen:
+                continue
+            seen.add(id(item))
+            is_array = hasattr(type(item), "strides") and hasattr(type(item), "dtype")
+            (found if is_array else holders).append(item)
+        if not holders:
+            break
+        level = gc.get_referents(*holders)
+    return found
 
 
 def repeats(a: Any) -> bool:

@@ -137,7 +137,7 @@ def _problems(node: Node, active: set[Hashable]) -> Iterator[Problem]:
             "that also uses the results of its own effects.",
             "Move the effects, or the loop, out of the `try` or `with`.",
         )
-    elif op in python.CALLS and active.isdisjoint(node.operands):
+    elif (op in python.CALLS or op.effect) and active.isdisjoint(node.operands):
         yield Problem(
             origin,
             "this value comes from code that is not transformed, after a differentiated value was "

@@ -56,8 +56,8 @@ class HeldObjects:
                 self.wholes[v] = reached if node.args[0] in LOOKS else set()
         elif held and not node.op.constant:
             self.pass_on(node.operands, node.results)
-            if node.op in python.CALLS:
-                may_be_any = any(key in self.wholes for key in held)
+            if node.op in python.CALLS or node.op.effect:
+                may_be_any = node.op not in python.CALLS or any(k in self.wholes for k in held)
                 keys = held | {ANY_ARRAY} if may_be_any else held
                 self.connect([self.states[key] for key in keys], node.results)
 

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from transpile_runtime.objects import Refused
 from transpile_runtime.scipy import adjoints
-from transpile_runtime.scipy.solvers import LARGEST_DENSE, jump_between
+from transpile_runtime.scipy.solvers import LARGEST_DENSE, irregular, jump_between, with_own_data
 
 STIFF = ("Radau", "BDF", "LSODA")
 FEW = 12  # parameters, whose sensitivities cost no more than one adjoint
@@ -43,6 +44,10 @@ class Settings(NamedTuple):
     max_step: float
 
 
+def _is_data(x: Any) -> bool:
+    return np.isscalar(x) or hasattr(x, "copy")
+
+
 class Trajectory:
     """`z` at some times. For a higher derivative, `z` holds sensitivities of its own.
 
@@ -62,13 +67,30 @@ class Trajectory:
         ok: Any,
         jumps: bool | None,
     ) -> None:
-        self.functions, self.settings = Functions(*functions), Settings(*settings)
+        self.functions, self.settings = Functions(*with_own_data(functions)), Settings(*settings)
         self.t0, self.z0, self.times = t0, np.array(z0), np.array(times)
         self.scales, self.ok, self.jumps = np.array(scales), ok, jumps
         self.sizes = np.maximum(np.abs(p), 1)
         self.count = len(z0) // len(scales)  # of the user's unknowns
         self.distances = np.abs(self.times - t0)
         self.end = self.times[np.argmax(self.distances)] if len(times) else t0
+        # Objects cannot be copied, so the field is tried now and again before each later use.
+        data = self.functions.field.bound_to[2:]  # type: ignore[attr-defined]
+        self.first_sample = None if all(map(_is_data, data)) else self._sample()
+
+    def _sample(self) -> Any:
+        with np.errstate(all="ignore"):
+            slope = self.functions.field(self.t0, self.z0)
+            return np.append(slope, self.functions.pull(self.t0, self.z0, irregular(len(slope))))
+
+    def _require_same_field(self) -> None:
+        if self.first_sample is not None:
+            if not np.array_equal(self.first_sample, self._sample(), equal_nan=True):
+                raise Refused(
+                    "an object that the right-hand side reads has changed since the solve, and "
+                    "the derivative needs it as it was.",
+                    "Take the arrays out of it before the solve, or change a copy.",
+                )
 
     def states(self) -> Any:
         few = len(self.sizes) <= FEW
@@ -89,6 +111,7 @@ class Trajectory:
         cotangents = cotangents.reshape(len(cotangents), len(self.times), len(self.z0))
         if len(self.sizes) <= FEW * len(cotangents) or np.iscomplexobj(self.z0):
             return np.tensordot(cotangents, self._matrix[:, 1:], ((1, 2), (0, 2))).real
+        self._require_same_field()
         found = np.zeros((len(cotangents), len(self.sizes)))
         for k, g in enumerate(cotangents):
             if self.ok and g.any():
@@ -109,6 +132,7 @@ class Trajectory:
         rows = np.zeros((shape[0], shape[1] * shape[2]), self.z0.dtype)
         if not self.ok or not rows.size:
             return rows.reshape(shape)
+        self._require_same_field()
         rows[self.distances == 0] = self.functions.push_start(directions)
         rtol = min(np.min(self.settings.rtol) / 10, 1e-8)
         for solver in self.steps(self.settings.method, rtol, directions):

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from transpile_runtime.arrays import copy_items
+
 LARGEST_DENSE = 100  # unknowns, above which a Jacobian is sparse if it can be
 
 
@@ -22,8 +24,15 @@ def bound(function: Any, dtypes: Any, *captured: Any, **attributes: Any) -> Any:
     def call(*args: Any) -> Any:
         return function(*captured, *[np.array(x, dtype)[()] for x, dtype in zip(args, dtypes)])
 
-    vars(call).update(attributes)
+    vars(call).update(attributes, bound_to=(function, dtypes, *captured))
     return call
+
+
+def with_own_data(functions: Any) -> list[Any]:
+    """Results of `bound`, or `None`, over copies of their data, for calls after it has changed."""
+    given = {id(x): x for f in functions if f for x in f.bound_to}
+    own = {key: copy_items(x) for key, x in given.items()}
+    return [f and bound(*(own[id(x)] for x in f.bound_to)) for f in functions]
 
 
 def by_dtype(for_real: Any, for_complex: Any) -> Any:

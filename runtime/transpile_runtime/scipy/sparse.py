@@ -25,7 +25,7 @@ def sparse_operation(matrix: Any, name: str, dtype: Any = None) -> Any:
 
 def as_matrix(x: Any) -> Any:
     """An operand of `@` from unknown code: a copy of a sparse matrix, or else an array."""
-    return x.copy() if type(x).__module__.startswith("scipy.sparse") else as_operand(x)
+    return x.copy() if hasattr(x, "tocsr") else as_operand(x)
 
 
 def sparse_entries(matrix: Any, dtype: Any = None) -> Any:

@@ -35,12 +35,13 @@ from transpile.backend.python.recurrences import move_products
 from transpile.ir import Array, Block, ListOf, Node, Op, Operand, Var, array_type, control, expect
 from transpile.ir.facts import Facts
 from transpile.ops.products import MATMUL
-from transpile.ops.python import PART
+from transpile.ops.python import PART, Named
 from transpile.ops.shapes import COPY, DIM
 from transpile.ops.work import is_work
 
 HEAVIEST = 8000
 TOO_LONG = "so much code, which would take minutes to compile"
+ERROR_SETTINGS = (Named("numpy", "seterr"), Named("numpy", "geterr"))
 WIDE = 16  # rows of a matrix, from which one product outside a loop beats one in each step
 
 
@@ -69,13 +70,18 @@ def _within(node: Node) -> Iterator[Node]:
     return Block((), (node,), ()).walk()
 
 
+def _is_about_errors(node: Node) -> bool:
+    """Whether it sets or reads what `np.errstate` would put back."""
+    return any(type(arg) is Named and arg in ERROR_SETTINGS for arg in node.args)
+
+
 def _quiet(block: Block, tries: set[Op]) -> Block:
     """What is left to NumPy gives no floating-point warnings either, but for `try` to catch."""
 
     def quiet(node: Node) -> Node:
         if node.op is PART or node.op in tries:
             return node
-        if not any(inner.op in tries for inner in _within(node)):
+        if not any(inner.op in tries or _is_about_errors(inner) for inner in _within(node)):
             errstate = tuple(dict([("all", "ignore"), *node.origin.errstate]).items())
             node = node.replace(origin=node.origin._replace(errstate=errstate))
         return node.map_blocks(lambda inner: _quiet(inner, tries))

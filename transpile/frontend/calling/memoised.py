@@ -54,8 +54,8 @@ def call(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     shows = any(n.op is RECURSIVE or _is_effect(n) for n in nodes)
     shows = shows or any(_is_state(m, cell) for cell in reads if not _is_installed(inner))
     is_fixed = not any(operators.varies(m, m.resolve(arg)) for arg in (*args, *kwargs.values()))
-    shows = _is_written_to(m, result, function.real) or shows
-    if shows and is_fixed and all(v.fixed for v in Block((), tuple(m.nodes[count:]), ()).free):
+    is_fixed = is_fixed and all(v.fixed for v in Block((), tuple(m.nodes[count:]), ()).free)
+    if _is_written_to(m, result, function.real) or (shows and is_fixed):
         rollback()
         return unknown_calls.keep(m, function, args, kwargs)
     return result

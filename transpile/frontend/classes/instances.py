@@ -132,11 +132,11 @@ def _default(m: Machine, function: External, name: str) -> Value:
 def make_exception(
     m: Machine, cls: Value, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
-    """It holds copies of its arrays and objects, unless a handler may look into it."""
+    """It holds copies of its arrays and objects, unless the program may look into it."""
     given = (*args, *kwargs.values())
     if not m.in_library and any(type(part) is Cell for part in identities.reachable(m, given)):
         m.exceptions_hold_objects = True
-        if m.tried(Strategy.CAUGHT):
+        if m.tried(Strategy.CAUGHT) or not (m.is_raising or m.in_package):
             return unknown_calls.keep(m, cls, args, kwargs)
     operands = [opaque.reify(m, arg) for arg in args]
     keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}

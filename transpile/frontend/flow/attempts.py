@@ -52,7 +52,7 @@ def _with_small_writes(nodes: Sequence[Node], needed: set[Var]) -> list[Node]:
 def _small_write(node: Node) -> list[Node]:
     """Nodes that raise what this one raises."""
     array, index, value = node.args
-    if not is_known(index) or not (is_basic(index) or array_type(value).rank == 0):
+    if not is_known(index) or not (is_basic(index) or array_type(value).rank in (0, 1)):
         return [node]
     b = Builder()
     b.origin = node.origin

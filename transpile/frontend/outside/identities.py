@@ -311,6 +311,9 @@ def _plain_parts(m: Machine, cell: Cell) -> dict[Any, Value] | None:
 
 
 def _require_unchanged(m: Machine, cell: Cell, real: Value) -> None:
+    if type(real) is External and cell.kind == "array":
+        m.retry(Strategy.AT_ONCE.at() if m.inputs.defers_stores else None)
+        real = m.inputs.as_object(real.step)
     if type(real) is not Var:
         return
     if cell.kind == "array":

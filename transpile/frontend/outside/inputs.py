@@ -26,7 +26,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import reading
 from transpile.frontend.classes import array_classes, descriptors, objects, subclasses
 from transpile.frontend.model import settings
-from transpile.frontend.outside import identities, namespaces, opaque, stores
+from transpile.frontend.outside import identities, library_objects, namespaces, opaque, stores
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import LOADERS
 from transpile.frontend.state.machine import Machine
@@ -105,8 +105,7 @@ class Inputs:
         self.targets: dict[Var, Var] = {}
         self.left_to_python: dict[int, None] = {}  # the steps to mutable objects that have escaped
         self.has_unread_writes = False
-        self.handed_over: set[Var] = set()  # see `library_objects.py`
-        self.relied_on: set[int] = set()
+        self.uses = library_objects.Uses()
         self.shows_state = False  # kept code is given an object of the caller's, as it is then
         self.reads_ahead_in_blocks = False  # see `tables.py`
         self.examples: dict[Var, Any] = {}

@@ -8,50 +8,108 @@ from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Iterable
+from typing import TypeGuard
+
+import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.model import arrays
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import External, Value, is_array
-from transpile.ir import Opaque, Var
+from transpile.frontend.state.values import External, Fields, Value, is_array, is_cell
+from transpile.ir import Op, Opaque, Operand, Var, variables
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 
 CODE = (type, types.FunctionType, types.ModuleType)  # `live.py` looks after these
+WRITES = tuple(
+    getattr(operator, name)
+    for name in "setitem iadd isub imul itruediv ifloordiv imod ipow imatmul".split()
+)
 
 
-def hand_over(m: Machine, operands: Iterable[Var]) -> None:
-    """Kept code may write to these, and so to the objects that they were taken from."""
-    waiting = list(operands)
-    while waiting:
-        var = waiting.pop()
-        if isinstance(var.type, Opaque) and var not in m.inputs.handed_over:
-            m.inputs.handed_over.add(var)
-            waiting += m.definers[var].reads if var in m.definers else ()
+class Uses:
+    """What one pass has done with the caller's objects, each of which is given by its step."""
+
+    def __init__(self) -> None:
+        self.sources: dict[Var, frozenset[int]] = {}  # that a variable is, holds, or is part of
+        self.relied_on: set[int] = set()
+        self.handed_over: set[int] = set()  # to code that may do anything
+        self.written_to: set[int] = set()  # by an assignment to elements
+
+
+def _sources(m: Machine, operand: Operand) -> frozenset[int]:
+    known, found = m.inputs.uses.sources, frozenset[int]()
+    for var in variables(operand):
+        if var not in known and isinstance(var.type, Opaque):
+            if var in m.inputs.step_of:
+                known[var] = frozenset([m.inputs.step_of[var]])
+            else:
+                known[var] = _sources(m, m.definers[var].reads if var in m.definers else ())
+        found |= known.get(var, frozenset())
+    return found
+
+
+def _is_object(value: Value) -> TypeGuard[External]:
+    return type(value) is External and not isinstance(value.real, CODE)
+
+
+def note_call(
+    m: Machine, op: Op, function: Value, operands: tuple[Operand, ...], only_reads: bool
+) -> Op:
+    """Record a kept call, and return its op. One that reads a changing object is not pure."""
+    uses, steps = m.inputs.uses, _sources(m, operands)
+    if op is python.UNKNOWN and not only_reads:
+        uses.handed_over |= steps
+        if any(function is write for write in WRITES):
+            uses.written_to |= _sources(m, operands[1])
+    elif op in (python.CALL, python.CONSTANT_CALL) and function not in (getattr, rt.holding):
+        changing = [may_change(m, m.inputs.values.get(step)) for step in steps]
+        if any(changing):
+            return python.UNKNOWN if op is python.CALL else python.SINK
+    return op
 
 
 def may_change(m: Machine, value: Value) -> bool:
     """Whether the program must not rely on how this was when the call began."""
-    if not m.reads_program or type(value) is not External or isinstance(value.real, CODE):
+    if not m.reads_program or not _is_object(value):
         return False
-    m.inputs.relied_on.add(value.step)
+    m.inputs.uses.relied_on.add(value.step)
     return m.tried(Strategy.CHANGING, m.inputs.route(value.step))
 
 
 def check_reliance(m: Machine) -> None:
     """Start again if an object that was relied on, or one that holds it, was handed over."""
     inputs = m.inputs
-    steps = (inputs.step_of[var] for var in inputs.handed_over if var in inputs.step_of)
-    handed = {id(real) for real in map(inputs.real, steps) if not isinstance(real, CODE)}
-    for step in inputs.relied_on:
+    reals = map(inputs.real, inputs.uses.handed_over)
+    handed = {id(real) for real in reals if not isinstance(real, CODE)}
+    for step in inputs.uses.relied_on:
         holder = step
         while holder >= 0 and id(inputs.real(holder)) not in handed:
             holder = inputs.routes[holder][0]
         if holder >= 0 or inputs.may_change(step):
             m.request(Strategy.CHANGING.at(inputs.route(step)))
+    _check_shared_memory(m)
+
+
+def _check_shared_memory(m: Machine) -> None:
+    """A write to an array or to such an object must show in the others that share its memory."""
+    inputs = m.inputs
+    arrays = {inputs.external(c).step: c for c in inputs.cells if c.kind == "array"}
+    read = inputs.uses.relied_on.union(inputs.variables)
+    records = {
+        s for s in read if isinstance(inputs.real(s), np.ndarray) and inputs.real(s).dtype.names
+    }
+    objects = sorted(records.union(s for s in read if _is_object(inputs.values.get(s))))
+    written = inputs.uses.written_to | {step for step, c in arrays.items() if c in m.written}
+    for step in sorted(written.intersection([*arrays, *objects])):
+        others = objects if step in arrays else [*objects, *arrays]
+        for other in others:
+            if other != step and inputs.observe(step, "overlaps", other):
+                for either in (step, other):
+                    strategy = Strategy.ESCAPE if either in arrays else Strategy.CHANGING
+                    m.request(strategy.at(inputs.route(either)))
 
 
 def attribute(m: Machine, owner: External, name: str) -> Value:
@@ -69,6 +127,13 @@ def _as_now(m: Machine, step: int, now: Var, name: str) -> Value:
         places = range(len(before))
         items = [opaque.look(m, operator.getitem, [now, k], OBJECT) for k in places]
         return tuple(_as_now(m, m.inputs.step(step, "item", k), items[k], name) for k in places)
+    if is_cell(before, "dict") and all(type(key) is str for key in m.fields(before).keys):
+        keys = m.fields(before).keys
+        size = opaque.look(m, len, [now], OBJECT)
+        opaque.call(m, python.SINK, rt.require_kept, [size, len(keys), name], None)
+        held = {key: opaque.look(m, operator.getitem, [now, key], OBJECT) for key in keys}
+        fields = {k: _as_now(m, m.inputs.step(step, "item", k), v, k) for k, v in held.items()}
+        return m.cell("dict", Fields.of(fields))
     if is_array(before) and ((kind := arrays.type_of(before)).rank or kind.kind in "fc"):
         return arrays.wrap(m, opaque.snapshot(m, now, kind))
     opaque.call(m, python.SINK, rt.require_kept, [now, m.inputs.as_object(step), name], None)

@@ -42,7 +42,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.frontend.syntax import iteration
 from transpile.guards import paths
-from transpile.ir import Array, Op, Opaque, Operand, Var, expect, variables
+from transpile.ir import Array, Op, Opaque, Operand, Var, expect
 from transpile.ir.types import OBJECT, is_numeric
 from transpile.ops import python
 
@@ -115,8 +115,9 @@ def call(
         m.retry(Strategy.EXPOSED.at())
     kinds = () if kind is None else kind if type(kind) is tuple else (kind,)
     operands = (reify(m, function), *args)
-    if op is python.UNKNOWN and access is not Access.READ and m.reads_program:
-        library_objects.hand_over(m, variables((operands, kwargs)))
+    if m.reads_program:
+        given = (*operands, *(kwargs or {}).values())
+        op = library_objects.note_call(m, op, function, given, access is Access.READ)
     results = m.node(op, operands, kinds, kwargs, refusal=refusal)
     return results if type(kind) is tuple else results[0] if results else None
 

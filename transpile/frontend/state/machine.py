@@ -146,6 +146,7 @@ class Machine(Builder):
         self.memos: dict[Any, Any] = {}  # calls of memoised functions
         self.exceptions_hold_objects = False  # one has been given something that can change
         self.feeds_user_loop = False  # the items being made go to a `for` of the user's
+        self.is_raising = False  # the operand of a `raise` or an `assert` is being evaluated
         self.trusts_objects = False  # a library's object has been made that counts as unchanging
         self.sharing_makers: set[Place] = set()  # of such objects over the program's own arrays
         self.detached: dict[Var, Cell] = {}  # attributes of real copies of stand-ins

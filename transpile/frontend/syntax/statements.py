@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gast
@@ -271,8 +271,18 @@ def _import(m: Machine, s: Any) -> None:
         assignments.bind_name(m, alias.asname or alias.name, value)
 
 
+@contextlib.contextmanager
+def _raising(m: Machine) -> Iterator[None]:
+    outer, m.is_raising = m.is_raising, True
+    try:
+        yield
+    finally:
+        m.is_raising = outer
+
+
 def _raise(m: Machine, s: Any) -> None:
-    exception = m.frame.handling if s.exc is None else m.resolve(expressions.evaluate(m, s.exc))
+    with _raising(m):
+        exception = m.frame.handling if s.exc is None else m.resolve(expressions.evaluate(m, s.exc))
     cause = () if s.cause is None else (m.resolve(expressions.evaluate(m, s.cause)),)
     expressions.point_at(m, s)
     raise Thrown(m.origin, exception or RuntimeError("No active exception to reraise"), cause)
@@ -282,7 +292,8 @@ def _assert(m: Machine, s: Any) -> None:
     def fail() -> None:
         message = [] if s.msg is None else [expressions.evaluate(m, s.msg)]
         expressions.point_at(m, s)
-        m.throw(calls.call(m, AssertionError, message))
+        with _raising(m):
+            m.throw(calls.call(m, AssertionError, message))
 
     if __debug__:
         control.branch(m, expressions.test(m, s.test), lambda: None, fail)
