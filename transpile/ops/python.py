@@ -46,6 +46,7 @@ EFFECT = Op("effect_call", effect=True)  # an effect that the compiler follows, 
 UNKNOWN = Op("unknown_call", effect=True)  # may keep its arguments, or return what others kept
 REAL_ARRAY = Op("array_call", effect=True)  # makes a real array, or a view of one
 STORE = Op("store_call", effect=True)  # writes into its first argument, an object of the caller's
+IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow imatmul".split()  # of `operator`
 CALLS = (CALL, CONSTANT_CALL, SINK, EFFECT, UNKNOWN, REAL_ARRAY, STORE)
 
 # part(object, kind, key): a part of an input, by the kinds of `transpile.guards.paths`. These nodes

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from transpile.ir import Node, Opaque, Var
 from transpile.ops import python
 
-IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow imatmul".split()
 LOOKS = (python.Named("builtins", "getattr"), python.Named("operator", "getitem"))
 ANY_ARRAY = "any array"  # since a write to elements may reach it under another name
 
@@ -24,7 +23,9 @@ def _writes_elements(node: Node) -> bool:
         return False
     if type(args[0]) is Var and args[0].type in (Opaque(list), Opaque(dict)):
         return False
-    return function.path in IN_PLACE or (function.path == "setitem" and type(args[1]) is not str)
+    if function.path == "setitem":
+        return type(args[1]) is not str
+    return function.path in python.IN_PLACE
 
 
 class HeldObjects:

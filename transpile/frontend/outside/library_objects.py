@@ -23,10 +23,7 @@ from transpile.ir.types import OBJECT
 from transpile.ops import python
 
 CODE = (type, types.FunctionType, types.ModuleType)  # `live.py` looks after these
-WRITES = tuple(
-    getattr(operator, name)
-    for name in "setitem iadd isub imul itruediv ifloordiv imod ipow imatmul".split()
-)
+WRITES = tuple(getattr(operator, name) for name in ("setitem", *python.IN_PLACE))
 
 
 class Uses:
@@ -98,10 +95,7 @@ def _check_shared_memory(m: Machine) -> None:
     inputs = m.inputs
     arrays = {inputs.external(c).step: c for c in inputs.cells if c.kind == "array"}
     read = inputs.uses.relied_on.union(inputs.variables)
-    records = {
-        s for s in read if isinstance(inputs.real(s), np.ndarray) and inputs.real(s).dtype.names
-    }
-    objects = sorted(records.union(s for s in read if _is_object(inputs.values.get(s))))
+    objects = sorted(step for step in read if _holds_arrays(m, step))
     written = inputs.uses.written_to | {step for step, c in arrays.items() if c in m.written}
     for step in sorted(written.intersection([*arrays, *objects])):
         others = objects if step in arrays else [*objects, *arrays]
@@ -110,6 +104,12 @@ def _check_shared_memory(m: Machine) -> None:
                 for either in (step, other):
                     strategy = Strategy.ESCAPE if either in arrays else Strategy.CHANGING
                     m.request(strategy.at(inputs.route(either)))
+
+
+def _holds_arrays(m: Machine, step: int) -> bool:
+    real = m.inputs.real(step)
+    is_structured = isinstance(real, np.ndarray) and real.dtype.names is not None
+    return is_structured or _is_object(m.inputs.values.get(step))
 
 
 def attribute(m: Machine, owner: External, name: str) -> Value:
