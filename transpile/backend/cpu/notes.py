@@ -87,7 +87,7 @@ def of_kernel(body: list[nests.Statement], repeated: bool = False) -> Iterator[N
                 yield (
                     origin,
                     "library",
-                    f"the kernel calls BLAS for {_quoted(origin)}, if it is large",
+                    f"the kernel calls BLAS for {_quoted(origin)}, unless it is small or narrow",
                 )
             case nests.Request("convolve" | "correlate" | "window_sums"):
                 yield origin, "native", "runs as a native loop"
@@ -97,7 +97,7 @@ def of_kernel(body: list[nests.Statement], repeated: bool = False) -> Iterator[N
                 yield (
                     origin,
                     "library",
-                    f"the kernel calls LAPACK for {_quoted(origin)}, if it is large",
+                    f"the kernel calls LAPACK for {_quoted(origin)}, unless it is small or narrow",
                 )
                 continue
             case nests.Request("call" | "measure"):
