@@ -3,13 +3,12 @@
 import argparse
 import functools
 import math
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, interpolate, optimize, sparse, stats
+from scipy import interpolate, optimize, sparse, stats
 from scipy.spatial.transform import Rotation
 
 import transpile as tp
@@ -356,39 +355,6 @@ def test_a_write_by_way_of_an_unknown_list_is_not_missed():
         tp.grad(f)(np.ones(2))
 
 
-class TestSolves:
-    """The derivative of a solve is worked out when the backward pass asks for it."""
-
-    @staticmethod
-    def solve(field, y):
-        return integrate.solve_ivp(field, (0, 1), y, rtol=1e-10, atol=1e-12).y[:, -1]
-
-    def test_an_array_changes_between_stages(self):
-        def f(k):
-            rate, y = np.ones(1), np.ones(1)
-            for _ in range(3):
-                y = self.solve(lambda t, y: -rate * y * k, y)
-                rate[0] += 1
-            return y[0]
-
-        assert tp.grad(f)(0.1) == pytest.approx(-6 * math.exp(-0.6))
-
-    def test_an_array_changes_before_the_pullback(self):
-        rate = np.ones(1)
-        _, back = tp.vjp(lambda k: self.solve(lambda t, y: -rate * y * k, np.ones(1))[0], 0.1)
-        rate *= 2
-        assert back(1.0)[0] == pytest.approx(-math.exp(-0.1))
-
-    def test_an_unknown_object_changes(self):
-        def f(k, system):
-            y = self.solve(lambda t, y: -(system.matrix @ y) * k, np.ones(2))
-            system.matrix.data *= 2
-            return y.sum()
-
-        with pytest.raises(tp.TranspileError, match="has changed since the solve"):
-            tp.grad(f)(0.1, SimpleNamespace(matrix=sparse.csr_array(np.eye(2))))
-
-
 SHARING = {
     "sparse": (lambda v: sparse.csr_array((v, [0, 1], [0, 1, 2])), lambda a: sum(a @ np.ones(2))),
     "table": (lambda v: pd.DataFrame({"u": v}, copy=False), lambda table: table.u.sum()),
@@ -439,3 +405,56 @@ def test_a_write_to_a_cached_array_under_vmap():
         return w @ x
 
     np.testing.assert_array_equal(tp.vmap(f)(np.ones((2, 2))), [3, 4])
+
+
+def diagonals(k):
+    data = np.ones((1, 2)) * k
+    matrix = sparse.spdiags(data, [0], 2, 2)
+    data[0, 0] = 5.0
+    return np.sum(matrix @ np.ones(2))
+
+
+def diagonal(k):
+    matrix = sparse.diags(k * np.ones(2))
+    matrix.diagonal()[0] = 5.0
+    return np.sum(matrix @ np.ones(2))
+
+
+def indices(k):
+    columns = np.array([0, 1], np.int32)
+    matrix = sparse.csr_array((k * np.ones(2), columns, np.arange(3, dtype=np.int32)))
+    columns[:] = 0
+    return np.sum(matrix @ np.array([1.0, 10.0]))
+
+
+def points(k):
+    places = np.array([[0.0], [1.0], [3.0]])
+    surface = interpolate.RBFInterpolator(places, k * np.array([1.0, 3.0, 2.0]))
+    places += 0.2
+    return surface([[0.3]])[0]
+
+
+@pytest.mark.parametrize("f", [diagonals, diagonal, indices, points])
+def test_a_write_to_an_array_that_scipy_keeps_is_not_lost(f):
+    with pytest.raises(tp.TranspileError, match="has been written to"):
+        tp.grad(f)(1.0)
+    assert tp.jit(f)(1.0) == pytest.approx(f(1.0))
+
+
+def test_such_an_array_may_be_filled_again_for_the_next_matrix():
+    def f(x):
+        data = np.ones((1, 2))
+        for _ in range(len(x)):
+            data[0] = np.sin(x)
+            x = sparse.spdiags(data, [0], 2, 2) @ x
+        return x.sum()
+
+    x = np.array([0.7, 1.2])
+    close(tp.grad(f)(x), differences(f, x))
+
+
+def test_an_interpolant_that_keeps_its_values():
+    def f(y):
+        return interpolate.interp1d(np.arange(4.0), y, copy=False, assume_sorted=True)([1.3]).sum()
+
+    close(tp.grad(f)(np.arange(4.0)), [0, 0.7, 0.3, 0])

@@ -170,6 +170,12 @@ def may_change(value: Any) -> bool:
     return False
 
 
+def sharing(made: T, original: Any) -> T:
+    """An array that the library holds in the memory of another. Neither is read after a write to
+    the other."""
+    return made
+
+
 def is_stand_in(value: Any) -> bool:
     """Whether this is an instance of one of `STAND_INS`, and not the library's own object."""
     return type(value) in STAND_INS.values()

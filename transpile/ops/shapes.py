@@ -80,6 +80,8 @@ def _given_shape(facts: Any, x: Any, shape: Any) -> Any:
 
 def _reshaped(facts: Any, x: Any, shape: Any) -> Any:
     total, wanted = math.prod(facts.shape(x)), [facts.value(n) for n in shape]
+    if None in wanted:
+        return (None,) * len(wanted)
     if -1 in wanted:
         rest = math.prod(n for n in wanted if n != -1)
         return tuple(sizes.exact_quotient(total, rest) if n == -1 else n for n in wanted)

@@ -82,6 +82,15 @@ def find_active(block: Block, inputs: Iterable[Var], outputs: Iterable[Operand])
     graph = Dataflow(block)
     varied = reach(graph.forward, inputs)
     active = varied & reach(graph.backward, variables(tuple(outputs)))
+    refuse_all(
+        Problem(
+            write.origin,
+            "this changes a matrix that a backward rule will read, and needs as it was.",
+            "Change a copy of it.",
+        )
+        for rule, write in graph.held.overwritten.items()
+        if not active.isdisjoint(rule.results)
+    )
     problems = [
         (node, problem)
         for node in graph.leaves

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
-from transpile.ir import Node, Opaque, Var
-from transpile.ops import python
+from transpile.ir import Node, Opaque, Var, variables
+from transpile.ir.control import CUSTOM_VJP
+from transpile.ops import python, registry
 
 LOOKS = (python.Named("builtins", "getattr"), python.Named("operator", "getitem"))
 ANY_ARRAY = "any array"  # since a write to elements may reach it under another name
+Touch = tuple[Node, set[Hashable]]  # a node, and the objects that it is about
 
 
 def _is_object(v: Var) -> bool:
     return isinstance(v.type, Opaque) and v.type.cls is not str
+
+
+def _is_deferred(v: Var) -> bool:
+    return registry.deferred(getattr(v.type, "cls", None) or object) is not None
 
 
 def _writes_elements(node: Node) -> bool:
@@ -36,6 +43,11 @@ class HeldObjects:
         self.holds: dict[Var, set[Hashable]] = {}  # the objects that a variable may be or hold
         # For each that unknown code has returned: those that it is a part or a method of
         self.wholes: dict[Hashable, set[Hashable]] = {}
+        self.needed_later: list[Touch] = []  # by a backward rule
+        self.writes: list[Touch] = []
+        self.overwritten: dict[
+            Node, Node
+        ] = {}  # for such a rule, a write that comes before it runs
         self.states: dict[Hashable, Hashable] = defaultdict(object)
 
     def held_by(self, variables: Iterable[Var]) -> set[Hashable]:
@@ -48,8 +60,14 @@ class HeldObjects:
 
     def visit(self, node: Node) -> None:
         held = self.held_by(node.operands)
+        if node.op is CUSTOM_VJP:
+            kept = (*node.blocks[2].free, *variables(node.blocks[1].results))
+            self.needed_later.append((node, self.held_by(filter(_is_deferred, kept))))
         if node.op is python.UNKNOWN:
             reached = held.union(*(self.wholes.get(key, ()) for key in held))
+            if _writes_elements(node):
+                self.writes.append((node, reached))
+                self._compare(self.needed_later, self.writes[-1:])
             for key in reached | {ANY_ARRAY} if _writes_elements(node) else reached:
                 self._advance(key, node.operands)
             for v in filter(_is_object, node.results):
@@ -66,9 +84,16 @@ class HeldObjects:
     def repeating(self, node: Node) -> Iterator[None]:
         """Around the visit of a body, whose reads come after the writes of its earlier runs."""
         first = {key: self._advance(key, ()) for key in (*self.held_by(node.reads), ANY_ARRAY)}
+        rules, writes = len(self.needed_later), len(self.writes)
         yield
+        self._compare(self.needed_later[rules:], self.writes[writes:])
         for key, state in first.items():
             self.connect([self.states[key]], [state])
+
+    def _compare(self, rules: list[Touch], writes: list[Touch]) -> None:
+        for (rule, needed), (write, reached) in itertools.product(rules, writes):
+            if not needed.isdisjoint(reached):
+                self.overwritten.setdefault(rule, write)
 
     def _advance(self, key: Hashable, given: Iterable[Var]) -> Hashable:
         before, self.states[key] = self.states[key], object()

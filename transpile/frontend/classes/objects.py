@@ -537,7 +537,7 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
         return Lazy("method", (owner, name))
     if callable(real) or m.in_library or descriptors.is_descriptor(real):
         return library_objects.attribute(m, owner, name)
-    return opaque.operate(m, getattr, [owner, name])
+    return library_objects.look_up(m, owner, name)
 
 
 def variable_of(m: Machine, owner: Value, name: str) -> Cell | None:

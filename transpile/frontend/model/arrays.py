@@ -212,6 +212,13 @@ def detach(m: Machine, value: Value, site: Request | None) -> Ref:
     return copy
 
 
+def sharing(m: Machine, made: Value, original: Value) -> Value:
+    made, original = m.resolve(made), m.resolve(original)
+    if type(made) is Ref and type(original) is Ref:
+        m.heap.link_all(made.cell, original.cell, None)
+    return made
+
+
 def emit(m: Machine, op: Op, /, *args: Operand, **kwargs: Operand) -> Any:
     """Add a node. What the op rejects on types alone, the plain function rejects too."""
     try:

@@ -131,6 +131,7 @@ INTRINSICS |= {
     ),
     registry.is_stand_in: lambda m, x: objects.is_stand_in(m.resolve(x)),
     registry.may_change: lambda m, x: library_objects.may_change(m, m.resolve(x)),
+    registry.sharing: lambda m, made, original: arrays.sharing(m, made, original),
     registry.unsupported: lambda m, reason, remedy="": m.refuse(reason, remedy or "Do without it."),
     prelude.refill: lambda m, xs, new: containers.resize(m, xs, m.get(new)),
     prelude.constant_order: lambda m, *args: calls.fold(m, prelude.constant_order, args),

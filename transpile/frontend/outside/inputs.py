@@ -52,6 +52,7 @@ from transpile.frontend.state.values import (
 )
 from transpile.guards import paths, wording
 from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, expect
+from transpile.ir.control import CLOSURE
 from transpile.ir.nodes import rename
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
 from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS
@@ -516,20 +517,31 @@ class Inputs:
 
     def program(self, nodes: Sequence[Node], result: Operand) -> Block:
         """The whole function, from its prologue on."""
-        boxed = self._boxed_numbers()
-        copies = {var: var.twin() for var in (*self.targets, *boxed)}
-        unbox = libraries.find_name(operator.getitem)
+        boxed, whole = self._boxed_numbers(), Block((), tuple(nodes), (result,))
+        copies = {var: var.twin() for var in (*self.targets, *boxed, *self._outliving(whole))}
         targets = {target: var for var, target in self.targets.items()}
-        body = rename(Block((), tuple(nodes), (result,)), copies | targets)
+        body = rename(whole, copies | targets)
         needed = set(body.free)
-        copying = [
-            Node(python.EFFECT, (unbox, var, ()), {}, (copy,))
-            if var in boxed
-            else Node(python.LITERAL, (var,), {}, (copy,))
-            for var, copy in copies.items()
-            if copy in needed
-        ]
-        return body.replace(nodes=(*self.prologue, *copying, *body.nodes))
+
+        def copying(var: Var, copy: Var) -> Node:
+            if var in boxed:
+                return Node(
+                    python.EFFECT, (libraries.find_name(operator.getitem), var, ()), {}, (copy,)
+                )
+            if _holds_arrays(var.type):
+                return Node(python.EFFECT, (libraries.find_name(rt.copy_items), var), {}, (copy,))
+            return Node(python.LITERAL, (var,), {}, (copy,))
+
+        first = [copying(var, copy) for var, copy in copies.items() if copy in needed]
+        return body.replace(nodes=(*self.prologue, *first, *body.nodes))
+
+    def _outliving(self, block: Block) -> list[Var]:
+        """The arrays and lists that may end up on a tape which a pullback keeps."""
+        kept = (v for node in block.walk() if node.op is CLOSURE for v in node.reads)
+        if not any(_holds_arrays(v.type) for v in kept):
+            return []
+        inputs = self.variables.values()
+        return [v for v in inputs if _holds_arrays(v.type) or getattr(v.type, "rank", 0) != 0]
 
     def _boxed_numbers(self) -> list[Var]:
         """The inputs that are arrays of rank 0. The program computes with the numbers in them."""
@@ -554,6 +566,10 @@ class Inputs:
         if self.defers_stores and cell not in self.m.real_slots:
             poisoned = [c for c in poisoned if c.step is None]  # `write_back` settles the caller's
         identities.settle_writes(self.m, cell, poisoned)
+
+
+def _holds_arrays(kind: Type) -> bool:
+    return isinstance(kind, ListOf) and getattr(kind.item, "rank", None) != 0
 
 
 def _is_numpy_number(real: object) -> bool:

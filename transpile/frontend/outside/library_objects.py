@@ -39,7 +39,7 @@ class Uses:
 def _sources(m: Machine, operand: Operand) -> frozenset[int]:
     known, found = m.inputs.uses.sources, frozenset[int]()
     for var in variables(operand):
-        if var not in known and isinstance(var.type, Opaque):
+        if var not in known and isinstance(var.type, Opaque) and var.type.cls is not str:
             if var in m.inputs.step_of:
                 known[var] = frozenset([m.inputs.step_of[var]])
             else:
@@ -110,6 +110,18 @@ def _holds_arrays(m: Machine, step: int) -> bool:
     real = m.inputs.real(step)
     is_structured = isinstance(real, np.ndarray) and real.dtype.names is not None
     return is_structured or _is_object(m.inputs.values.get(step))
+
+
+def look_up(m: Machine, owner: External, name: str) -> Value:
+    """An attribute for the user's code. Nothing that is done with a number changes its owner."""
+    found = opaque.operate(m, getattr, [owner, name])
+    if type(found) is Var and _is_plain(getattr(owner.real, name)):
+        m.inputs.uses.sources[found] = frozenset()
+    return found
+
+
+def _is_plain(real: object) -> bool:
+    return all(map(_is_plain, real)) if type(real) is tuple else np.isscalar(real)
 
 
 def attribute(m: Machine, owner: External, name: str) -> Value:

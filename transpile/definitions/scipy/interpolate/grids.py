@@ -19,6 +19,7 @@ from transpile.ops.registry import (
     defines,
     is_one,
     models,
+    sharing,
     static,
     unsupported,
 )
@@ -278,4 +279,6 @@ def rbf(y, d, neighbors=None, smoothing=0.0, kernel="thin_plate_spline", epsilon
         1.0 if epsilon is None else epsilon,
     )
     cls = stand_in(interpolate.RBFInterpolator)
-    return cls(np.array(y, float), doubles(d), smoothing, kernel, epsilon, static(degree))
+    return cls(
+        sharing(np.array(y, float), y), doubles(d), smoothing, kernel, epsilon, static(degree)
+    )

@@ -10,7 +10,7 @@ from scipy import sparse
 from transpile.definitions.scipy.sparse.matrices import FORMATS, Sparse, entries
 from transpile.definitions.scipy.sparse.operands import dense, form, is_sparse
 from transpile.ops.common import inexact
-from transpile.ops.registry import DEFERRING, class_of, defines, static, unsupported
+from transpile.ops.registry import DEFERRING, class_of, defines, sharing, static, unsupported
 
 
 def defines_sparse(*functions: Any) -> Any:
@@ -50,7 +50,7 @@ def _from_compressed(values, indices, pointers, shape):
     if shape[0] != len(pointers) - 1:
         raise ValueError("the index pointer does not have the size of the matrix")
     made = _from_triple(np.asarray(values)[: len(rows)], rows, columns, shape)
-    made._format = "csr"
+    made._format, made._columns = "csr", sharing(made._columns, indices)
     return made
 
 
@@ -62,7 +62,7 @@ def _from_diagonals(data, offsets, shape):
         raise ValueError("the number of diagonals does not match the number of offsets")
     rows = columns - offsets[:, None]
     k, j = np.nonzero((rows >= 0) & (rows < n) & (columns < m))
-    return Sparse(data[k, j], rows[k, j], j, (n, m), False, "dia")
+    return Sparse(sharing(data[k, j], data), rows[k, j], j, (n, m), False, "dia")
 
 
 def _converted(format, source, shape, dtype):

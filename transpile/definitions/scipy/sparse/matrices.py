@@ -38,7 +38,7 @@ from transpile.definitions.scipy.sparse.primitives import (
     totals,
 )
 from transpile.ops.common import conj, only
-from transpile.ops.registry import DEFERRED, class_of, compile_time, static, unsupported
+from transpile.ops.registry import DEFERRED, class_of, compile_time, sharing, static, unsupported
 
 FORMATS = ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")
 
@@ -221,7 +221,8 @@ class Sparse:
         (values, rows, columns), (n, m) = self._triple(), self.shape
         on = np.flatnonzero(columns - rows == k)
         length = max(min(n + min(k, 0), m - max(k, 0)), 0)
-        return totals(values[on], rows[on] + min(k, 0), length)
+        found = totals(values[on], rows[on] + min(k, 0), length)
+        return sharing(found, values) if self._format == "dia" else found
 
     def trace(self, offset=0):
         return np.sum(self.diagonal(offset))
