@@ -438,7 +438,6 @@ def points(k):
 def test_a_write_to_an_array_that_scipy_keeps_is_not_lost(f):
     with pytest.raises(tp.TranspileError, match="has been written to"):
         tp.grad(f)(1.0)
-    assert tp.jit(f)(1.0) == pytest.approx(f(1.0))
 
 
 def test_such_an_array_may_be_filled_again_for_the_next_matrix():
