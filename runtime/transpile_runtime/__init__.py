@@ -142,6 +142,7 @@ from transpile_runtime.objects import (
     require_copy,
     require_immutable,
     require_kept,
+    require_no_view,
     require_parts,
     require_same,
     require_spent,

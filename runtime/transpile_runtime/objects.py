@@ -241,6 +241,12 @@ def require_copy(shape: tuple[int, ...]) -> None:
         )
 
 
+def require_no_view(result: Any, method: str) -> None:
+    """Check that an array which the program writes to is not part of the object that gave it."""
+    if result.base is not None:
+        raise Refused(f"`.{method}()` gives a view here, which is written to.", "Write to a copy.")
+
+
 def python_numbers(items: list[Any]) -> list[Any]:
     return [x.item() if isinstance(x, np.generic) else x for x in items]
 

@@ -438,6 +438,21 @@ def points(k):
 def test_a_write_to_an_array_that_scipy_keeps_is_not_lost(f):
     with pytest.raises(tp.TranspileError, match="has been written to"):
         tp.grad(f)(1.0)
+    if f is not diagonal:
+        assert tp.jit(f)(1.0) == pytest.approx(f(1.0))
+
+
+def test_the_diagonal_of_a_constant_matrix_is_written_to_only_if_it_is_a_copy():
+    def f(x, matrix):
+        scales = matrix.diagonal()
+        scales[scales == 0] = 5.0
+        return np.sum(matrix @ x / scales)
+
+    matrix = sparse.diags([0.0, 2.0])
+    np.testing.assert_array_equal(tp.grad(f)(np.ones(2), matrix.tocsr()), [0, 1])
+    for call in (lambda: tp.grad(f)(np.ones(2), matrix), lambda: tp.jit(diagonal)(1.0)):
+        with pytest.raises(tp.TranspileError, match="gives a view here"):
+            call()
 
 
 def test_such_an_array_may_be_filled_again_for_the_next_matrix():

@@ -55,6 +55,7 @@ class Deferred:
     real_type: Callable[[Callable[[str], Any], bool], Type] | None = None
     array: str = ""  # the attribute that `np.asarray` gives, if it takes the object for an array
     writers: tuple[str, ...] = ()  # the methods that put their arguments into the object
+    viewers: tuple[str, ...] = ()  # those whose array may be a view of it
     # (the real object, an operator's name) -> whether its in-place form makes a new object
     rebinds: Callable[[Any, str], bool] = lambda real, name: False
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend.calling import calls, ranks
 from transpile.frontend.classes import objects, special_methods
 from transpile.frontend.model import arrays
@@ -113,6 +114,7 @@ def call(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywor
         return ranks.call(m, definition, args, kwargs, by_rank)
     name = function.parts[1] if is_lazy(function, "method") else ""
     rollback, began, request = m.checkpoint(), m.moment(), Strategy.STAND_IN.at(m.origin.place)
+    viewers = owner.viewers if name and (owner := of_real(args[0])) else ()
     kind: Type = OBJECT
     try:
         result = calls.call(m, definition, args, kwargs)
@@ -137,7 +139,13 @@ def call(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywor
     args = args[1:] if is_lazy(function, "method") else args
     op = python.EFFECT if m.tried(Strategy.EXPOSED) or kind == OBJECT else python.CALL
     m.trusts_objects |= op is python.CALL and isinstance(kind, Opaque)
-    return unknown_calls.typed(m, op, function, args, kwargs, kind)
+    value = unknown_calls.typed(m, op, function, args, kwargs, kind)
+    if type(value) is Ref and name in viewers:
+        value.cell.on_write += (request,)
+        if request in m.strategies:
+            real = unknown_calls.typed(m, op, function, args, kwargs, OBJECT)
+            opaque.call(m, python.SINK, rt.require_no_view, [real, name], None)
+    return value
 
 
 def without_matrix(m: Machine, value: Value) -> Value:

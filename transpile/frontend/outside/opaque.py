@@ -52,13 +52,8 @@ HOMES_OF_ERRORS = ("builtins", "dataclasses", "transpile", "numpy.linalg")
 # These may raise `rt.Refused`, which the program's handlers must let through.
 REFUSING = (
     *(rt.Refused, rt.as_array, rt.as_operand, rt.as_result, rt.call_reading, rt.expect),
-    *(
-        rt.require_copy,
-        rt.require_immutable,
-        rt.require_same,
-        rt.require_parts,
-        rt.require_unchanged,
-    ),
+    *(rt.require_copy, rt.require_immutable, rt.require_no_view, rt.require_same),
+    *(rt.require_parts, rt.require_unchanged),
     *(rt.labels_of, rt.numbers_of, rt.position_array, rt.require_kept, rt.require_spent),
 )
 

@@ -43,6 +43,7 @@ MATRIX = Deferred(
     "Make an array with .toarray().",
     _real_type,
     writers=("setdiag",),
+    viewers=("diagonal",),
     rebinds=lambda real, name: name in ("add", "sub") and getattr(real, "format", "lil") != "lil",
 )
 DEFERRED.update(dict.fromkeys([*SETTLED, *SETTLED.values()], MATRIX))
