@@ -308,3 +308,13 @@ def test_an_array_of_unknown_rank_stays_an_array():
 @pytest.mark.parametrize("seed, mode", [(82144, "vjp"), (82254, "value_and_grad")])
 def test_random_programs_with_values_of_unknown_rank(seed, mode, tmp_path):
     assert check_program(tp, case_for(seed, mode), tmp_path).status == "ok"
+
+
+def test_a_result_that_is_complex_only_for_other_arguments():
+    def f(x):
+        root = x**0.5
+        return root + root.real
+
+    assert tp.value_and_grad(f)(4.0) == (4, 0.5)
+    with pytest.raises(TypeError, match="real scalar"):
+        tp.grad(f)(-4.0)

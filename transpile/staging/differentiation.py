@@ -18,6 +18,7 @@ from transpile.frontend.classes import array_classes
 from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, dynamic_lists, labelled, trees
 from transpile.frontend.outside import opaque
+from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
@@ -174,14 +175,18 @@ def matching(m: Machine, given: Value, primal: Operand, name: str) -> Operand:
 
 
 def _without_arrays(m: Machine, result: Value) -> Value:
-    """A result that is a scalar on only some paths, as after `squeeze`, is an error on the rest."""
+    """A result that is a real scalar on only some paths, as after `squeeze`, is an error on the rest."""
 
     def alternative() -> Value:
         value = m.resolve(result)
         if is_array(value) and arrays.type_of(value).rank:
             m.throw(TypeError("grad needs a function whose result is a real scalar, not an array"))
+        if is_array(value) and arrays.type_of(value).kind == "c":
+            m.throw(TypeError("grad needs a function whose result is a real scalar, not complex"))
         return arrays.read(m, value)
 
+    if is_array(whole := m.narrow(result)) and arrays.type_of(whole).kind == "c":
+        widening.tell(m, whole, widening.in_dtype)
     return control.splitting(m, alternative) if type(m.narrow(result)) is Choice else result
 
 

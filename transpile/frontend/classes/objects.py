@@ -383,11 +383,13 @@ def _of_number(m: Machine, owner: Value, name: str) -> Value:
     )
 
 
-def settle_roots(m: Machine, number: Value) -> None:
+def settle_roots(m: Machine, number: Value, on_this_line: bool = False) -> None:
     """This is about to be made real, so it matters whether a fractional power is complex."""
     for node in _makers(m, number):
-        if node.op is POWER and arrays.type_of(node.args[1]).kind == "f":
-            m.request(Strategy.COMPLEX_ROOT.at((node.origin.file, node.origin.line)))
+        place = node.origin.file, node.origin.line
+        is_elsewhere = on_this_line and place != (m.origin.file, m.origin.line)
+        if node.op is POWER and arrays.type_of(node.args[1]).kind == "f" and not is_elsewhere:
+            m.request(Strategy.COMPLEX_ROOT.at(place))
 
 
 def settle_powers(m: Machine, number: Value) -> None:

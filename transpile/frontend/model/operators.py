@@ -311,7 +311,7 @@ def unary(m: Machine, name: str, a: Value) -> Value:
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
         if name == "abs" and arrays.type_of(a).weak:
-            objects.settle_roots(m, a)
+            objects.settle_roots(m, a, on_this_line=True)  # not those in `abs(new - old)`
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if labelled.is_stand_in(a):
         return labelled.elementwise(m, functools.partial(unary, m, name), [a])
