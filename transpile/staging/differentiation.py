@@ -175,7 +175,7 @@ def matching(m: Machine, given: Value, primal: Operand, name: str) -> Operand:
 
 
 def _without_arrays(m: Machine, result: Value) -> Value:
-    """A result that is a real scalar on only some paths, as after `squeeze`, is an error on the rest."""
+    """A real scalar on only some paths, as after `squeeze`, is an error on the rest."""
 
     def alternative() -> Value:
         value = m.resolve(result)
