@@ -163,6 +163,16 @@ def test_a_loop_through_itertools_stays_a_loop():
     assert check(f, X).count(" in range(3):") == 3
 
 
+def test_combinations_of_a_range_are_nested_ranges():
+    def f(w):
+        total = 0.0
+        for i, j in itertools.combinations(range(5, 0, -2), 2):
+            total += np.sin(w[i]) * w[j] ** 2
+        return total
+
+    assert "IndexError" not in check(f, X)
+
+
 @pytest.mark.parametrize("f", [by_key, by_pairs, by_words, by_map])
 def test_code_does_not_grow_with_a_string(f):
     def statements(text):

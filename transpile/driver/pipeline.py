@@ -22,6 +22,7 @@ from transpile.frontend.calling import calls, defined
 from transpile.frontend.flow import control
 from transpile.frontend.model import deferred
 from transpile.frontend.outside import (
+    entry,
     fitting,
     identities,
     library_objects,
@@ -195,7 +196,7 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
     read = Block((), tuple(side.nodes), ())
     if m.native:
         read = hoisted(m, fitting.guarded(m, read, is_whole=True), is_whole=True)
-    block = inputs.program(read.nodes, found[0])
+    block = entry.whole_function(inputs, read.nodes, found[0])
     block = simplify(checked(replace_nodes(replace_nodes(block, unwrap), _without_holding)))
     storage = _storage(block, inputs) if sized else []  # before the backend changes the tapes
     program = _program(m, g, steps, _own_captures(block), m.notes)

@@ -172,8 +172,7 @@ def may_change(value: Any) -> bool:
 
 
 def sharing(made: T, original: Any) -> T:
-    """An array that the library holds in the memory of another. Neither is read after a write to
-    the other."""
+    """Our copy of an array that the library shares. A write to either spoils the other."""
     return made
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import enum
 import functools
-import operator
 import os
 import re
 import sys
@@ -51,9 +50,7 @@ from transpile.frontend.state.values import (
     same_constant,
 )
 from transpile.guards import paths, wording
-from transpile.ir import Array, Block, ListOf, Node, Opaque, Operand, Type, Var, expect
-from transpile.ir.control import CLOSURE
-from transpile.ir.nodes import rename
+from transpile.ir import Array, ListOf, Node, Opaque, Type, Var, expect
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
 from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS
 from transpile.ops import python
@@ -515,39 +512,6 @@ class Inputs:
         target.fixed = True
         return target
 
-    def program(self, nodes: Sequence[Node], result: Operand) -> Block:
-        """The whole function, from its prologue on."""
-        boxed, whole = self._boxed_numbers(), Block((), tuple(nodes), (result,))
-        copies = {var: var.twin() for var in (*self.targets, *boxed, *self._outliving(whole))}
-        targets = {target: var for var, target in self.targets.items()}
-        body = rename(whole, copies | targets)
-        needed = set(body.free)
-
-        def copying(var: Var, copy: Var) -> Node:
-            if var in boxed:
-                return Node(
-                    python.EFFECT, (libraries.find_name(operator.getitem), var, ()), {}, (copy,)
-                )
-            if _holds_arrays(var.type):
-                return Node(python.EFFECT, (libraries.find_name(rt.copy_items), var), {}, (copy,))
-            return Node(python.LITERAL, (var,), {}, (copy,))
-
-        first = [copying(var, copy) for var, copy in copies.items() if copy in needed]
-        return body.replace(nodes=(*self.prologue, *first, *body.nodes))
-
-    def _outliving(self, block: Block) -> list[Var]:
-        """The arrays and lists that may end up on a tape which a pullback keeps."""
-        kept = (v for node in block.walk() if node.op is CLOSURE for v in node.reads)
-        if not any(_holds_arrays(v.type) for v in kept):
-            return []
-        inputs = self.variables.values()
-        return [v for v in inputs if _holds_arrays(v.type) or getattr(v.type, "rank", 0) != 0]
-
-    def _boxed_numbers(self) -> list[Var]:
-        """The inputs that are arrays of rank 0. The program computes with the numbers in them."""
-        contents = (content for cell, content in self.cells.items() if cell.kind == "array")
-        return [v for v in contents if type(v) is Var and getattr(v.type, "rank", None) == 0]
-
     def before_list_change(self, cell: Cell, content: Value) -> None:
         before = self.m.get(cell)
         if type(before) is tuple and type(content) is tuple:
@@ -566,10 +530,6 @@ class Inputs:
         if self.defers_stores and cell not in self.m.real_slots:
             poisoned = [c for c in poisoned if c.step is None]  # `write_back` settles the caller's
         identities.settle_writes(self.m, cell, poisoned)
-
-
-def _holds_arrays(kind: Type) -> bool:
-    return isinstance(kind, ListOf) and getattr(kind.item, "rank", None) != 0
 
 
 def _is_numpy_number(real: object) -> bool:

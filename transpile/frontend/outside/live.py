@@ -72,7 +72,8 @@ def require_member(m: Machine, cls: External, name: str, member: object) -> None
             return
         is_nearest = paths.member(cls.real, name) is member
         holder = cls.step if is_nearest else m.inputs.step(bases, "item", place)
-        now = opaque.look(m, inspect.getattr_static, [m.inputs.variable(holder), name], OBJECT)
+        find = getattr if type(member) is types.FunctionType else inspect.getattr_static
+        now = opaque.look(m, find, [m.inputs.variable(holder), name], OBJECT)
         before = m.inputs.as_object(m.inputs.step(holder, "member", name))
         opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
 

@@ -60,7 +60,8 @@ def _choose(pool: Any, r: int, start: int, gap: int, chosen: Any) -> Iterator[An
         yield chosen
     else:
         for i in range(start, len(pool)):
-            yield from _choose(pool, r - 1, i + gap, gap, (*chosen, pool[i]))
+            item = pool.start + i * pool.step if isinstance(pool, range) else pool[i]
+            yield from _choose(pool, r - 1, i + gap, gap, (*chosen, item))
 
 
 @entry(FUNCTIONS, itertools.combinations)
