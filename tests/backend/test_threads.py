@@ -95,10 +95,11 @@ def test_a_forked_child_starts_its_own_team(rng):
     if (child := os.fork()) == 0:
         signal.alarm(30)
         try:
-            os._exit(len(os.listdir("/proc/self/task")) if f(x) == first else 0)
+            before = len(os.listdir("/proc/self/task"))  # other libraries start some after a fork
+            os._exit(len(os.listdir("/proc/self/task")) - before if f(x) == first else 0)
         finally:
             os._exit(1)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
 
 
 @pytest.mark.parametrize("text", ["0", "-2", "many"])
