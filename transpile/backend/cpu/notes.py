@@ -97,7 +97,7 @@ def of_kernel(body: list[nests.Statement], repeated: bool = False) -> Iterator[N
                 yield (
                     origin,
                     "library",
-                    f"the kernel calls LAPACK for {_quoted(origin)}, unless it is small or narrow",
+                    f"the kernel calls LAPACK for {_quoted(origin)}, if it is large",
                 )
                 continue
             case nests.Request("call" | "measure"):

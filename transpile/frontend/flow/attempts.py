@@ -54,8 +54,7 @@ def _small_write(node: Node) -> list[Node]:
     array, index, value = node.args
     if not is_known(index) or not (is_basic(index) or array_type(value).rank in (0, 1)):
         return [node]
-    b = Builder()
-    b.origin = node.origin
+    b = Builder(node.origin)
     part = b.emit(GETITEM, array, index)
     whole, given = array_type(array), array_type(value)
     if array_type(part).rank:

@@ -14,7 +14,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.model import arrays
-from transpile.frontend.outside import opaque
+from transpile.frontend.outside import live, opaque
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import External, Fields, Value, is_array, is_cell
@@ -142,11 +142,11 @@ def _as_now(m: Machine, step: int, now: Var, name: str) -> Value:
     if is_cell(before, "dict") and all(type(key) is str for key in m.fields(before).keys):
         keys = m.fields(before).keys
         size = opaque.look(m, len, [now], OBJECT)
-        opaque.call(m, python.SINK, rt.require_kept, [size, len(keys), name], None)
+        live.require_kept(m, size, len(keys), name)
         held = {key: opaque.look(m, operator.getitem, [now, key], OBJECT) for key in keys}
         fields = {k: _as_now(m, m.inputs.step(step, "item", k), v, k) for k, v in held.items()}
         return m.cell("dict", Fields.of(fields))
     if is_array(before) and ((kind := arrays.type_of(before)).rank or kind.kind in "fc"):
         return arrays.wrap(m, opaque.snapshot(m, now, kind))
-    opaque.call(m, python.SINK, rt.require_kept, [now, m.inputs.as_object(step), name], None)
+    live.require_kept(m, now, m.inputs.as_object(step), name)
     return before

@@ -24,7 +24,7 @@ from transpile.frontend.state.values import (
     is_array,
 )
 from transpile.guards import paths
-from transpile.ir import Array, Var, expect, type_of
+from transpile.ir import Array, Operand, Var, expect, type_of
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 
@@ -41,7 +41,7 @@ def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
     current = opaque.look(m, function, [m.inputs.variable(parent), opaque.reify(m, key)], OBJECT)
     if not (is_data or is_stored):  # the code has been written for this very object
         before = m.inputs.as_object(m.inputs.step(parent, kind, key))
-        opaque.call(m, python.SINK, rt.require_kept, [current, before, str(key)], None)
+        require_kept(m, current, before, str(key))
         return value
     if type(value) is Ref and value.cell.step is not None:
         m.request(Strategy.ESCAPE.at(value.cell.site))
@@ -54,6 +54,11 @@ def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
     if type(value) is Var and isinstance(value.type, Array) and m.inputs.may_change(parent):
         return opaque.snapshot(m, current, value.type)
     return current
+
+
+def require_kept(m: Machine, now: Operand, before: Operand, name: str) -> None:
+    """Check at run time that something is still what the code was written for."""
+    opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
 
 
 def _may_be_replaced(m: Machine, value: Value) -> bool:
@@ -75,24 +80,23 @@ def require_member(m: Machine, cls: External, name: str, member: object) -> None
         find = getattr if type(member) is types.FunctionType else inspect.getattr_static
         now = opaque.look(m, find, [m.inputs.variable(holder), name], OBJECT)
         before = m.inputs.as_object(m.inputs.step(holder, "member", name))
-        opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
+        require_kept(m, now, before, name)
 
 
 def require_unpatched(m: Machine, module: types.ModuleType, name: str) -> None:
     """The code is written for what a library's module holds now."""
-    if m.tried(Strategy.PATCHED) and not m.in_library and _may_be_replaced(m, None):
-        if name in vars(module):
-            step = m.inputs.step(-1, "module", module.__name__)
-            now = opaque.look(m, getattr, [m.inputs.variable(step), name], OBJECT)
-            before = m.inputs.as_object(m.inputs.step(step, "attribute", name))
-            opaque.call(m, python.SINK, rt.require_kept, [now, before, name], None)
+    may_be_patched = m.tried(Strategy.PATCHED) and not m.in_library and name in vars(module)
+    if may_be_patched and _may_be_replaced(m, None):
+        step = m.inputs.step(-1, "module", module.__name__)
+        now = opaque.look(m, getattr, [m.inputs.variable(step), name], OBJECT)
+        require_kept(m, now, m.inputs.as_object(m.inputs.step(step, "attribute", name)), name)
 
 
 def require_absent(m: Machine, parent: int, name: str) -> None:
     """The code is written for an object that lacks this attribute, even after unread code."""
     if m.inputs.may_change(parent) and _may_be_replaced(m, None):
         there = opaque.look(m, hasattr, [m.inputs.variable(parent), name], OBJECT)
-        opaque.call(m, python.SINK, rt.require_kept, [there, False, name], None)
+        require_kept(m, there, False, name)
 
 
 def current(m: Machine, slot: Cell, value: Value) -> Value:

@@ -85,8 +85,6 @@ def repeat_on_list(m: Machine, cell: Cell, method: Any, *args: Value) -> None:
         op = python.UNKNOWN if _is_lent(m, cell) else python.EFFECT
         opaque.call(m, op, method, [real, *(_kept(m, cell, arg) for arg in args)], None)
 
-    for request in cell.on_write:
-        m.retry(request)
     if cell.step is not None and m.inputs.defers_stores:
         m.retry(Strategy.AT_ONCE.at())
     if _is_repeated_now(m, cell):
@@ -97,9 +95,6 @@ def repeat_change(m: Machine, cell: Cell, content: Value) -> None:
     """A variable, list, dict or object is about to hold this content."""
     if cell in m.real_cells:
         fill_real_cell(m, cell, content)
-    elif cell.kind != "array":
-        for request in cell.on_write:
-            m.retry(request)
     if not _is_repeated_now(m, cell):
         return
 

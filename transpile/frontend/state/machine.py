@@ -300,6 +300,9 @@ class Machine(Builder):
             self.retry(Strategy.ESCAPE.at(cell.site))
         if cell.born < self.shared_before and not is_switch:
             self._refuse_shared(cell)
+        if cell.kind != "array":  # `writes.write` asks for an array's, before it computes anything
+            for request in cell.on_write:
+                self.retry(request)
         if repeat is not None:
             repeat()
         elif self.reads_program:
