@@ -114,3 +114,15 @@ def test_stiffness_from_principal_stretches(c):
 
     v = WEIGHTS + WEIGHTS.T
     assert_allclose(tp.hvp(energy)(c, v), 2 * v, atol=1e-8)
+
+
+def test_a_sum_that_starts_from_zero_clears_the_sign_of_zero():
+    def angle(rows):
+        total = 0
+        for row in rows:
+            total = total + row
+        return np.arctan2(total, -1.0)
+
+    rows = -np.zeros((2, 1))
+    assert tp.jit(angle)(rows) == angle(rows) == np.pi
+    assert tp.value_and_grad(lambda x: np.arctan2(0 + x, -1.0))(-0.0)[0] == np.pi

@@ -217,10 +217,10 @@ def _compare_sizes(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand
 
 @rule(ADD)
 def _add(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
-    # A sum starts from a zero on the left. One on the right is there to clear the sign of -0.0.
-    clears_sign = array_type(a).kind in "fc" and not node.origin.backward
-    if is_value(a, 0) or (is_value(b, 0) and not clears_sign):
-        return b if is_value(a, 0) else a
+    for zero, x in ((a, b), (b, a)):
+        clears_sign = array_type(x).kind in "fc" and not node.origin.backward  # of -0.0
+        if is_value(zero, 0) and not clears_sign:
+            return x
     if array_type(node.result).kind in "fc":
         if a is b and node.origin.backward:
             return s.emit(MULTIPLY, 2, a)
