@@ -103,3 +103,24 @@ def test_a_solve_after_which_an_unknown_object_changes():
 
     with pytest.raises(tp.TranspileError, match="has changed since the solve"):
         tp.grad(f)(0.1, SimpleNamespace(matrix=sparse.csr_array(np.eye(2))))
+
+
+WORK = np.zeros(1)
+
+
+@tp.custom_vjp
+def buffered_exp(a):
+    return np.exp(a)
+
+
+def exp_into_work(a):
+    np.exp(a, out=WORK)
+    return WORK.copy(), {"slope": WORK}
+
+
+buffered_exp.defvjp(exp_into_work, lambda saved, g: (g * saved["slope"],))
+
+
+def test_a_rule_saves_a_work_array_that_its_next_call_overwrites():
+    gradient = tp.grad(lambda x: buffered_exp(buffered_exp(x)).sum())
+    np.testing.assert_allclose(gradient(np.zeros(1)), [np.e])

@@ -22,6 +22,7 @@ from transpile.frontend.state.values import (
     Cell,
     Choice,
     Closure,
+    Escaped,
     Partial,
     Record,
     Ref,
@@ -154,6 +155,18 @@ def _converted(m: Machine, x: Operand, kind: Array, name: str) -> Operand:
     elif have.kind == "c" and kind.kind in "fib":
         raise TypeError(f"{name} is complex, but the function's is real")
     return dynamic_lists.convert(m, x, kind)
+
+
+def _kept(m: Machine, saved: Value) -> Value:
+    """What a forward rule saves, with copies of the arrays that later code could overwrite."""
+
+    def is_live(leaf: Value) -> bool:
+        return type(leaf) is Ref and type(m.get(leaf.cell)) is Escaped
+
+    def copy(path: str, leaf: Value) -> Value:
+        return arrays.fresh(m, arrays.read(m, leaf)) if is_live(leaf) else leaf
+
+    return trees.tree_map(m, copy, saved) if any(map(is_live, trees.leaves(m, saved))) else saved
 
 
 class RuleCall:
@@ -392,7 +405,7 @@ class RuleCall:
         cotangents = [
             Var(linear.derivative_type(kind), source=("g", Var(kind))) for kind in self.kinds
         ]
-        side = self.resume(rule, lambda value: (self.results(value[0]), (value[1],)))
+        side = self.resume(rule, lambda value: (self.results(value[0]), (_kept(m, value[1]),)))
         if not side.reached:
             return [
                 self.block(params, side, self.kinds),
