@@ -14,6 +14,8 @@ def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:
     have = getattr(g, "shape", ())
     if have == shape:
         return g
+    if 0 in have:  # it may be the placeholder for a value that this path lacks
+        return np.zeros_like(g, shape=shape)[()]
     extra = len(have) - len(shape)
     if extra < 0:
         return unbroadcast(g, shape[-extra:]) * np.ones(shape, np.result_type(g))

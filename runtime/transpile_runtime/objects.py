@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections import defaultdict, deque
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -255,6 +255,19 @@ def sorted_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.intp)
 
 
+def column_order(table: Any) -> Any:
+    """The order in which `sorted` puts the columns of a table, or of each in a stack."""
+    order = np.argsort(table[..., -1, :], axis=-1, kind="stable")
+    for k in reversed(range(table.shape[-2] - 1)):
+        keys = np.take_along_axis(table[..., k, :], order, -1)
+        order = np.take_along_axis(order, np.argsort(keys, axis=-1, kind="stable"), -1)
+    has_nan = (table != table).any(axis=(-2, -1))
+    for place in np.argwhere(has_nan).tolist() if has_nan.any() else ():  # NumPy puts NaN last
+        places = sorted_order(table[*place].T.tolist(), False)
+        order[*place] = np.asarray(places, like=order)
+    return order
+
+
 def transposed(rows: Any) -> Any:
     return zip(*rows)
 
@@ -313,6 +326,14 @@ def claim_slot(slots: dict[Any, int], key: Any) -> int:
     return slots.setdefault(key, len(slots))
 
 
+def add_slot(slots: dict[Any, int], key: Any) -> int:
+    if key in slots:
+        raise Refused(
+            "the factory of this dict has added the key itself.", "Only return the value."
+        )
+    return claim_slot(slots, key)
+
+
 def free_slot(slots: dict[Any, int], key: Any) -> int:
     freed = slots.pop(key)
     slots.update({other: slot - 1 for other, slot in slots.items() if slot > freed})
@@ -323,6 +344,5 @@ def find_key(keys: tuple[Any, ...], key: Any) -> int:
     return keys.index(key) if key in keys else -1
 
 
-def table(keys: Any, values: Any, default_factory: Any) -> dict[Any, Any]:
-    pairs = zip(keys, values, strict=True)
-    return dict(pairs) if default_factory is None else defaultdict(default_factory, pairs)
+def table(keys: Any, values: Any, cls: Any, *options: Any) -> Any:
+    return cls(*options, dict(zip(keys, values, strict=True)))

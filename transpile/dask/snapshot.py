@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.state import libraries
-from transpile.guards import matching, paths
+from transpile.guards import kinds, matching
 from transpile.packages import is_library
 from transpile.wrapping import Wrapping
 from transpile_runtime import Ragged
@@ -40,7 +40,7 @@ class Snapshot:
             return self.copies[id(x)]
         if id(x) not in self.read:
             return x
-        if type(x) is list and paths.item_kind(x):  # it is read as a whole, with no path to an item
+        if type(x) is list and kinds.item_kind(x):  # it may be read with no path to an item
             return self._started(x, copy.deepcopy(x))
         return self.copies.setdefault(id(x), self._copy(x))
 
@@ -106,7 +106,7 @@ class Snapshot:
         self._started(x, made)
         for name, value in getattr(x, "__dict__", {}).items():
             vars(made)[name] = self.of(value)
-        for name in libraries.slots(type(x)):
+        for name in kinds.slots(type(x)):
             if hasattr(x, name):
                 object.__setattr__(made, name, self.of(getattr(x, name)))
         return made

@@ -18,7 +18,7 @@ def name_inputs(inputs: Inputs, block: Block) -> None:
     for step, v in inputs.variables.items():
         parent, kind, key = inputs.routes[step]
         if kind == "column":
-            field = key if isinstance(key, str) else items.get(v, key)
+            field = inputs.names.get(step) or items.get(v, key[1])
             v.name = f"{_words(inputs, parent, 0)}_{field}"
         elif isinstance(real := inputs.real(step), type) and not v.name:
             v.name = real.__name__

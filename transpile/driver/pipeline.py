@@ -22,6 +22,7 @@ from transpile.frontend.calling import calls, defined
 from transpile.frontend.flow import control
 from transpile.frontend.model import deferred
 from transpile.frontend.outside import (
+    columns,
     entry,
     fitting,
     identities,
@@ -85,6 +86,8 @@ def generate(
                     is_settled = refusals.try_last_resorts(m, failure, is_settled)
                 if not only_jit:
                     refusals.hasten(m, passes)
+                elif m.inputs.has_open_data and not strategies.requested:
+                    strategies.start_over({Strategy.FIXED_DATA.at()})
                 strategies.discarded += m.count
                 if strategies.requested and refusals.is_endless(m, passes):
                     is_spent, refusal = True, refusal or refusals.endless(m)
@@ -182,6 +185,7 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
 
     found: list[Any] = [None]
     side = control.explore(m, run)
+    columns.check_records(inputs)
     overlaps.check_sharing(inputs)
     overlaps.check_reachable(inputs)
     tables.check_reads(m)

@@ -35,6 +35,7 @@ def try_last_resorts(m: Machine, failure: Refusal | TranspileError, is_settled: 
         if isinstance(problem.origin.resort, Request):
             asked[problem.origin.resort].append(problem)
     for requests in (
+        [Strategy.FIXED_DATA.at()] if m.inputs.has_open_data else [],
         [Strategy.WATCHED.at()] if m.tried(Strategy.ALL_LIVE) else [],
         [request for request in asked if request.strategy is Strategy.READ],
         [r for r in m.last_resorts if not pending or r.strategy is Strategy.SETTINGS],

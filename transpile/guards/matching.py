@@ -10,7 +10,7 @@ import numpy as np
 from transpile.guards import paths
 
 BY_IDENTITY = ("type", "identity", "code")
-ON_TWO_STEPS = ("same", "overlaps")
+ON_TWO_STEPS = ("same", "overlaps", "among")
 
 
 def walk(

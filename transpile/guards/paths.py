@@ -6,6 +6,7 @@ are Python literals, so both can be stored as text and written into a dispatcher
 
 from __future__ import annotations
 
+import ast
 import gc
 import hashlib
 import importlib
@@ -20,12 +21,14 @@ from typing import Any
 import numpy as np
 
 from transpile import structure
+from transpile.guards.kinds import are_distinct, is_among, item_kind
 from transpile.substitutes import SUBSTITUTES, position, targets
 
 Step = tuple[int, str, Any]
 Guard = tuple[int, str, Any]
 
 # The key of the kind "call" is its own source, the steps that fill that in, and a serial number.
+# That of "column" is the kind and the key of the step that is taken from each item of a list.
 STEPS = {
     "self": "self",
     "argument": "args[{key!r}]",
@@ -42,7 +45,6 @@ STEPS = {
     "inherited": "member(v{key[1]}, {key[0]!r}, {0})",
     "substitute": "SUBSTITUTES[{key!r}]",
     "contents": "contents({0})",
-    "column": "[item[{key!r}] for item in {0}]",
 }
 
 # What a guard observes. The code holds as long as every observation stays the same.
@@ -66,6 +68,9 @@ TESTS = {
     "has attribute": "hasattr({0}, {key!r})",
     "has member": "member({0}, {key!r}) is not MISSING",
     "items": "item_kind({0})",
+    "value kind": "item_kind(list({0}.values()))",
+    "distinct": "are_distinct({0})",
+    "among": "is_among({0}, v{key})",
     "same": "{0} is v{key}",
     "overlaps": "overlaps({0}, v{key})",
     "repeats": "repeats({0})",
@@ -160,30 +165,13 @@ def repeats(a: Any) -> bool:
     return False
 
 
-def leaf_kind(x: Any) -> Any:
-    cls = type(x)
-    if cls is np.ndarray:
-        return (x.dtype, x.ndim) if x.dtype.kind in "biufcV" and x.ndim else None
-    if cls is tuple or cls is dict or cls is list:
-        parts = (
-            [item_kind(x)] if cls is list else [*map(leaf_kind, x.values() if cls is dict else x)]
-        )
-        keys = tuple(x) if cls is dict else ()
-        return None if not parts or any(p is None for p in parts) else (cls, keys, *parts)
-    return cls if cls in (float, int, complex, bool) or isinstance(x, np.number) else None
-
-
-def item_kind(items: Any) -> Any:
-    """What all the items of a list are, if they are numbers, arrays or like trees of them."""
-    if not isinstance(items, list):  # a Ragged
-        return items.data.dtype, items.data.ndim
-    classes = set(map(type, items))
-    if len(classes) != 1:
-        return None
-    kinds = {
-        leaf_kind(x) for x in (items if classes & {np.ndarray, tuple, dict, list} else items[:1])
-    }
-    return kinds.pop() if len(kinds) == 1 else None
+def is_literal(key: Any) -> bool:
+    """Whether a step or a guard can have this as its key."""
+    try:
+        read = ast.literal_eval(repr(key))
+        return type(read) is type(key) and read == key
+    except (ValueError, SyntaxError):
+        return False
 
 
 HELPERS = {
@@ -197,6 +185,8 @@ HELPERS = {
     "overlaps": overlaps,
     "repeats": repeats,
     "item_kind": item_kind,
+    "are_distinct": are_distinct,
+    "is_among": is_among,
     "MISSING": MISSING,
     "REGISTRY": structure.REGISTRY,
     "SUBSTITUTES": SUBSTITUTES,
@@ -216,9 +206,15 @@ def step_source(step: Step) -> str:
     parent, kind, key = step
     if kind == "call":
         return key[0].format(*(f"v{number}" for number in key[1]))
+    if kind == "column":
+        return f"[{_part_source('item', *key)} for item in v{parent}]"
+    return _part_source(f"v{parent}", kind, key)
+
+
+def _part_source(whole: str, kind: str, key: Any) -> str:
     if kind == "attribute" and key.isascii() and key.isidentifier():
-        return f"v{parent}.{key}"
-    return STEPS[kind].format(f"v{parent}", key=key)
+        return f"{whole}.{key}"
+    return STEPS[kind].format(whole, key=key)
 
 
 def needs(step: Step) -> list[int]:

@@ -18,6 +18,9 @@ SUBJECTS = {
     "keys": "the keys of {}",
     "layout": "the memory layout of {}",
     "items": "the kind of the items of {}",
+    "value kind": "the kind of the values of {}",
+    "distinct": "whether the items of {} are distinct",
+    "among": "whether {} is among {other}",
     "digest": "the contents of {}",
     "size": "the size of {} on axis {key}",
     "size one": "whether {} has size 1 on axis {key}",
@@ -82,7 +85,7 @@ def first_miss(meta: dict[str, Any], g: Any, args: Any, kwargs: Any) -> str:
             continue
         if test == "code":
             return f"{named(step)} has other code"
-        other = named(key) if test in ("same", "overlaps") else ""
+        other = named(key) if test in ("same", "overlaps", "among") else ""
         subject = SUBJECTS.get(test, "{}").format(named(step), key=key, other=other)
         return f"{subject} is {_brief(paths.describe(found))}, and was {_brief(expected)}"
     return "the arguments are passed in another way, or an object has been made anew"

@@ -133,6 +133,8 @@ def join(a: Type, b: Type) -> Type | None:
             return None
         return Array(promote(a, b), a.rank if a.rank == b.rank else None, a.weak and b.weak)
     if isinstance(a, ListOf) and isinstance(b, ListOf):
+        if BOOL in (a.item, b.item) and Opaque in (type(a.item), type(b.item)):
+            return ListOf(OBJECT)  # a row that begins empty has the narrowest type
         item = join(a.item, b.item)
         return item and ListOf(item)
     if isinstance(a, Opaque) and isinstance(b, Opaque):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.ir import Array, ListOf, Op, type_of
+from transpile.ir import Array, ListOf, Op, array_type, type_of
 from transpile.ir.facts import axes
 from transpile.ir.sizes import UNDEFINED_SIZE
 from transpile.ops.registry import on_operands
@@ -145,3 +145,14 @@ def zeros_like_item(x: Any) -> Any:
 @on_operands
 def is_list(x: Any) -> bool:
     return isinstance(type_of(x), ListOf)
+
+
+# For `sorted`, with a row for each part of the keys
+COLUMN_ORDER: Op = Op(
+    "rt.column_order",
+    rt.column_order,
+    lambda table: Array(np.dtype(np.intp), (array_type(table).rank or 2) - 1),
+    lambda facts, table: (*facts.shape(table)[:-2], facts.shape(table)[-1]),
+    constant=True,
+    batch=lambda mapped, table: COLUMN_ORDER(table),
+)

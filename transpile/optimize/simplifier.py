@@ -39,7 +39,8 @@ from transpile.ops.elementwise import (
     TO_PYTHON,
 )
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lists import NEW_LIST
+from transpile.ops.lists import LIST_GET, NEW_LIST
+from transpile.ops.python import FORMAT
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import (
     BROADCAST_SIZE,
@@ -161,6 +162,8 @@ class Simplifier(Builder):
         self.definers.update(dict.fromkeys(node.results, node))
 
     def rewritten(self, node: Node) -> Operand:
+        if node.op is FORMAT and all(type(piece) is str for piece in node.args):
+            return "".join(node.args)
         # Plain code has such a guard's first operand in its place, so that must keep its shape.
         is_guard = node.origin.fills_gaps and node.op is TIMES
         return None if is_guard else rewrite(self, node)
@@ -184,7 +187,7 @@ class Simplifier(Builder):
         alike = (pair for scope in self.scopes for pair in scope.get(key, {}).items())
         earlier = next((results for maker, results in alike if _may_reuse(node, maker, call)), None)
         is_blank = (
-            node.op is NEW_LIST
+            (node.op is NEW_LIST and not node.operands)
             or kinds == (Opaque(np.ndarray),)
             or (node.op is BROADCAST_TO and type(node.args[0]) is not Var)
         )
@@ -298,7 +301,8 @@ class Simplifier(Builder):
         inside, staying = {loop.counter, *params}, []
         for inner in body.nodes:
             is_ours = inner.origin.scope is node.origin.scope
-            if is_ours and cannot_raise(inner) and inside.isdisjoint(inner.operands):
+            can_move = cannot_raise(inner) or _is_only_indexed(inner, body)
+            if is_ours and can_move and inside.isdisjoint(inner.operands):
                 origin = inner.origin._replace(statement=node.origin.statement)
                 self.pure(inner.substitute(self.mapping).replace(origin=origin))
             else:
@@ -324,6 +328,16 @@ class Simplifier(Builder):
             if last.type == BOOL and last not in self.mapping:
                 runs = self.emit(OPS[np.greater], self.emit(SUBTRACT, high, low), 0)
                 self.replace(last, self.emit(NOT, runs))
+
+
+def _is_only_indexed(node: Node, block: Block) -> bool:
+    """Whether the node makes a list from which the block takes items, and no more."""
+    if node.op is not NEW_LIST or not node.args[0]:
+        return False
+    made, nodes = node.result, list(block.walk())
+    returned = [block.results, *(inner.results for n in nodes for inner in n.blocks)]
+    readers = (n for n in nodes if made in n.operands)
+    return all(n.op is LIST_GET for n in readers) and made not in variables(returned)
 
 
 def _is_filled(node: Node) -> bool:

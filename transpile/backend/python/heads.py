@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import cast
 
 from transpile.backend.python.prepare import ITEM, count_uses
-from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control
+from transpile.ir import Block, Builder, Node, Opaque, Operand, Var, array_type, control, type_of
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import frozen
@@ -19,14 +19,14 @@ from transpile.optimize.dead import remove_dead
 from transpile.transforms.loops import replace_nodes
 
 TAKES_ITEM = python.Named("operator", "getitem")
+LENGTH = python.Named("builtins", "len")
 
 
 def _sequence(read: Node, counter: Var) -> Operand:
     """`xs`, if the node is `xs[i]`."""
     if read.op is python.CALL and read.args[0] == TAKES_ITEM and read.args[2] is counter:
-        return (
-            read.args[1] if type(read.args[1]) in (str, tuple) and len(read.operands) == 1 else None
-        )
+        is_constant = type(read.args[1]) in (str, tuple) and len(read.operands) == 1
+        return read.args[1] if is_constant or type_of(read.args[1]) == Opaque(str) else None
     index = {GETITEM: frozen((counter,)), LIST_GET: counter}
     is_item = read.op in index and frozen(read.args[1]) == index[read.op]
     return read.args[0] if is_item and type(read.args[0]) is Var else None
@@ -54,8 +54,13 @@ def find_items(block: Block, facts_of: Callable[[Block], Facts]) -> set[Var]:
     columns = (n for n in block.nodes if n.op is python.PART and n.args[1] == "column")
     tables: dict[Size, Var] = {symbol("dim", n.result, 0): n.args[0] for n in columns}
 
+    calls = (n for n in block.walk() if n.op is python.CALL and n.args[0] == LENGTH)
+    lengths: dict[Operand, Operand] = {n.result: n.args[1] for n in calls}  # of strings
+
     def is_whole(head: Node, read: Node) -> bool:
         count = facts.value(Loop.of(head).stop)
+        if read.op is python.CALL and type(read.args[1]) is Var:
+            return lengths.get(Loop.of(head).stop) is read.args[1]
         if read.op is python.CALL:
             return bool(len(read.args[1]) == count)
         shape = facts.shape(read.args[0])

@@ -218,9 +218,8 @@ class Schedule:
             return True
         key = part.args[2]
         is_renamed = any(not c.site.call and name != key for c, name in v.aliases.items())
-        is_field = part.args[1] != "column" and type(key) is str
         is_rare = self.uses[v] <= MOST_READS and v not in self.updated
-        return is_field and is_rare and self.keeps_inputs and not is_renamed
+        return type(key) is str and is_rare and self.keeps_inputs and not is_renamed
 
     def visit(self, block: Block, returns: bool = False, tests: int = 0) -> None:
         """Fold the block's results too if it `returns` them, or else the first `tests` of them."""

@@ -488,18 +488,20 @@ def _conditional(s: Speller, node: Node, test: Operand) -> Expression:
 def _part(s: Speller, node: Node, whole: Var, how: str, key: Any) -> Expression:
     if how == "column":
         source = gast.comprehension(name("item"), s(whole), [], 0)
-        return gast.ListComp(subscript(name("item"), s(key)), [source])
-    return subscript(s(whole), s(key)) if how == "item" else _attribute(s, whole, key)
+        return gast.ListComp(_part_of(s, name("item"), *key), [source])
+    return _part_of(s, s(whole), how, key)
 
 
-def _attribute(s: Speller, owner: Operand, key: Any) -> Expression:
-    return attribute(s(owner), key) if is_identifier(key) else call("getattr", s(owner), s(key))
+def _part_of(s: Speller, whole: Expression, how: str, key: Any) -> Expression:
+    if how == "item":
+        return subscript(whole, s(key))
+    return attribute(whole, key) if is_identifier(key) else call("getattr", whole, s(key))
 
 
 @form(*python.CALLS)
 def _call(s: Speller, node: Node, function: Operand, *args: Operand) -> Expression:
     if function == Named("builtins", "getattr") and len(args) == 2:
-        return _attribute(s, *args)
+        return _part_of(s, s(args[0]), "attribute", args[1])
     if function == Named("operator", "getitem"):
         return subscript(
             s(args[0]),

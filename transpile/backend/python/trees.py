@@ -7,6 +7,7 @@ computes all the leaves of a tree returns the tree.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,14 +47,14 @@ def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
             if item.args[0] not in columns:
                 heads.append(item)
                 continue
-            table, key = columns[item.args[0]]
+            table, (how, key) = columns[item.args[0]]
             if table not in records:
-                is_plural = table.name.endswith("s") and not table.name.endswith("ss")
-                records[table] = Var(OBJECT, table.name[:-1] if is_plural else "record")
+                records[table] = Var(OBJECT, _singular(table.name))
                 heads.append(item.replace(args=(table,), results=(records[table],)))
-            count = None if type(key) is str else len(examples[table.first][0])
+            first = examples[table.first][0]
+            count = len(first) if isinstance(first, tuple) else None
             origin = item.origin if count is None else item.origin._replace(unpacks=count)
-            args = records[table], "item", key
+            args = records[table], how, key
             fields.append(Node(python.PART, args, {"of": count}, item.results, (), origin))
         (body,) = node.blocks
         nodes = (*heads, *fields, *body.nodes[len(items) :])
@@ -65,6 +66,13 @@ def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
     end = before_effects(block.nodes)
     early = replace_nodes(Block((), block.nodes[:end], ()), rewrite)
     return remove_dead(block.replace(nodes=(*early.nodes, *block.nodes[end:])))
+
+
+def _singular(name: str) -> str:
+    for plural, ending in (r"ies", "y"), (r"(?<=ch|sh|ss)es|(?<=x)es|(?<=[^su])s", ""):
+        if found := re.fullmatch(rf"(.+?)(?:{plural})", name):
+            return found[1] + ending
+    return "record"
 
 
 def read_fields_late(block: Block) -> Block:

@@ -88,6 +88,7 @@ PHRASES = {
 RESULTS = {
     "find_key": "position",
     "find_slot": "slot",
+    "add_slot": "slot",
     "claim_slot": "slot",
     "new_slots": "slots",
     "iter": "iterator",

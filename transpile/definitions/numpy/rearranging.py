@@ -320,6 +320,8 @@ def windows(x, window_shape, axis=None, *, subok=False, writeable=False):
     if len(sizes) != len(axes):
         raise ValueError("Must provide matching length window_shape and axis")
     for size, k in zip(sizes, [axis_of(k, x.ndim) for k in axes]):
+        if size > x.shape[k]:
+            raise ValueError("window shape cannot be larger than input array shape")
         x = WINDOWS(x, size, k)
     return x
 

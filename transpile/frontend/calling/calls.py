@@ -22,7 +22,7 @@ from transpile.frontend.calling import (
     reading,
 )
 from transpile.frontend.classes import array_classes, instances, objects
-from transpile.frontend.model import arrays, static
+from transpile.frontend.model import arrays, static, strings
 from transpile.frontend.outside import opaque, tables, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal
@@ -124,6 +124,8 @@ def fold(m: Machine, function: Any, args: Any, kwargs: Any = None, raw: bool = F
         result = function(*args, **(kwargs or {}))
     except Exception as error:
         m.throw(error)
+    if m.reads_program and m.inputs.texts:
+        strings.note_folding(m, (getattr(function, "__self__", None), *args), result)
     return result if raw else static.adopt(m, result)
 
 

@@ -31,6 +31,7 @@ from transpile.frontend.model import (
     labelled,
     operators,
     static,
+    strings,
     writes,
 )
 from transpile.frontend.outside import identities, opaque, purity, unknown_calls
@@ -124,6 +125,8 @@ def call_method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
                 return calls.fold(m, getattr(owner, name), given, kwargs)
         except (static.NotStatic, Refusal):
             pass
+    if (found := strings.call_method(m, method, args, kwargs)) is not None:
+        return found
     return unknown_calls.keep(m, method, args, kwargs)
 
 

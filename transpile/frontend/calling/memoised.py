@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import objects
 from transpile.frontend.model import arrays, operators
-from transpile.frontend.outside import identities, inputs, tables, unknown_calls
+from transpile.frontend.outside import identities, tables, unknown_calls
 from transpile.frontend.prelude.memos import Memo, recalled
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Place, Strategy
@@ -26,6 +26,7 @@ from transpile.frontend.state.values import (
     is_constant,
     is_number,
 )
+from transpile.guards import paths
 from transpile.ir import Block, Node
 from transpile.ir.control import RAISE, RECURSE, RECURSIVE
 from transpile.packages import is_installed
@@ -118,7 +119,7 @@ def _key(m: Machine, scope: _Scope, value: Value) -> Value:
     if type(value) is tuple:
         keys = tuple(_key(m, scope, part) for part in value)
         return UNBOUND if any(key is UNBOUND for key in keys) else keys
-    if is_constant(value) and inputs.is_literal(value):
+    if is_constant(value) and paths.is_literal(value):
         return value
     if is_array(value) and (kind := arrays.type_of(value)).rank == 0:
         if kind.kind in ("b", "i") or (kind.kind == "f" and not operators.varies(m, value)):

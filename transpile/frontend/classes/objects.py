@@ -61,7 +61,7 @@ from transpile.frontend.state.values import (
     opaque_class,
 )
 from transpile.frontend.syntax import iteration
-from transpile.guards import paths
+from transpile.guards import kinds, paths
 from transpile.ir import Node, Var, expect
 from transpile.ir.types import INT
 from transpile.ops import families, python, registry
@@ -457,7 +457,7 @@ def _attributes(m: Machine, owner: Cell) -> Cell:
     fields = containers.content(m, owner).items()
     hidden = {
         k: fields.pop(k)
-        for k in (subclasses.ITEMS, *libraries.slots(real_of(owner.cls)))
+        for k in (subclasses.ITEMS, *kinds.slots(real_of(owner.cls)))
         if k in fields
     }
     table = m.cell("dict", Fields.of(fields), name="__dict__")

@@ -11,13 +11,12 @@ import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import array_classes, objects
-from transpile.frontend.model import containers
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import Cell, Fields, Intrinsic, Partial, Unread, Value
-from transpile.ir import Operand, expect
+from transpile.ir import Operand
 from transpile.ir.types import OBJECT
 from transpile.ops import python
 
@@ -90,8 +89,3 @@ def filled(m: Machine, cell: Cell, fields: dict[Operand, Operand]) -> Operand:
     attributes = {name: value for name, value in fields.items() if name != ITEMS}
     parts = [opaque.reify(m, cell.cls), opaque.reify(m, base), fields[ITEMS], attributes]
     return opaque.call(m, python.EFFECT, rt.container_instance, parts, OBJECT)
-
-
-def as_keywords(m: Machine, mapping: Cell) -> dict[str, Value]:
-    """`**mapping`, for an object with `keys` and `__getitem__`."""
-    return containers.content(m, expect(Cell, calls.call(m, prelude.as_dict, [mapping]))).items()

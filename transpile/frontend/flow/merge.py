@@ -259,7 +259,7 @@ class Merger:
         self.changed |= type(x) is not Choice
         if len(self.alternatives) >= MOST_ALTERNATIVES:
             self.m.refuse(
-                f"`{name}` takes too many different forms here.",
+                f"{f'`{name}`' if name else 'this value'} takes too many different forms here.",
                 "Give it the same structure and rank on every path.",
             )
         (fx, x1, x2), (fy, y1, y2) = self._separate(0, x, first), self._separate(1, y, first)

@@ -39,6 +39,7 @@ from transpile.frontend.state.values import (
     Closure,
     Columns,
     Fields,
+    Frozen,
     Intrinsic,
     Lazy,
     Partial,
@@ -165,18 +166,27 @@ def _extreme_of(
     return result
 
 
-@intrinsic(prelude.holds_numbers)
-def _holds_numbers(m: Machine, items: Cell) -> bool:
-    if is_unknown(items):
-        return False
-    held: Any = m.get(items)
-    rows = [held.pattern] if type(held) is Columns else held
-    kinds = set()
-    for row in rows:
-        for leaf in row if type(row) is tuple else [row]:
-            kind = arrays.type_of(leaf) if type(leaf) is Var or is_number(leaf) else None
-            kinds.add(kind.item if isinstance(kind, ListOf) else kind)
-    return all(isinstance(kind, Array) and kind.rank == 0 for kind in kinds)
+@intrinsic(prelude.key_table)
+def _key_table(m: Machine, keys: Cell) -> Value:
+    if is_unknown(keys):
+        return None
+    held = m.listed(keys)
+    items = [held.pattern] if isinstance(held, Columns) else list(held)
+    if items and type(items[0]) is Frozen and items[0].kind == dynamic_lists.ROW:
+        items = [items[0].content]
+    rows = [item if type(item) is tuple else (item,) for item in items]
+
+    def is_real(leaf: Value) -> bool:
+        kind = arrays.type_of(leaf) if type(leaf) is Var or is_number(leaf) else None
+        kind = kind.item if isinstance(kind, ListOf) else kind
+        return isinstance(kind, Array) and kind.rank == 0 and kind.kind in "bif"
+
+    if len(set(map(len, rows))) != 1 or not rows[0] or not all(is_real(x) for r in rows for x in r):
+        return None
+    if isinstance(held, Columns):
+        columns = (dynamic_lists.of_list(m, column) for column in rows[0])
+        return calls.call(m, np.array, [tuple(calls.call(m, np.array, [c]) for c in columns)])
+    return calls.call(m, np.array, [tuple(zip(*rows, strict=True))])
 
 
 @intrinsic(rt.sorted_order)

@@ -22,6 +22,7 @@ from transpile.frontend.model import (
     operators,
     settings,
     static,
+    strings,
     writes,
 )
 from transpile.frontend.outside import identities, opaque, stores, unknown_calls
@@ -155,7 +156,8 @@ def length(m: Machine, value: Value) -> Value:
 
 
 def getitem(m: Machine, value: Value, index: Value) -> Value:
-    value, index = m.resolve(value), m.resolve(index)
+    value = m.resolve(value)
+    index = as_key(m, value, index)
     if is_array(value):
         return indexing.getitem(m, value, index)
     if is_lazy(value, "flat"):
@@ -178,6 +180,7 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
         return m.inputs.child(value.step, "attribute", index)
     if (found := opaque.field(m, value, index)) is not None:
         return found
+    strings.go_through(m, value, may_unroll=False)
     is_shape = type(value) is Var and getattr(m.definers.get(value), "op", None) is SHAPE
     kind = (Opaque(tuple) if type(index) is slice else INT) if is_shape else OBJECT
     return opaque.operate(
@@ -345,15 +348,7 @@ def append(m: Machine, target: Value, item: Value) -> None:
         stores.before_list_change(m, target, resizes=True)
     if not m.in_library and target.depth < len(m.open) and _is_settled(m, item):
         m.resorts.append(Strategy.ESCAPE.at(target.site))  # a real list holds anything
-    item, held = m.narrow(item), m.listed(target)
-    if type(item) is Choice and type(item.first) is str and type(item.second) is str:
-        label = item
-        item = control.splitting(
-            m, lambda: m.node(python.FORMAT, [m.resolve(label)], [Opaque(str)])[0]
-        )
-    if type(item) is Choice and is_number(item.first) and is_number(item.second):
-        number = item
-        item = control.splitting(m, lambda: m.resolve(number))
+    held, item = m.listed(target), _joined(m, item)
     if is_cell(item, "list") and m.heap[item] == ():
         m.empty_rows.append(item.site)
     if type(held) is Columns and target.home:
@@ -364,6 +359,30 @@ def append(m: Machine, target: Value, item: Value) -> None:
             dynamic_lists.require_alike(m, None, 0)
     longer = dynamic_lists.append(m, held, item) if type(held) is Columns else (*held, item)
     resize(m, target, longer, lambda: stores.repeat_on_list(m, target, list.append, item))
+
+
+def _joined(m: Machine, value: Value) -> Value:
+    """One variable for a choice among strings, or among numbers."""
+
+    def alternatives(value: Value) -> list[Value]:
+        if type(value := m.narrow(value)) is Choice:
+            return [*alternatives(value.first), *alternatives(value.second)]
+        return [value]
+
+    if len(options := alternatives(value)) == 1:
+        return options[0]
+    if all(type(option) is str for option in options):
+        return control.splitting(
+            m, lambda: m.node(python.FORMAT, [m.resolve(value)], [Opaque(str)])[0]
+        )
+    if len(options) == 2 and all(map(is_number, options)):
+        return control.splitting(m, lambda: m.resolve(value))
+    return m.narrow(value)
+
+
+def as_key(m: Machine, owner: Value, key: Value) -> Value:
+    """The index for a container. A table needs no choice among keys to be made now."""
+    return m.resolve(_joined(m, key) if dicts.is_table(owner) else key)
 
 
 def _foresee(m: Machine, row: Columns, item: Value) -> None:

@@ -6,37 +6,52 @@ import collections
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import instances, objects
 from transpile.frontend.model import containers, dynamic_lists, operators, static
-from transpile.frontend.outside import identities, opaque
+from transpile.frontend.outside import columns, identities, opaque
 from transpile.frontend.state.intrinsics import INTRINSICS
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
-from transpile.frontend.state.values import Cell, External, Fields, Lazy, Value, is_cell, is_unknown
-from transpile.ir import Opaque, expect
-from transpile.ir.types import INT
+from transpile.frontend.state.values import (
+    Cell,
+    External,
+    Fields,
+    Lazy,
+    Value,
+    is_cell,
+    is_number,
+    is_unknown,
+)
+from transpile.guards.kinds import item_kind
+from transpile.ir import Opaque, Type, Var, expect
+from transpile.ir.types import BOOL, INT
 from transpile.limits import LONGEST_CHAIN
 from transpile.ops import python
+
+# The fields of a table, and what follows the dict's name in theirs
+PARTS = {"held_values": "", "held_keys": "_keys", "slots": "_slots"}
 
 
 def new(m: Machine, items: dict[Any, Value], cls: Any = None) -> Value:
     """A dict that the program makes. `cls` is `Lazy` for a `defaultdict`."""
-    if (
-        cls is collections.Counter
-        or not m.tried(Strategy.TABLE, m.site)
-        or m.tried(Strategy.ESCAPE, m.site)
-    ):
+    if not m.tried(Strategy.TABLE, m.site) or m.tried(Strategy.ESCAPE, m.site):
         return opaque.escaped(m, m.cell("dict", Fields.of(items), cls))
     m.resorts.append(Strategy.ESCAPE.at(m.site))
-    made = instances.instantiate(m, prelude.Table, cls.parts if type(cls) is Lazy else (), {})
+    real, args = (collections.defaultdict, cls.parts) if type(cls) is Lazy else (cls or dict, ())
+    made = instances.instantiate(m, prelude.TABLES[objects.real_of(real)], args, {})
     for key, value in items.items():
         containers.setitem(m, made, key, value)
     return made
+
+
+def is_table(value: Value) -> TypeGuard[Cell]:
+    """Whether this is a dict whose keys are known only at run time."""
+    return is_cell(value, "object") and value.cls in prelude.TABLES.values()
 
 
 def key_of(m: Machine, key: Value, resort: Request | None = None) -> Any:
@@ -63,8 +78,7 @@ def _change(m: Machine, cell: Cell, items: dict[Any, Value]) -> None:
 
 
 def _for_any_keys(cell: Cell) -> Request:
-    is_own = cell.step is None and cell.cls is not collections.Counter
-    return (Strategy.TABLE if is_own else Strategy.ESCAPE).at(cell.site)
+    return (Strategy.TABLE if cell.step is None else Strategy.ESCAPE).at(cell.site)
 
 
 def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
@@ -85,10 +99,34 @@ def _is_searched(m: Machine, cell: Cell, key: Value) -> bool:
     return False
 
 
+def _as_given(m: Machine, cell: Cell, key: Value) -> tuple[Var, Type] | None:
+    """A real dict and the type of its values, if this is a table of the caller's to look up in.
+
+    It is a copy that is made before the call, so nothing changes it.
+    """
+    if cell.step is None or m.inputs.content_if_loaded(cell) is not m.inputs.cells[cell]:
+        return None
+    real = m.inputs.real(cell.step)
+    if is_number(key) and len(real) <= LONGEST_CHAIN:  # tests can be batched and compiled
+        return None
+    kind = item_kind(list(real.values()))
+    if type(real) is not dict or not isinstance(kind, type) or kind is object:
+        return None
+    m.inputs.observe(cell.step, "value kind")
+    table = m.inputs.variable(m.inputs.step(cell.step, "contents"))
+    table.name = cell.name
+    return table, columns.item_type(kind)
+
+
 def get(m: Machine, cell: Cell, key: Value) -> Value:
     fills = type(cell.cls) is Lazy and cell.cls.parts[0] is not None
     is_plain = not fills and cell.cls is not collections.Counter
     if is_plain and _is_searched(m, cell, key):
+        if given := _as_given(m, cell, key):
+            operands = given[0], opaque.reify(m, key)
+            value = opaque.call(m, python.CONSTANT_CALL, operator.getitem, operands, given[1])
+            opaque.call(m, python.SINK, rt.needed, [value], None)  # it may raise KeyError
+            return value
         held = containers.content(m, cell)
         return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
     key = key_of(m, key, Strategy.LOOKUP.at(cell.site) if is_plain else _for_any_keys(cell))
@@ -102,10 +140,12 @@ def get(m: Machine, cell: Cell, key: Value) -> Value:
 
 
 def contains(m: Machine, cell: Cell, key: Value) -> Value:
-    keys = m.fields(cell).keys
-    if _is_searched(m, cell, key):
-        return operators.compare(m, "ge", _position(m, keys, key), 0)
-    return key_of(m, key, Strategy.LOOKUP.at(cell.site)) in keys
+    if not _is_searched(m, cell, key):
+        return key_of(m, key, Strategy.LOOKUP.at(cell.site)) in m.fields(cell).keys
+    if given := _as_given(m, cell, key):
+        operands = given[0], opaque.reify(m, key)
+        return opaque.call(m, python.CONSTANT_CALL, operator.contains, operands, BOOL)
+    return operators.compare(m, "ge", _position(m, m.fields(cell).keys, key), 0)
 
 
 def put(m: Machine, cell: Cell, key: Value, value: Value) -> None:
@@ -127,7 +167,7 @@ def _construct(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Va
 
 def _counter(m: Machine, items: Value = ()) -> Value:
     cls = collections.Counter
-    if m.tried(Strategy.ESCAPE, m.site) or is_unknown(items) or is_cell(items, "dict"):
+    if m.tried(Strategy.ESCAPE, m.site) or (is_unknown(items) and not containers.is_text(items)):
         return opaque.call(m, python.EFFECT, cls, [opaque.reify(m, items)], Opaque(cls))
     return calls.call(m, prelude.count_into, [new(m, {}, cls), items])
 
@@ -164,6 +204,7 @@ INTRINSICS.update(
         rt.new_slots: _slots(rt.new_slots, Opaque(dict)),
         rt.find_slot: _slots(rt.find_slot, INT),
         rt.claim_slot: _slots(rt.claim_slot, INT),
+        rt.add_slot: _slots(rt.add_slot, INT),
         rt.free_slot: _slots(rt.free_slot, INT),
     }
 )

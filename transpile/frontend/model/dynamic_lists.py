@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
@@ -41,6 +41,7 @@ from transpile.ops.elementwise import ADD, SUBTRACT, TO_PYTHON
 from transpile.ops.lists import APPEND, LIST_GET, LIST_SET, NEW_LIST, POP
 from transpile.ops.shapes import DIM
 
+ROW = "row"  # the kind of a `Frozen` list that keeps its length, and has a column for each item
 SHARED = "shared"  # marks a list of which two items may be one object, so none can change alone
 
 
@@ -50,6 +51,7 @@ class Position(NamedTuple):
     content: Columns
     place: Operand
     part: int
+    is_whole: bool  # it is the item itself
     may_repeat: bool  # the next iteration of a loop may pick the same item
 
 
@@ -86,7 +88,14 @@ def refuse_unlike(m: Machine) -> NoReturn:
 
 def require_alike(m: Machine, a: Value, b: Value) -> None:
     if not _alike(a, b):
+        m.retry(Strategy.EVEN_ROWS.at() if _has_row((a, b)) else None)
         refuse_unlike(m)
+
+
+def _has_row(pattern: Value) -> bool:
+    parts = decompose(pattern)
+    is_row = type(pattern) is Frozen and pattern.kind == ROW
+    return is_row or (parts is not None and any(map(_has_row, parts[1])))
 
 
 def _alike(a: Value, b: Value) -> bool:
@@ -99,12 +108,12 @@ def _alike(a: Value, b: Value) -> bool:
 
 
 def _joined(m: Machine, kinds: Sequence[Type]) -> Type:
-    kind: Any = kinds[0]
+    kind: Any = ListOf(kinds[0])
     for other in kinds[1:]:
-        kind = kind and join(kind, other)
+        kind = kind and join(kind, ListOf(other))
     if kind is None:
         refuse_unlike(m)
-    return kind
+    return kind.item
 
 
 def convert(m: Machine, x: Operand, kind: Type) -> Operand:
@@ -143,8 +152,9 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
         content = containers.content(m, value)
         if objects.stands_for(value):
             content = _with_options(content)
-        if value.kind != "list":
-            return Frozen(value.kind, value.cls, _freeze(m, content, cells, (*inside, value)))
+        if value.kind != "list" or _is_record(m, content):
+            kind = ROW if value.kind == "list" else value.kind
+            return Frozen(kind, value.cls, _freeze(m, content, cells, (*inside, value)))
         if type(content) is tuple:
             content = from_items(m, content, None, blank=BOOL)
         cells += [c for c in (content.items, *content.items.aliases) if c not in cells]
@@ -153,6 +163,15 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
         return m.node(python.FORMAT, [str(value)], [type_of("")])[0]
     parts = decompose(value)
     return compose(parts[0], [_freeze(m, p, cells, inside) for p in parts[1]]) if parts else value
+
+
+def _is_record(m: Machine, content: Value) -> bool:
+    """Whether a list has unlike items, as `[distance, index]` has. Each then gets a column."""
+    if type(content) is not tuple or not m.reads_program or m.tried(Strategy.EVEN_ROWS):
+        return False
+    kinds = [arrays.type_of(x) for x in content if type(x) in (Var, Ref, str) or is_number(x)]
+    forms = {(kind.kind, kind.rank) if isinstance(kind, Array) else kind for kind in kinds}
+    return len(forms) > 1
 
 
 def _with_options(value: Value) -> Value:
@@ -176,7 +195,7 @@ def _thaw(m: Machine, item: Value, cells: list[Cell]) -> Value:
             content: Value = Columns(item.content, cells[-1], object())
         else:
             content = _thaw(m, item.content, cells)
-        cells.append(m.cell(item.kind, content, item.cls))
+        cells.append(m.cell("list" if item.kind == ROW else item.kind, content, item.cls))
         return cells[-1]
     parts = decompose(item)
     return compose(parts[0], [_thaw(m, part, cells) for part in parts[1]]) if parts else item
@@ -250,6 +269,8 @@ def from_items(
         kinds = [v.type.item for v in leaves(pattern)] if like else [blank]
         table = [()] * len(kinds)
     if not kinds:
+        for empty in (item for item in items if is_cell(item, "dict") and item.step is None):
+            m.retry(Strategy.TABLE.at(empty.site))
         m.refuse(
             "the length of this list is known only at run time, and it holds no numbers.",
             "Fill it with numbers or arrays.",
@@ -332,7 +353,8 @@ def get(m: Machine, content: Columns, index: Operand, owner: Cell | None = None)
     is_counted = type(index) is Var and (made is None or made.op in (ADD, SUBTRACT))
     may_repeat = not (is_counted or m.in_library)
     for part, cell in enumerate(cells):
-        cell.home, cell.position = put_back, Position(content, index, part, may_repeat)
+        cell.home = put_back
+        cell.position = Position(content, index, part, cell is item, may_repeat)
         cell.on_write = content.items.on_write
         m.heap.link(cell, content.items, content.site)
     steps, held = m.inputs.step_of if m.reads_program else {}, owner and m.heap[owner]
@@ -353,6 +375,15 @@ def holds_arrays(content: Columns) -> bool:
 
 def _lists_arrays(column: Var) -> bool:
     return isinstance(column.type, ListOf) and bool(getattr(column.type.item, "rank", 0))
+
+
+def holds_leaf_objects(pattern: Value) -> bool:
+    """Whether an item has an object that is no tree."""
+    if type(pattern) is Frozen and pattern.kind == "object":
+        if not is_dataclass(objects.real_of(pattern.cls)):
+            return True
+    parts = decompose(pattern)
+    return parts is not None and any(map(holds_leaf_objects, parts[1]))
 
 
 def holds_objects(content: Columns) -> bool:
@@ -395,8 +426,13 @@ def same_item(m: Machine, a: Cell, b: Cell) -> Value:
     if first is None or second is None or first.content.version != second.content.version:
         return None
     holders = first.content.items, second.content.items
-    if any(items.cls is SHARED or items.step is not None for items in holders):
+    if any(items.cls is SHARED for items in holders):
         return None
+    for items in holders:  # only the whole items of the caller's lists are checked
+        if items.step is not None and not (
+            first.is_whole and second.is_whole and m.inputs.observe(items.step, "distinct")
+        ):
+            return None
     if first.part != second.part:
         return False
     places = [operators.binary(m, "mod", p.place, length(m, p.content)) for p in (first, second)]

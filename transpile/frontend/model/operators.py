@@ -27,7 +27,7 @@ from transpile.frontend.model import (
     static,
     writes,
 )
-from transpile.frontend.outside import identities, opaque, stores, unknown_calls
+from transpile.frontend.outside import columns, identities, opaque, stores, unknown_calls
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
@@ -413,6 +413,8 @@ def _same_object(m: Machine, a: Cell, b: Cell, is_shortcut: bool = False) -> Val
     steps = [layouts.input_behind(m, cell) for cell in (a, b)] if m.reads_program else [None]
     if a is b or None not in steps:
         return a is b or m.inputs.observe(steps[0], "same", steps[1])  # type: ignore[arg-type]
+    if a.kind == b.kind and not (is_shortcut and a.kind == "dict"):
+        columns.before_comparing(m, a, b)
     requests = [a.aliases[b]] if b in a.aliases else dynamic_lists.doubt_of_identity(a, b)
     if not requests:
         return False

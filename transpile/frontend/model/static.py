@@ -19,7 +19,7 @@ from transpile.frontend.state.values import (
     is_constant,
     is_lazy,
 )
-from transpile.ir import ListOf, Node, Var
+from transpile.ir import ListOf, Node, Opaque, Var
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import map_variables
 from transpile.ir.sizes import atom_of, members
@@ -77,7 +77,7 @@ def evaluate(m: Machine, value: Value) -> Any:
 
 def _variable(m: Machine, var: Var) -> Any:
     step = m.inputs.step_of.get(var) if m.reads_program else None
-    if step is not None and getattr(var.type, "rank", None) == 0:
+    if step is not None and (getattr(var.type, "rank", None) == 0 or var.type == Opaque(str)):
         return m.inputs.observe(step, "value")[1]
     if step is not None and isinstance(var.type, ListOf) and getattr(var.type.item, "rank", 1) == 0:
         m.inputs.observe(step, "repr")
@@ -87,6 +87,8 @@ def _variable(m: Machine, var: Var) -> Any:
     node = m.definers.get(var)
     if node is not None and node.op is DIM:
         return _size(m, node)
+    if node is not None and node.op is LIST_GET and var.type == Opaque(str):
+        return _text_in_list(m, *node.args)
     if node is not None and (node.op is LIST_GET or _is_arithmetic(node)):
         operands = map_variables(lambda v: _variable(m, v), node.args)
         try:
@@ -94,6 +96,13 @@ def _variable(m: Machine, var: Var) -> Any:
         except arrays.ERRORS:
             pass
     raise NotStatic
+
+
+def _text_in_list(m: Machine, texts: Var, place: Value) -> str:
+    step, index = m.inputs.step_of.get(texts) if m.reads_program else None, evaluate(m, place)
+    if step is None or not -len(m.inputs.real(step)) <= index < len(m.inputs.real(step)):
+        raise NotStatic
+    return m.inputs.observe(m.inputs.step(step, "item", int(index)), "value")[1]
 
 
 def _is_arithmetic(node: Node) -> bool:

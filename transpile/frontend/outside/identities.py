@@ -189,6 +189,8 @@ def _settle_aliases(m: Machine, cell: Cell) -> None:
             m.retry(request)
         elif other.step is not None and not cell.is_copy and not protection:
             m.retry(Strategy.IDENTITIES.at())
+            if cell.position is not None and cell.kind != "array":  # columns have no real objects
+                m.retry(request)
         elif not _is_surely_real(m, cell):
             m.retry(request)
 
@@ -251,6 +253,9 @@ def returned(m: Machine, result: Value) -> Operand:
     has_state = bool(m.inputs.dirty) or any(is_visible(m, cell) for cell in list(m.real_slots))
 
     def may_be_outside(cell: Cell) -> bool:
+        if cell.kind in ("dict", "object") and not m.ever_protected:
+            if any(other.step is not None for other in dynamic_lists.candidates(cell)):
+                return True
         # Without state, a loop that never ran may well give a copy of the argument.
         return (
             is_visible(m, cell)

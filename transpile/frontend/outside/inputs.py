@@ -5,7 +5,6 @@ Nothing is looked at until the program needs it. Each look records a guard.
 
 from __future__ import annotations
 
-import ast
 import enum
 import functools
 import os
@@ -24,8 +23,15 @@ from transpile.errors import Problem, TranspileError
 from transpile.frontend import prelude
 from transpile.frontend.calling import reading
 from transpile.frontend.classes import array_classes, descriptors, objects, subclasses
-from transpile.frontend.model import settings
-from transpile.frontend.outside import identities, library_objects, namespaces, opaque, stores
+from transpile.frontend.model import settings, strings
+from transpile.frontend.outside import (
+    columns,
+    identities,
+    library_objects,
+    namespaces,
+    opaque,
+    stores,
+)
 from transpile.frontend.state import libraries
 from transpile.frontend.state.intrinsics import LOADERS
 from transpile.frontend.state.machine import Machine
@@ -34,11 +40,9 @@ from transpile.frontend.state.values import (
     UNBOUND,
     UNLOADED,
     Cell,
-    Columns,
     Escaped,
     External,
     Fields,
-    Frozen,
     Intrinsic,
     Lazy,
     Partial,
@@ -49,10 +53,10 @@ from transpile.frontend.state.values import (
     is_constant,
     same_constant,
 )
-from transpile.guards import paths, wording
+from transpile.guards import kinds, paths, wording
 from transpile.ir import Array, ListOf, Node, Opaque, Type, Var, expect
 from transpile.ir.types import OBJECT, PYTHON_NUMBERS, is_numeric, type_of_constant
-from transpile.limits import LONGEST_UNROLLED, MOST_ITEMS
+from transpile.limits import MOST_ITEMS
 from transpile.ops import python
 from transpile.packages import is_installed, package_of
 
@@ -68,14 +72,6 @@ PLAIN = (
     frozenset,
     re.Pattern,
 )
-
-
-def is_literal(key: Any) -> bool:
-    try:
-        read = ast.literal_eval(repr(key))
-        return type(read) is type(key) and read == key
-    except (ValueError, SyntaxError):
-        return False
 
 
 class Inputs:
@@ -108,6 +104,10 @@ class Inputs:
         self.reads_ahead_in_blocks = False  # see `tables.py`
         self.examples: dict[Var, Any] = {}
         self.names: dict[int, str] = {}  # of the steps whose keys say nothing
+        # By its id, each constant that stems from strings here, with what makes those variables
+        self.texts: dict[int, tuple[str, tuple[Request, ...]]] = {}
+        self.records: list[tuple[int, type, Cell]] = []  # lists in columns: step, class, items
+        self.has_open_data = False  # a string, or a list of such or of objects, is no constant
         self.calls_cupy = False
         self.watched = Var(OBJECT, "watched")  # see `watching.py`
 
@@ -205,6 +205,8 @@ class Inputs:
 
     def _load(self, step: int, real: Any) -> Value:
         cls, m = type(real), self.m
+        if cls is str:
+            return strings.load(self, step)
         if (
             isinstance(real, PLAIN)
             or isinstance(real, enum.Enum)
@@ -341,7 +343,9 @@ class Inputs:
             return self._cell(step, "list", UNLOADED, rt.Ragged)
         if cls in (list, dict, OrderedDict, defaultdict):
             kind = "list" if cls is list else "dict"
-            if self._is_too_large(step) and not (cls is list and paths.item_kind(real)):
+            if self._is_too_large(step) and not (
+                cls is list and columns.are_worthwhile(self, step)
+            ):
                 return self.variable(step)
         elif libraries.is_plain_object(real) or reading.is_opened(m, real):
             kind = "object"
@@ -393,7 +397,7 @@ class Inputs:
             return self.child(parent, how, key, cell.name)
         if cell.kind == "dict":
             keys = self.observe(step, "keys")
-            if all(map(is_literal, keys)):
+            if all(map(paths.is_literal, keys)):
                 return Fields(keys, tuple(Unread(step, "item", key) for key in keys))
             # Steps are stored as text, which cannot spell these keys, so they go by position.
             listed, values = self.step(step, "keys"), self.step(step, "values")
@@ -407,42 +411,17 @@ class Inputs:
                 if hasattr(real, "__dict__")
                 else ()
             )
-            slots = [
-                k for k in libraries.slots(type(real)) if self.observe(step, "has attribute", k)
-            ]
+            slots = [k for k in kinds.slots(type(real)) if self.observe(step, "has attribute", k)]
             intercepts = descriptors.has_own(type(real), "__getattribute__")
             fields = {k: Unread(step, "attribute", k) for k in (*keys, *slots)}
             for k in keys:
                 if descriptors.overrides_instance(type(real), k) or intercepts:
                     fields[k] = Unread(self.step(step, "attribute", "__dict__"), "item", k)
             return Fields.of(fields | subclasses.given_fields(step, type(real)))
-        kind = paths.item_kind(real)
-        trees = isinstance(kind, tuple) and isinstance(kind[0], type) and kind[0] is not list
-        site = Strategy.FIXED_LENGTH.at(self.route(step))
-        if kind is None or site in self.m.strategies or (trees and len(real) <= LONGEST_UNROLLED):
-            return tuple(self.child(step, "item", k) for k in range(self.observe(step, "length")))
-        items = self._cell(step, "items", None)
-        return Columns(self._pattern(step, self.observe(step, "items"), 1), items, object(), site)
-
-    def _pattern(self, step: int, kind: Any, depth: int) -> Value:
-        if isinstance(kind, tuple) and kind[0] is list:
-            return Frozen("list", None, self._pattern(step, kind[2], depth + 1))
-        if (
-            isinstance(kind, tuple)
-            and kind[0] in (tuple, dict)
-            and not isinstance(kind[0], np.dtype)
-        ):
-            if depth > 1:
-                self.m.retry(Strategy.FIXED_LENGTH.at(self.route(step)))
-            keys = kind[1] or range(len(kind) - 2)
-            parts = tuple(
-                self._pattern(self.step(step, "column", k), p, 1) for k, p in zip(keys, kind[2:])
-            )
-            return parts if kind[0] is tuple else Frozen("dict", None, Fields(kind[1], parts))
-        item: Type = Array(*kind) if isinstance(kind, tuple) else type_of_constant(kind(0))
-        for _ in range(depth):
-            item = ListOf(item)
-        return self.variable(step, item)
+        is_fixed = self.m.tried(Strategy.FIXED_LENGTH, self.route(step))
+        if not is_fixed and columns.are_worthwhile(self, step):
+            return columns.read(self, step, self._cell(step, "items", None))
+        return tuple(self.child(step, "item", k) for k in range(self.observe(step, "length")))
 
     def is_switch(self, cell: Cell, content: Value) -> bool:
         """Whether a write only changes settings of a package, as its context managers do.

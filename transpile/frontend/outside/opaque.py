@@ -17,7 +17,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, library_calls
 from transpile.frontend.classes import objects, subclasses
 from transpile.frontend.model import arrays, containers, deferred, dynamic_lists, labelled
-from transpile.frontend.outside import identities, library_objects, stores, tables
+from transpile.frontend.outside import columns, identities, library_objects, stores, tables
 from transpile.frontend.state import libraries, source, widening
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
@@ -53,7 +53,7 @@ HOMES_OF_ERRORS = ("builtins", "dataclasses", "transpile", "numpy.linalg")
 REFUSING = (
     *(rt.Refused, rt.as_array, rt.as_operand, rt.as_result, rt.call_reading, rt.expect),
     *(rt.require_copy, rt.require_immutable, rt.require_no_view, rt.require_same),
-    *(rt.require_parts, rt.require_unchanged),
+    *(rt.add_slot, rt.require_parts, rt.require_unchanged),
     *(rt.labels_of, rt.numbers_of, rt.position_array, rt.require_kept, rt.require_spent),
 )
 
@@ -275,6 +275,8 @@ def _reify_object(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
 
     if seen.get(cell) is UNBOUND:
         m.refuse("this object contains itself.", "Pass or return its parts instead.")
+    if cell.kind == "object" or isinstance(seen, identities.Seen):
+        columns.require_original(m, cell)
     if isinstance(seen, identities.Publishing):
         real = identities.published(m, cell, seen, make)
         seen.pop(cell, None)

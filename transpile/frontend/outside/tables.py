@@ -19,7 +19,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.model import arrays, dicts, static
-from transpile.frontend.outside import inputs, namespaces
+from transpile.frontend.outside import namespaces
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
@@ -35,6 +35,7 @@ from transpile.frontend.state.values import (
     is_constant,
     is_lazy,
 )
+from transpile.guards import paths
 from transpile.ir import Node, Operand, Var, expect
 from transpile.ir.control import COND
 from transpile.ir.nodes import map_variables
@@ -176,7 +177,7 @@ class _Call:
             return self.step(value.step)[1]
         if not is_constant(value):
             raise _Unknown
-        if inputs.is_literal(value):
+        if paths.is_literal(value):
             return repr(value).replace("{", "{{").replace("}", "}}")
         return self.function(value)[1]
 

@@ -12,10 +12,11 @@ from transpile.frontend.prelude.builtins import (
     constant_order,
     copied,
     extreme_of,
-    holds_numbers,
+    key_table,
     rounded,
 )
-from transpile.frontend.prelude.collections import DICT_VIEWS, STAND_INS, Deque, Table, values_of
+from transpile.frontend.prelude.deques import Deque
+from transpile.frontend.prelude.dicts import DICT_VIEWS, TABLES, values_of
 from transpile.frontend.prelude.iterators import (
     gathered,
     is_written_later,
@@ -82,6 +83,7 @@ from transpile.frontend.prelude.tables import (
     LIST,
     NOTHING,
     RAGGED,
+    STAND_INS,
     entry,
 )
 

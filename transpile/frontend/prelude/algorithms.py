@@ -48,6 +48,11 @@ def _heapreplace(heap: Any, item: Any) -> Any:
     return least
 
 
+@entry(FUNCTIONS, heapq.heappushpop)
+def _heappushpop(heap: Any, item: Any) -> Any:
+    return _heapreplace(heap, item) if len(heap) > 0 and heap[0] < item else item
+
+
 @entry(FUNCTIONS, heapq.heappop)
 def _heappop(heap: Any) -> Any:
     last = heap.pop()

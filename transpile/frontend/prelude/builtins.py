@@ -16,6 +16,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.elementwise import MAX, MIN
+from transpile.ops.lists import COLUMN_ORDER
 from transpile.ops.reductions import FSUM
 from transpile.ops.registry import is_static, static
 
@@ -176,13 +177,13 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     keys = items if key is None else [_comparable(key(item)) for item in items]
     if is_static(len(keys)) and is_static(tuple(keys)):
         return [items[i] for i in constant_order(tuple(keys), static(reverse))]
-    if not holds_numbers(keys):
+    table = key_table(keys)
+    if table is None:
         order = rt.sorted_order(keys, reverse)
-        return [items[order[i]] for i in range(len(items))]
-    table = np.array(keys[::-1] if reverse else keys)
-    order = np.argsort(table, kind="stable") if table.ndim == 1 else np.lexsort(table.T[::-1])
-    if reverse:
-        order = len(order) - 1 - order[::-1]
+    elif reverse:
+        order = len(keys) - 1 - COLUMN_ORDER(table[:, ::-1])[::-1]
+    else:
+        order = COLUMN_ORDER(table)
     return [items[order[i]] for i in range(len(items))]
 
 
@@ -193,9 +194,9 @@ def _comparable(key: Any) -> Any:
     return key
 
 
-def holds_numbers(items: Any) -> bool:
-    """Whether the items are all real numbers, or flat tuples of them. The frontend tells."""
-    return np.array(items).dtype.kind in "biuf"
+def key_table(keys: Any) -> Any:
+    """A column for each, if all are real numbers or flat rows of them. The frontend does this."""
+    return np.array(keys, ndmin=2).T
 
 
 def constant_order(keys: Any, reverse: bool) -> tuple[int, ...]:

@@ -192,8 +192,10 @@ def _padded(arrays: Any, fill_value: Any = 0) -> Any:
 
 
 def count_into(counts: Any, items: Any) -> Any:
-    for item in items:
-        counts[item] += 1
+    if isinstance(items, dict):
+        _update(counts, items)
+    else:
+        counts.update(items)
     return counts
 
 

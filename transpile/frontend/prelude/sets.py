@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from transpile.frontend.prelude.collections import STAND_INS
+from transpile.frontend.prelude.tables import STAND_INS
 
 
 def constants(owner: Set, items: Iterable[Any]) -> frozenset[Any]:

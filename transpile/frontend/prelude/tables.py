@@ -20,3 +20,7 @@ def entry(table: dict[Any, Any], *keys: Any) -> Callable[[Any], Any]:
         return definition
 
     return register
+
+
+# The class that each of ours stands for. Its `recipe` gives a function and its arguments for one.
+STAND_INS: dict[type, Any] = {}

@@ -84,12 +84,6 @@ def is_written_in_python(cls: type) -> bool:
     )
 
 
-def slots(cls: type) -> list[str]:
-    descriptors = [item for base in cls.__mro__ for item in vars(base).items()]
-    found = [name for name, d in descriptors if isinstance(d, types.MemberDescriptorType)]
-    return [name for name in found if not name.startswith("__")]
-
-
 def load_rules(real: Any) -> None:
     package = package_of(real)
     families.load_for(real)

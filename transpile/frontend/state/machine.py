@@ -146,6 +146,7 @@ class Machine(Builder):
         self.memos: dict[Any, Any] = {}  # calls of memoised functions
         self.exceptions_hold_objects = False  # one has been given something that can change
         self.feeds_user_loop = False  # the items being made go to a `for` of the user's
+        self.attempts = 0  # statements of `try` blocks that are being read
         self.is_raising = False  # the operand of a `raise` or an `assert` is being evaluated
         self.trusts_objects = False  # a library's object has been made that counts as unchanging
         self.sharing_makers: set[Place] = set()  # of such objects over the program's own arrays
@@ -277,7 +278,7 @@ class Machine(Builder):
                 f"{this} is read after an exception that may have come while it was being changed.",
                 "Keep only the call that can fail inside the `try`.",
             )
-        other = f"`{poison.writer}`" if poison.writer else "another"
+        other = f"`{poison.writer}`" if poison.writer not in ("", cell.name) else "another"
         self.refuse(
             f"{this} may be the same object as {other}, which has been written to; whether it is "
             "depends on the data.",

@@ -43,8 +43,10 @@ class Strategy(enum.Enum):
     AS_WRITTEN = "a library call in a loop stays as written, since unrolling did not help"
     # Containers and arrays
     FIXED_LENGTH = "the code is specialised on the length of one of the caller's lists"
+    TEXT = "a string of the caller's is a variable, since the program goes through it"
     READ_WHOLE = "a large container of the caller's is read item by item, since it is a tree"
     ROW_FORM = "an empty list starts with the form of the items that it is given later"
+    EVEN_ROWS = "a list inside a list may change its length, so its items get one type"
     SELECT = "an index picks among unlike items by tests, since unrolling did not help"
     LOOKUP = "a dict is searched at run time"
     TABLE = "a dict has keys that are known only at run time"
@@ -81,6 +83,7 @@ class Strategy(enum.Enum):
     FORMATTING = "making text of an object that is left to Python may change something"
     IMMUTABLE = "the target of `+=` that comes from unread code is checked to be a number"
     # Last resorts, which the driver requests in this order once the program has been refused
+    FIXED_DATA = "the caller's strings are constants, and lists of objects are read item by item"
     WATCHED = "unread code is checked to leave alone what the program reads, and so none is live"
     READ = "a library's function or class is read like the user's"
     SETTINGS = "every test on one number or one size among the inputs is decided for this call"

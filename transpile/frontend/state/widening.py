@@ -15,8 +15,9 @@ import numpy as np
 
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import Ref, Value
-from transpile.ir import Array, ListOf, Node, Operand, Type, Var, type_of, variables
+from transpile.ir import Array, ListOf, Node, Operand, Type, Var, array_type, type_of, variables
 from transpile.ir.nodes import substitute
+from transpile.ir.types import INT
 
 if TYPE_CHECKING:
     from transpile.frontend.state.machine import Machine
@@ -151,7 +152,8 @@ def pass_on(m: Machine, node: Node) -> None:
             types = types if isinstance(types, tuple) else (types,)
             is_converted = getattr(narrower.type, "kind", "") != getattr(var.type, "kind", "")
             is_size = is_converted and as_index(narrower, var.type) and _is_setting(node, var)
-            if not narrower.in_list and (is_size or _changes_value(node, var, narrower, types[0])):
+            differs = is_size or _changes_value(node, var, narrower, types[0])
+            if not narrower.in_list and (differs or _divides_by_count(m, node, var, types[0])):
                 m.retry(narrower.request)
             for result, kind in zip(node.results, types, strict=False):
                 record(m, result, [narrower._replace(type=kind, constant=None, is_unboxed=False)])
@@ -191,6 +193,17 @@ def _changes_value(node: Node, var: Var, narrower: Narrower, result: Type) -> bo
         wraps = result.dtype.itemsize < 8 and not result.weak
         return wraps or mine.kind == "b" or result.dtype.kind == "u" or ufunc in NOT_FOR_INTEGERS
     return False
+
+
+def _divides_by_count(m: Machine, node: Node, var: Var, result: Type) -> bool:
+    """Whether Python may raise on that path, as for the mean of no items, where NumPy does not.
+
+    Outside `try`, a derivative or a batch has NumPy's NaN, and keeps its loops free of flags.
+    """
+    if node.op.ufunc not in DIVISIONS or not (m.attempts or m.transforms == ["jit"]):
+        return False
+    is_count = type(node.args[1]) is Var and node.args[1] is not var and node.args[1].type == INT
+    return is_count and getattr(result, "weak", False) and not array_type(node.result).weak
 
 
 def after_loop(m: Machine, var: Operand, request: Request | None) -> None:

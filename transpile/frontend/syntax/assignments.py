@@ -11,7 +11,15 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import assigning, objects
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, containers, dynamic_lists, layouts, operators, settings
+from transpile.frontend.model import (
+    arrays,
+    containers,
+    dicts,
+    dynamic_lists,
+    layouts,
+    operators,
+    settings,
+)
 from transpile.frontend.outside import namespaces
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value
@@ -29,6 +37,8 @@ def give_name(m: Machine, value: Value, name: str, call: Call | None = None) -> 
         value.name = value.name or name
         content = m.heap[value]
         found = dynamic_lists.leaves(content.pattern) if type(content) is Columns else []
+        for field, suffix in dicts.PARTS.items() if dicts.is_table(value) and name else ():
+            give_name(m, m.fields(value).items()[field], name + suffix)
     elif type(value) is Ref:
         if not value.path:
             value.cell.name = value.cell.name or name
@@ -106,12 +116,27 @@ def run_augmented(m: Machine, s: Any) -> None:
         return expressions.apply(m, s, operate, name, old, expressions.evaluate(m, s.value))
 
     def item(m: Machine, owner: Value, key: Value) -> None:
-        owner, key = m.resolve(owner), m.resolve(key)
+        owner = m.resolve(owner)
+        key = containers.as_key(m, owner, key)
+        if dicts.is_table(owner) and objects.has_member(m, owner.cls, "slot_of"):
+            entry(owner, key)
+            return
         old = containers.getitem(m, owner, key)
         is_copy = type(owner) is type(old) is Ref and not _stays_put(owner, old)
         new = updated(old, operators.on_copy if is_copy else operators.in_place)
         if new is not old or not _stays_put(owner, old):
             expressions.apply(m, s, containers.setitem, owner, key, new)
+
+    def entry(table: Cell, key: Value) -> None:
+        """One search serves the read and the write, unless a key has been removed between."""
+        slot, count = calls.call(m, objects.get(m, table, "slot_of"), [key]), len(m.writes)
+        values = objects.get(m, table, "held_values")
+        old = containers.getitem(m, values, slot)
+        new = updated(old)
+        if new is not old or type(old) is not Ref:
+            has_moved = any(write.cell is table for write in m.writes[count:])
+            place = (table, key) if has_moved else (values, slot)
+            expressions.apply(m, s, containers.setitem, *place, new)
 
     def attribute(m: Machine, owner: Value, key: str) -> None:
         owner = m.resolve(owner)

@@ -147,10 +147,13 @@ def _attempt(
     rollback, count, mark = m.checkpoint(), len(m.nodes), m.heap.mark()
     start, written = m.moment(), len(m.writes)
     caught = None
+    m.attempts += 1
     try:
         step()
     except Thrown as thrown:
         caught = thrown
+    finally:
+        m.attempts -= 1
     if all(map(_cannot_fail, m.nodes[count:])) and (caught is None or caught.exception is not None):
         success() if caught is None else failure(caught.exception)
         return

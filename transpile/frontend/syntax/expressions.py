@@ -13,7 +13,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import formatting, objects, subclasses
+from transpile.frontend.classes import formatting, objects
 from transpile.frontend.flow import cold, control
 from transpile.frontend.model import containers, dicts, operators, settings, specialising, static
 from transpile.frontend.outside import live, namespaces, opaque, unknown_calls
@@ -184,7 +184,7 @@ def _list(m: Machine, node: Any) -> Value:
 def _mapping(m: Machine, value: Value) -> dict[Any, Value]:
     value = m.resolve(value)
     if is_cell(value, "object"):
-        return subclasses.as_keywords(m, value)
+        value = calls.call(m, prelude.as_dict, [value])
     if not is_cell(value, "dict"):
         m.refuse("`**` needs a dict whose keys are known.", "Pass the items by name.")
     return containers.content(m, value).items()

@@ -14,8 +14,8 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
-from transpile.frontend.model import containers, dynamic_lists, operators, static
-from transpile.frontend.outside import opaque
+from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static
+from transpile.frontend.outside import identities, opaque
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
@@ -107,8 +107,7 @@ def _dicts_in(m: Machine, iterable: Value) -> list[Cell]:
         return [table for part in iterable.parts[1:] for table in _dicts_in(m, part)]
     if is_cell(iterable, "object") and iterable.cls in prelude.DICT_VIEWS:
         return _dicts_in(m, objects.get(m, iterable, "table"))
-    is_table = is_cell(iterable, "object") and iterable.cls is prelude.Table
-    return [expect(Cell, iterable)] if is_table or is_cell(iterable, "dict") else []
+    return [iterable] if dicts.is_table(iterable) or is_cell(iterable, "dict") else []
 
 
 def _keeping_size(m: Machine, table: Cell, body: Body, stop: Cell | None) -> Body:
@@ -309,7 +308,8 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
         if helpful and FEW_ITERATIONS < (items.unlike or 0) <= MOST_CONSTANT_KEYS:
             if not refusal.final and _melts_away(m, items, body, stop):
                 return
-        most = 0 if items.is_text and helpful == {Strategy.LOOKUP} else most
+        if items.is_text and (helpful == {Strategy.LOOKUP} or (helpful and type(count) is Var)):
+            most = 0
         if refusal.final or (known := _known_count(m, count, most)) is None:
             raise
     items.length = known
@@ -340,7 +340,11 @@ def _is_regular(m: Machine, items: sequences.Sequence) -> bool:
     rollback = m.checkpoint()
     try:
         rows = [items.get(k) for k in range(items.unlike or 0)]
-        return not any(type(row) is str for row in rows) and dynamic_lists.are_alike(m, rows)
+        if any(type(row) is str for row in rows) or not dynamic_lists.are_alike(m, rows):
+            return False
+        if any(type(part) is str for part in identities.reachable(m, rows[0])):
+            m.last_resorts.append(Strategy.UNROLL.at(m.site))  # it may be needed as a constant
+        return True
     finally:
         rollback()
 

@@ -9,13 +9,22 @@ from typing import Any
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import objects
-from transpile.frontend.model import containers, dynamic_lists, operators, static
+from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static, strings
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
-from transpile.frontend.state.values import Cell, Lazy, Record, Ref, Value, is_cell, is_lazy
+from transpile.frontend.state.values import (
+    Cell,
+    Columns,
+    Lazy,
+    Record,
+    Ref,
+    Value,
+    is_cell,
+    is_lazy,
+)
 from transpile.frontend.syntax import iteration
-from transpile.ir import Var, expect
+from transpile.ir import ListOf, Var, expect
 from transpile.ir.types import INT
 from transpile.limits import FEW_CHARACTERS, FEW_ITERATIONS, MOST_UNROLLED
 
@@ -65,6 +74,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
         value = dynamic_lists.map_items(m, value, lambda item: item)
     if type(value) is Ref and value.type.rank == 0:
         m.throw(TypeError("iteration over a 0-d array"))
+    strings.go_through(m, value)
     length = containers.length(m, value)
     lists = (value,) if type(value) is Cell else ()
     if _is_long_text(m, value):
@@ -75,7 +85,16 @@ def sequence(m: Machine, value: Value) -> Sequence:
         lambda i: containers.getitem(m, value, i),
         None if type(length) is Var else expect(int, length),
         lists,
+        _has_text(m, value),
     )
+
+
+def _has_text(m: Machine, value: Value) -> bool:
+    """Whether the items have strings that are known only at run time."""
+    held = m.get(value) if is_cell(value, "list") else None
+    if type(held) is not Columns:
+        return type(value) is Var
+    return any(v.type == ListOf(strings.TEXT) for v in dynamic_lists.leaves(held.pattern))
 
 
 @intrinsic(prelude.values_of)
@@ -91,7 +110,7 @@ def _is_written_later(m: Machine, array: Ref) -> bool:
 
 
 def _values(m: Machine, table: Cell) -> Sequence:
-    if table.cls is prelude.Table:
+    if dicts.is_table(table):
         held = objects.get(m, table, "held_values")
         return Sequence(containers.length(m, held), lambda i: containers.getitem(m, held, i))
     keys = m.fields(table).keys
