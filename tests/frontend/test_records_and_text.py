@@ -108,6 +108,42 @@ def namespaces(rng, n):
     return [SimpleNamespace(**vars(body)) for body in bodies(rng, n)]
 
 
+def series(rng, n):
+    return {f"s{rng.integers(10**9)}": rng.normal(size=rng.integers(1, 5)) for _ in range(n + 8)}
+
+
+def graph(rng, n):
+    return {k: rng.integers(n, size=rng.integers(4)).tolist() for k in range(n + 8)}
+
+
+def table_rows(rng, n):
+    return [[word, k, [1, 2.5][k % 2]] for k, word in enumerate(words(rng, n + 8))]
+
+
+def sparse_rows(rng, n):
+    return [[(k, rng.uniform()) for k in range(rng.integers(5))] for _ in range(n)]
+
+
+def by_subject(x, series):
+    return sum(len(name) * np.sum((values - x[0]) ** 2) for name, values in series.items())
+
+
+def by_key(x, series):
+    return sum(np.sum((series[name] - x[0]) ** 2) for name in series) / len(series)
+
+
+def along_edges(x, graph):
+    return sum(np.cos(x[i % 5] - x[j % 5]) * len(graph[j]) for i in graph for j in graph[i])
+
+
+def fitted_rows(x, rows):
+    return sum((x[INDEX[name]] * k - level) ** 2 for name, k, level in rows)
+
+
+def sparse_products(x, rows):
+    return sum(np.sin(sum(weight * x[k] for k, weight in row)) for row in rows)
+
+
 def elo(x, matches):
     rating, loss = defaultdict(lambda: 1.5), 0.0
     for home, away, won in matches:
@@ -234,6 +270,11 @@ PROGRAMS = {
     recurrent: sentence,
     bags: documents,
     bags_of_text: sentences,
+    by_subject: series,
+    by_key: series,
+    along_edges: graph,
+    fitted_rows: table_rows,
+    sparse_products: sparse_rows,
 }
 each_program = pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
 
@@ -403,3 +444,34 @@ def test_a_dict_that_is_written_to_and_is_among_the_records():
     rows = [{"strike": 1.0} for _ in range(12)]
     assert tp.grad(f)(X, {"strike": 1.0}, rows)[0] == 12
     assert tp.grad(f)(X, rows[2], rows)[0] == 14
+
+
+def scaled_in_place(x, table):
+    for values in table.values():
+        values *= x[0]
+
+
+def replaced_on_the_way(x, table):
+    *_, last = table
+    total = 0.0
+    for values in table.values():
+        total += values.sum()
+        table[last] = x
+    return total
+
+
+@pytest.mark.parametrize("f", [scaled_in_place, replaced_on_the_way])
+def test_writes_to_a_long_dict(f):
+    ours, theirs = data(by_key, 12), data(by_key, 12)
+    assert tp.jit(f)(X, ours) == pytest.approx(f(X, theirs))
+    assert_allclose(np.concatenate([*ours.values()]), np.concatenate([*theirs.values()]))
+
+
+def test_integers_among_floats_stay_integers():
+    def f(x, items):
+        return sum(x[item] if isinstance(item, int) else item * x[0] ** 2 for item in items)
+
+    items = [1, 2.5] * 10
+    assert_allclose(tp.grad(f)(X, items), slope(f, items), atol=1e-7)
+    assert tp.grad(lambda items: sum(items))(items) == [None, 1.0] * 10
+    assert type(tp.jit(lambda items: items[0] + items[2])(items)) is int

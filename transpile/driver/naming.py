@@ -18,7 +18,7 @@ def name_inputs(inputs: Inputs, block: Block) -> None:
     for step, v in inputs.variables.items():
         parent, kind, key = inputs.routes[step]
         if kind == "column":
-            field = inputs.names.get(step) or items.get(v, key[1])
+            field = inputs.names.get(step) or items.get(v) or (key[0] if key[1] is None else key[1])
             v.name = f"{_words(inputs, parent, 0)}_{field}"
         elif isinstance(real := inputs.real(step), type) and not v.name:
             v.name = real.__name__

@@ -1,19 +1,22 @@
 """What the items of a list have in common, so that one loop can serve lists of any length.
 
-A *kind* is a class of numbers, `str`, a `(dtype, rank)`, or `object` for other values that cannot
-change. That of a list or a record is `(class, keys, *the kinds of its parts)`.
+A *kind* is a class of numbers, `Real` for ints among floats, `str`, a `(dtype, rank)`, or `object`
+for other values that cannot change. That of a record is `(class, keys, *the kinds of its fields)`,
+and that of a list of any length is `(list, None, the kind of its items)`.
 """
 
 from __future__ import annotations
 
 import datetime
 import enum
+from numbers import Real
 from types import MemberDescriptorType, NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 LABELS = (NoneType, str, bytes, enum.Enum, datetime.date, datetime.timedelta, np.datetime64)
+WIDEST_ROW = 32  # items, of a list that is taken for a record
 
 
 def slots(cls: type) -> list[str]:
@@ -29,6 +32,8 @@ def item_kind(items: Any, depth: int = 6) -> Any:
     classes = set(map(type, items))
     if classes and classes != {str} and all(map(_is_label, classes)):
         return object
+    if classes == {int, float}:
+        return Real
     if len(classes) != 1 or not depth:
         return None
     (cls,) = classes
@@ -38,10 +43,18 @@ def item_kind(items: Any, depth: int = 6) -> Any:
         (dtype, rank), *others = {(x.dtype, x.ndim) for x in items}
         return (dtype, rank) if rank and dtype.kind in "biufcV" and not others else None
     if cls is list:
-        keys, columns = (), [[x for row in items for x in row]]
-    elif cls is dict:
+        kind = item_kind([x for row in items for x in row], depth - 1)
+        if kind in (None, Real, object) and len(items[0]) <= WIDEST_ROW:
+            if (row := _record(cls, items, depth)) is not None:
+                return row
+        return None if kind is None else (list, None, kind)
+    return _record(cls, items, depth)
+
+
+def _record(cls: type, items: list[Any], depth: int) -> Any:
+    if cls is dict:
         keys, columns = _columns(items)
-    elif cls is tuple or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+    elif cls in (tuple, list) or (issubclass(cls, tuple) and hasattr(cls, "_fields")):
         is_even = len(set(map(len, items))) == 1
         keys, columns = getattr(cls, "_fields", ()), list(map(list, zip(*items))) if is_even else []
     else:

@@ -28,7 +28,8 @@ Step = tuple[int, str, Any]
 Guard = tuple[int, str, Any]
 
 # The key of the kind "call" is its own source, the steps that fill that in, and a serial number.
-# That of "column" is the kind and the key of the step that is taken from each item of a list.
+# That of "column" is the kind and the key of a step that is taken from each item of a list, and
+# the number of lists that lie around these items.
 STEPS = {
     "self": "self",
     "argument": "args[{key!r}]",
@@ -38,6 +39,10 @@ STEPS = {
     "item": "{0}[{key!r}]",
     "keys": "tuple({0})",
     "values": "tuple({0}.values())",
+    "key list": "list({0})",
+    "value list": "list({0}.values())",
+    "positions": "{{key: k for k, key in enumerate({0})}}",
+    "float": "float({0})",
     "type": "type({0})",
     "member": "member({0}, {key!r})",
     "registration": "REGISTRY[{0}]",
@@ -207,7 +212,10 @@ def step_source(step: Step) -> str:
     if kind == "call":
         return key[0].format(*(f"v{number}" for number in key[1]))
     if kind == "column":
-        return f"[{_part_source('item', *key)} for item in v{parent}]"
+        source = _part_source("item", *key[:2])
+        for whole in [*["item"] * (key[2] - 1), f"v{parent}"]:
+            source = f"[{source} for item in {whole}]"
+        return source
     return _part_source(f"v{parent}", kind, key)
 
 

@@ -487,14 +487,20 @@ def _conditional(s: Speller, node: Node, test: Operand) -> Expression:
 @form(python.PART)
 def _part(s: Speller, node: Node, whole: Var, how: str, key: Any) -> Expression:
     if how == "column":
-        source = gast.comprehension(name("item"), s(whole), [], 0)
-        return gast.ListComp(_part_of(s, name("item"), *key), [source])
+        column = _part_of(s, name("item"), *key[:2])
+        for items in [*[name("item")] * (key[2] - 1), s(whole)]:
+            column = gast.ListComp(column, [gast.comprehension(name("item"), items, [], 0)])
+        return column
     return _part_of(s, s(whole), how, key)
 
 
 def _part_of(s: Speller, whole: Expression, how: str, key: Any) -> Expression:
     if how == "item":
         return subscript(whole, s(key))
+    if how == "float":
+        return call("float", whole)
+    if how in ("key list", "value list"):
+        return call("list", whole if how == "key list" else call(attribute(whole, "values")))
     return attribute(whole, key) if is_identifier(key) else call("getattr", whole, s(key))
 
 

@@ -31,7 +31,8 @@ def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
     columns = {
         n.result: n.args[::2]
         for n in block.nodes
-        if n.op is python.PART and n.args[1] == "column" and n.args[0].first in examples
+        if n.op is python.PART and n.args[1] == "column" and n.args[2][2] == 1
+        if n.args[0].first in examples
     }
 
     def rewrite(b: Builder, node: Node) -> bool:
@@ -47,12 +48,12 @@ def read_records_late(block: Block, examples: Mapping[Var, Any]) -> Block:
             if item.args[0] not in columns:
                 heads.append(item)
                 continue
-            table, (how, key) = columns[item.args[0]]
+            table, (how, key, _) = columns[item.args[0]]
             if table not in records:
                 records[table] = Var(OBJECT, _singular(table.name))
                 heads.append(item.replace(args=(table,), results=(records[table],)))
             first = examples[table.first][0]
-            count = len(first) if isinstance(first, tuple) else None
+            count = len(first) if isinstance(first, tuple | list) else None
             origin = item.origin if count is None else item.origin._replace(unpacks=count)
             args = records[table], how, key
             fields.append(Node(python.PART, args, {"of": count}, item.results, (), origin))
@@ -179,6 +180,9 @@ class _Gatherer:
         maker = makers.pop()
         primal = self.primal_of(x) or (name and Var(OBJECT, name))
         if maker is None or makers or not primal or any(map(holds_arrays, leaves)):
+            return self.below(x, name)
+        sums = {v.primal.first for v in maker.operands if v.primal is not v}
+        if any(v.primal.first in sums for v in leaves):  # it adds to what other calls have found
             return self.below(x, name)
         tree = Var(OBJECT, source=("d_{}", primal))
         self.trees.update(dict.fromkeys(leaves, tree))

@@ -103,7 +103,7 @@ def _copied_list(m: Machine, items: Cell, inner: Callable[[Value], Value]) -> Ce
 @intrinsic(type)
 def _type(m: Machine, x: Value) -> Value:
     is_nd = type(x) is Ref and x.type.rank not in (0, None)  # whatever its dtype
-    widening.tell(m, x, lambda narrower, _: not is_nd)
+    widening.tell(m, x, lambda narrower, _: not is_nd, steers=True)
     return objects.class_of(m, x) or opaque.call(
         m, python.CONSTANT_CALL, type, [opaque.reify(m, x)], OBJECT
     )
@@ -128,7 +128,9 @@ def _isinstance(m: Machine, x: Value, classes: Value) -> Value:
             raise static.NotStatic
         if cls is not None:
             found = calls.fold(m, issubclass, [objects.real_of(cls), real])
-            widening.tell(m, x, lambda narrower, _: _is_there(x, narrower, real) != found)
+            widening.tell(
+                m, x, lambda other, _: _is_there(x, other, real) != found, not m.in_library
+            )
             return found
         if is_array(x) and not any(
             issubclass(c, real) for c in (np.ndarray, np.float64, np.int64, float, int)

@@ -330,7 +330,10 @@ def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
 def _list(m: Machine, x: Value = ()) -> Value:
     if is_unknown(x):
         return opaque.operate(m, list, [x], Opaque(list))
-    made = containers.new_list(m)
+    made, held = containers.new_list(m), m.get(x) if is_cell(x, "list") else None
+    if type(made) is Cell and type(held) is Columns and not dynamic_lists.holds_objects(held):
+        m.heap[made] = replace(held, items=m.cell("items", None), version=object())
+        return made
     iteration.each(m, x, lambda item: containers.append(m, made, item), few=64)
     return made
 

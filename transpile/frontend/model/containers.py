@@ -25,7 +25,7 @@ from transpile.frontend.model import (
     strings,
     writes,
 )
-from transpile.frontend.outside import identities, opaque, stores, unknown_calls
+from transpile.frontend.outside import columns, identities, opaque, stores, unknown_calls
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
@@ -134,7 +134,7 @@ def length(m: Machine, value: Value) -> Value:
     if type(value) is Ref and value.type.rank != 0:
         return arrays.size(m, arrays.read(m, value), 0)
     if type(value) is Cell and value.kind != "object":
-        held = m.get(value)
+        held = m.get(expect(Cell, columns.listing(m, value, "value list") or value))
         if type(held) is Columns:
             return dynamic_lists.length(m, held)
         return len(held.keys if type(held) is Fields else expect(tuple, held))

@@ -6,6 +6,7 @@ import collections
 import functools
 import operator
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeGuard
 
 import transpile_runtime as rt
@@ -99,36 +100,46 @@ def _is_searched(m: Machine, cell: Cell, key: Value) -> bool:
     return False
 
 
-def _as_given(m: Machine, cell: Cell, key: Value) -> tuple[Var, Type] | None:
-    """A real dict and the type of its values, if this is a table of the caller's to look up in.
+def _as_given(m: Machine, cell: Cell, key: Value, form: str) -> Var | None:
+    """A real dict to look the key up in, if this is an unchanged one of the caller's.
 
-    It is a copy that is made before the call, so nothing changes it.
+    It is made before the call, by a step of the kind `form`, so that nothing can change it.
     """
     if cell.step is None or m.inputs.content_if_loaded(cell) is not m.inputs.cells[cell]:
         return None
-    real = m.inputs.real(cell.step)
-    if is_number(key) and len(real) <= LONGEST_CHAIN:  # tests can be batched and compiled
-        return None
-    kind = item_kind(list(real.values()))
-    if type(real) is not dict or not isinstance(kind, type) or kind is object:
-        return None
-    m.inputs.observe(cell.step, "value kind")
-    table = m.inputs.variable(m.inputs.step(cell.step, "contents"))
-    table.name = cell.name
-    return table, columns.item_type(kind)
+    if is_number(key) and len(m.inputs.real(cell.step)) <= LONGEST_CHAIN:
+        return None  # tests can be batched and compiled
+    table = m.inputs.variable(m.inputs.step(cell.step, form))
+    table.name = cell.name if form == "contents" else f"{cell.name}_{form}"
+    return table
+
+
+def _looked_up(m: Machine, table: Var, key: Value, kind: Type) -> Var:
+    operands = table, opaque.reify(m, key)
+    value = opaque.call(m, python.CONSTANT_CALL, operator.getitem, operands, kind)
+    opaque.call(m, python.SINK, rt.needed, [value], None)  # it may raise KeyError
+    return value
+
+
+def _search(m: Machine, cell: Cell, key: Value) -> Value:
+    """The value for a key that is known only at run time."""
+    if cell.step is not None and (table := _as_given(m, cell, key, "contents")):
+        kind = item_kind(list(m.inputs.real(cell.step).values()))
+        if isinstance(kind, type) and kind not in (object, Real):
+            m.inputs.observe(cell.step, "value kind")
+            return _looked_up(m, table, key, columns.item_type(kind))
+        if (values := columns.listing(m, cell, "value list")) is not None:
+            positions = expect(Var, _as_given(m, cell, key, "positions"))
+            return containers.getitem(m, values, _looked_up(m, positions, key, INT))
+    held = containers.content(m, cell)
+    return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
 
 
 def get(m: Machine, cell: Cell, key: Value) -> Value:
     fills = type(cell.cls) is Lazy and cell.cls.parts[0] is not None
     is_plain = not fills and cell.cls is not collections.Counter
     if is_plain and _is_searched(m, cell, key):
-        if given := _as_given(m, cell, key):
-            operands = given[0], opaque.reify(m, key)
-            value = opaque.call(m, python.CONSTANT_CALL, operator.getitem, operands, given[1])
-            opaque.call(m, python.SINK, rt.needed, [value], None)  # it may raise KeyError
-            return value
-        held = containers.content(m, cell)
-        return calls.call(m, prelude.value_at, [held.values, _position(m, held.keys, key), key])
+        return _search(m, cell, key)
     key = key_of(m, key, Strategy.LOOKUP.at(cell.site) if is_plain else _for_any_keys(cell))
     if key not in m.fields(cell).keys:
         if cell.cls is collections.Counter:
@@ -142,8 +153,8 @@ def get(m: Machine, cell: Cell, key: Value) -> Value:
 def contains(m: Machine, cell: Cell, key: Value) -> Value:
     if not _is_searched(m, cell, key):
         return key_of(m, key, Strategy.LOOKUP.at(cell.site)) in m.fields(cell).keys
-    if given := _as_given(m, cell, key):
-        operands = given[0], opaque.reify(m, key)
+    if table := _as_given(m, cell, key, "contents"):
+        operands = table, opaque.reify(m, key)
         return opaque.call(m, python.CONSTANT_CALL, operator.contains, operands, BOOL)
     return operators.compare(m, "ge", _position(m, m.fields(cell).keys, key), 0)
 

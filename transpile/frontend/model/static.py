@@ -87,22 +87,26 @@ def _variable(m: Machine, var: Var) -> Any:
     node = m.definers.get(var)
     if node is not None and node.op is DIM:
         return _size(m, node)
-    if node is not None and node.op is LIST_GET and var.type == Opaque(str):
-        return _text_in_list(m, *node.args)
-    if node is not None and (node.op is LIST_GET or _is_arithmetic(node)):
+    if node is not None and node.op is LIST_GET:
+        return _item(m, *node.args)
+    if node is not None and _is_arithmetic(node):
         operands = map_variables(lambda v: _variable(m, v), node.args)
         try:
-            return operands[0][operands[1]] if node.op is LIST_GET else node.op(*operands)
+            return node.op(*operands)
         except arrays.ERRORS:
             pass
     raise NotStatic
 
 
-def _text_in_list(m: Machine, texts: Var, place: Value) -> str:
-    step, index = m.inputs.step_of.get(texts) if m.reads_program else None, evaluate(m, place)
-    if step is None or not -len(m.inputs.real(step)) <= index < len(m.inputs.real(step)):
-        raise NotStatic
-    return m.inputs.observe(m.inputs.step(step, "item", int(index)), "value")[1]
+def _item(m: Machine, items: Var, place: Value) -> Any:
+    """Of one of the caller's lists of strings, the code is specialised on that item alone."""
+    index, step = evaluate(m, place), m.inputs.step_of.get(items) if m.reads_program else None
+    try:
+        if step is None or items.type != ListOf(Opaque(str)):
+            return _variable(m, items)[index]
+        return m.inputs.observe(m.inputs.step(step, "item", int(index)), "value")[1]
+    except arrays.ERRORS:
+        raise NotStatic from None
 
 
 def _is_arithmetic(node: Node) -> bool:

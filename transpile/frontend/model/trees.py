@@ -72,7 +72,8 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
     if is_cell(value, "list"):
         held = m.listed(value)
         if type(held) is Columns and open_lists:
-            if dynamic_lists.holds_leaf_objects(held.pattern):
+            has_integers = any(v in m.widened for v in dynamic_lists.leaves(held.pattern))
+            if has_integers or dynamic_lists.holds_leaf_objects(held.pattern):
                 dynamic_lists.fix_length(m, held)
             m.get(held.items)
             columns, found = held, dynamic_lists.leaves(held.pattern)

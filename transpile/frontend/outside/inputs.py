@@ -161,7 +161,9 @@ class Inputs:
     def in_arguments(self, step: int) -> bool:
         """Whether generated code finds this by itself, in its arguments."""
         parent, kind, key = self.routes[step]
-        if kind in ("item", "column") or (kind == "attribute" and not key.startswith("__")):
+        if kind in ("item", "column", "key list", "value list") or (
+            kind == "attribute" and not key.startswith("__")
+        ):
             holder = self.real(parent)
             is_users = libraries.is_plain_object(holder) and package_of(type(holder)) != "transpile"
             return (is_users or not callable(holder)) and self.in_arguments(parent)
@@ -343,9 +345,7 @@ class Inputs:
             return self._cell(step, "list", UNLOADED, rt.Ragged)
         if cls in (list, dict, OrderedDict, defaultdict):
             kind = "list" if cls is list else "dict"
-            if self._is_too_large(step) and not (
-                cls is list and columns.are_worthwhile(self, step)
-            ):
+            if self._is_too_large(step) and not columns.are_worthwhile(self, step):
                 return self.variable(step)
         elif libraries.is_plain_object(real) or reading.is_opened(m, real):
             kind = "object"
@@ -396,6 +396,8 @@ class Inputs:
             parent, how, key = cell.cls
             return self.child(parent, how, key, cell.name)
         if cell.kind == "dict":
+            if self._is_too_large(step):  # it has been taken for columns
+                self.m.retry(Strategy.FIXED_LENGTH.at(self.route(step)))
             keys = self.observe(step, "keys")
             if all(map(paths.is_literal, keys)):
                 return Fields(keys, tuple(Unread(step, "item", key) for key in keys))

@@ -59,7 +59,7 @@ class Protection:
             if (route := self.routes[step]) in self.unread:
                 return True
             step, kind, key = route
-            if kind not in ("item", "values") and not (
+            if kind not in ("item", "values", "value list") and not (
                 kind == "attribute" and not key.startswith("__")
             ):
                 return False

@@ -95,15 +95,18 @@ def listed(m: Machine, column: Var, items: Iterable[Operand], request: Request |
         record(m, column, [Narrower(ListOf(n.type), request, in_list=True) for n in integers])
 
 
-def tell(m: Machine, value: Value, differs: Callable[[Narrower, Any], bool]) -> bool:
+def tell(
+    m: Machine, value: Value, differs: Callable[[Narrower, Any], bool], steers: bool = False
+) -> bool:
     """The program is about to do what `differs(narrower, type)` says has another outcome there.
 
-    Returns whether it does, and no join can be undone.
+    Returns whether it does, and no join can be undone. The items of a list are told apart only
+    where the outcome `steers` the program, as an index or a test of the class does.
     """
     var = m.heap[value.cell] if type(value) is Ref else value
     if type(var) is not Var or var not in m.widened:
         return False
-    candidates = [n for n in m.widened[var] if differs is as_index or not n.in_list]
+    candidates = [n for n in m.widened[var] if steers or differs is as_index or not n.in_list]
     telling = [n for n in candidates if differs(n, var.type)]
     for narrower in telling:
         m.retry(narrower.request)

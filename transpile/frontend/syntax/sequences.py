@@ -10,6 +10,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import objects
 from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static, strings
+from transpile.frontend.outside import columns
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
@@ -57,7 +58,7 @@ def sequence(m: Machine, value: Value) -> Sequence:
     if is_lazy(value, "values"):
         return _values(m, *value.parts)
     if is_cell(value, "dict"):
-        value = m.fields(value).keys
+        value = columns.listing(m, value, "key list") or m.fields(value).keys
     if type(value) is frozenset:
         salted = "'" in repr(value)  # the order of strings differs from process to process
         value = tuple(sorted(value, key=repr) if salted else value)
@@ -113,6 +114,8 @@ def _values(m: Machine, table: Cell) -> Sequence:
     if dicts.is_table(table):
         held = objects.get(m, table, "held_values")
         return Sequence(containers.length(m, held), lambda i: containers.getitem(m, held, i))
+    if (values := columns.listing(m, table, "value list")) is not None:
+        return sequence(m, values)
     keys = m.fields(table).keys
 
     def get(i: Value) -> Value:
