@@ -255,17 +255,18 @@ def sorted_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), np.intp)
 
 
-def column_order(table: Any) -> Any:
-    """The order in which `sorted` puts the columns of a table, or of each in a stack."""
-    order = np.argsort(table[..., -1, :], axis=-1, kind="stable")
-    for k in reversed(range(table.shape[-2] - 1)):
-        keys = np.take_along_axis(table[..., k, :], order, -1)
+def row_order(*columns: Any, reverse: bool = False) -> Any:
+    """The order in which `sorted` puts the rows of a table, or those of each in a stack."""
+    parts = [c[..., ::-1] if reverse else c for c in np.broadcast_arrays(*columns)]
+    order = np.argsort(parts[-1], axis=-1, kind="stable")
+    for part in reversed(parts[:-1]):
+        keys = np.take_along_axis(part, order, -1)
         order = np.take_along_axis(order, np.argsort(keys, axis=-1, kind="stable"), -1)
-    has_nan = (table != table).any(axis=(-2, -1))
+    has_nan: Any = sum(np.isnan(part).any(axis=-1) for part in parts)
     for place in np.argwhere(has_nan).tolist() if has_nan.any() else ():  # NumPy puts NaN last
-        places = sorted_order(table[*place].T.tolist(), False)
-        order[*place] = np.asarray(places, like=order)
-    return order
+        rows = list(zip(*(part[*place].tolist() for part in parts), strict=True))
+        order[*place] = np.asarray(sorted_order(rows, False), like=order)
+    return order.shape[-1] - 1 - order[..., ::-1] if reverse else order
 
 
 def transposed(rows: Any) -> Any:

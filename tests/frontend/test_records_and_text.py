@@ -3,6 +3,9 @@
 import copy
 import datetime
 import enum
+import itertools
+import random
+import re
 import runpy
 from collections import Counter, defaultdict, namedtuple
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import integrate
 
 import transpile as tp
 from support.differences import gradient
@@ -402,6 +406,21 @@ def in_two_lists(x, first, items):
     return sum(x[0] * a.height for a in items for b in lighter if a is b)
 
 
+def drawn_by_python(x, first, items):
+    random.Random(0).choice(items).height = 100.0
+    random.Random(1).sample(items, 2)[1].height = 50.0
+    return x[0] * sum(item.height for item in items)
+
+
+def drawn_by_numpy(x, first, items):
+    np.random.default_rng(0).choice(items).height = 100.0
+    return x[0] * sum(item.height for item in items)
+
+
+def position_of_heaviest(x, first, items):
+    return x[0] * items.index(max(items, key=lambda item: item.mass))
+
+
 def as_keys(x, first, items):
     weights = {item: x[0] * item.mass for item in items}
     return weights[first]
@@ -410,7 +429,8 @@ def as_keys(x, first, items):
 @pytest.mark.parametrize("transform", [tp.jit, tp.value_and_grad])
 @pytest.mark.parametrize(
     "f",
-    [lifted, changed_by_another_name, all_but_one, position_of, in_two_lists, as_keys],
+    [lifted, changed_by_another_name, all_but_one, position_of, in_two_lists, as_keys]
+    + [drawn_by_python, drawn_by_numpy, position_of_heaviest],
 )
 def test_the_identity_of_records(f, transform):
     g = transform(f)
@@ -475,3 +495,56 @@ def test_integers_among_floats_stay_integers():
     assert_allclose(tp.grad(f)(X, items), slope(f, items), atol=1e-7)
     assert tp.grad(lambda items: sum(items))(items) == [None, 1.0] * 10
     assert type(tp.jit(lambda items: items[0] + items[2])(items)) is int
+
+
+def runs(x, bases):
+    return sum(x[0] * len(list(run)) ** 2 for _, run in itertools.groupby(bases))
+
+
+def motifs(x, bases):
+    return sum(x[0] * found.start() for found in re.finditer("A+", bases))
+
+
+def numbered_in_order(x, bases):
+    index = {base: k for k, base in enumerate(sorted({base for base in bases}))}
+    return sum(x[index[base]] for base in bases)
+
+
+@pytest.mark.parametrize("f", [runs, motifs, numbered_in_order])
+def test_text_in_a_batch_and_in_an_export(f, tmp_path):
+    given, batch = data(decay, 100), np.stack([X, X[::-1]])
+    assert_allclose(tp.vmap(f, (0, None))(batch, given), [f(x, given) for x in batch])
+    name = tp.export(tp.grad(f), tmp_path / "exported.py", X, given)
+    exported = runpy.run_path(tmp_path / "exported.py")[name]
+    assert_allclose(exported(X, given), slope(f, given), rtol=1e-6, atol=1e-6)
+
+
+def test_a_solver_whose_function_reads_records():
+    def f(atoms):
+        return integrate.quad(lambda t: sum(MASSES[a.element] * a.charge * t for a in atoms), 0, 2)[
+            0
+        ]
+
+    given = data(inertia, 31)
+    assert_allclose([a.charge for a in tp.grad(f)(given)], [2 * MASSES[a.element] for a in given])
+
+
+def test_integers_that_no_float_or_machine_word_holds():
+    trades = [(1_700_000_000_000_000_000 + k, 20.0 - k) for k in range(12)]
+    assert tp.grad(lambda x, rows: x * sorted(rows)[0][1])(1.0, trades) == 20
+    keys = [2**70 + k for k in range(12)]
+    assert tp.jit(lambda x, keys: sum(x * (k % 5) for k in keys))(1.0, keys) == sum(
+        k % 5 for k in keys
+    )
+
+
+def test_whether_a_field_is_the_very_nan():
+    def f(x, rows):
+        return x * sum(row["level"] for row in rows if row["level"] is not np.nan)
+
+    rows = [{"level": 1.0} for _ in range(12)]
+    assert tp.grad(f)(1.0, rows) == 12
+    rows[3]["level"] = np.nan
+    assert tp.jit(f)(1.0, rows) == 11
+    with pytest.raises(tp.TranspileError, match="math.isnan"):
+        tp.grad(f)(1.0, rows)

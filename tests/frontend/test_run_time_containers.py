@@ -1,6 +1,7 @@
 """Dicts, lists and queues whose keys or lengths are known only at run time."""
 
 import heapq
+import random
 from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
@@ -70,6 +71,28 @@ def union_with_an_optional_key(x):
     return sum((options | {"a": x[2]}).values())
 
 
+def updated_under_another_name(x):
+    options = {"a": x[0]}
+    if x[1] > 0:
+        options["b"] = x[1]
+    alias = options
+    alias |= {"a": x[2]}
+    return sum(options.values())
+
+
+def counters_ignore_what_they_lack(x):
+    first, second = Counter("aab"), Counter("aab")
+    del first["z"]
+    second["z"] = 0
+    return x[0] * (first == second) + x[1] * len(+second)
+
+
+def resampled(x):
+    rng = np.random.default_rng(3)
+    rows = rng.permutation(np.outer(x, x))
+    return np.sum(rng.choice(x, 7) ** 2) + rows[0] @ x + random.Random(1).choice(list(x))
+
+
 def rows_with_an_index(x):
     rows = [[value, k] for k, value in enumerate(x)]
     rows.sort()
@@ -118,6 +141,7 @@ def mean_of_nothing(x):
 PROGRAMS = [
     *(least_recently_used, classes_of_tables, grouped_by_sign, action_values),
     *(removed_during_an_update, numbered_as_they_come, union_with_an_optional_key),
+    *(updated_under_another_name, counters_ignore_what_they_lack, resampled),
     *(rows_with_an_index, rows_that_grow, no_peaks, two_largest, turned_queue, mean_of_nothing),
 ]
 

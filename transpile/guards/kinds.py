@@ -32,6 +32,10 @@ def item_kind(items: Any, depth: int = 6) -> Any:
     classes = set(map(type, items))
     if classes and classes != {str} and all(map(_is_label, classes)):
         return object
+    if int in classes and classes <= {int, float}:
+        limit = 2**53 if float in classes else 2**63
+        if any(abs(x) >= limit for x in (items if float in classes else (min(items), max(items)))):
+            return None
     if classes == {int, float}:
         return Real
     if len(classes) != 1 or not depth:

@@ -95,7 +95,7 @@ class Facts:
             shape = (None,) * count
         found = list(shape)
         for k in range(1 if type(v.type) is ListOf else count):
-            if found[k] is None:
+            if found[k] is None or sizes.is_unwieldy(found[k]):
                 found[k] = symbol("dim", v, k)
         self.shapes[v] = tuple(found)
 
@@ -128,7 +128,7 @@ class Facts:
             self.values.pop(node.result, None)
             if self.value(node.result) is not None:
                 value = op.value(self, *node.args)
-                if value is not None:
+                if value is not None and not sizes.is_unwieldy(value):
                     self.values[node.result] = value
 
     def _structural(self, node: Node) -> list[Sizes | None]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from transpile.ir.nodes import Var
 
+LONGEST = 200  # atoms
+
 
 class Atom(NamedTuple):
     """A size that is no sum or product of others.
@@ -99,6 +101,11 @@ class Poly:
         own = any(factor.kind == "undefined" for factor in self.atoms)
         return own or any(map(is_undefined, self._parts()))
 
+    @cached_property
+    def length(self) -> int:
+        """How many atoms it takes to write this out."""
+        return len(self.atoms) + sum(p.length for p in self._parts() if isinstance(p, Poly))
+
     def _parts(self) -> Iterable[Any]:
         for factor in self.atoms:
             yield from factor.args[0] if factor.kind in ("broadcast", "largest") else factor.args
@@ -142,6 +149,11 @@ UNDEFINED_SIZE = symbol("undefined")
 
 def is_undefined(size: Any) -> bool:
     return isinstance(size, Poly) and size.undefined
+
+
+def is_unwieldy(size: Any) -> bool:
+    """Whether to take it for unknown. A size that repeats its parts may double at each step."""
+    return isinstance(size, Poly) and size.length > LONGEST
 
 
 def variables_of(size: Any) -> frozenset[Var]:

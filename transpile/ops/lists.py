@@ -13,6 +13,7 @@ import transpile_runtime as rt
 from transpile.ir import Array, ListOf, Op, array_type, type_of
 from transpile.ir.facts import axes
 from transpile.ir.sizes import UNDEFINED_SIZE
+from transpile.ops.common import aligned
 from transpile.ops.registry import on_operands
 
 
@@ -147,12 +148,12 @@ def is_list(x: Any) -> bool:
     return isinstance(type_of(x), ListOf)
 
 
-# For `sorted`, with a row for each part of the keys
-COLUMN_ORDER: Op = Op(
-    "rt.column_order",
-    rt.column_order,
-    lambda table: Array(np.dtype(np.intp), (array_type(table).rank or 2) - 1),
-    lambda facts, table: (*facts.shape(table)[:-2], facts.shape(table)[-1]),
+# For `sorted`: row_order(*columns, reverse=False), with an array for each part of the keys
+ROW_ORDER: Op = Op(
+    "rt.row_order",
+    rt.row_order,
+    lambda *columns, **_: Array(np.dtype(np.intp), max(array_type(c).rank or 1 for c in columns)),
+    lambda facts, *columns, **_: facts.broadcast(*map(facts.shape, columns)),
     constant=True,
-    batch=lambda mapped, table: COLUMN_ORDER(table),
+    batch=lambda mapped, *columns, **options: ROW_ORDER(*aligned(mapped, columns), **options),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -124,7 +125,9 @@ class Program:
         if key not in self.titles:
             owner = function.call.callee.owner
             is_taken = wish in self.module.taken and all(wish != other[1] for other in self.titles)
-            title = self.module.fresh(f"{owner}_{wish}" if owner and is_taken else wish)
+            title = f"{owner}_{wish}" if owner and is_taken else wish
+            # The helpers that an export is given may need any builtin.
+            title = self.module.fresh(f"{title}_" if title in vars(builtins) else title)
             definition.name = self.titles[key] = title
             text, origins = to_source(gast.Module([definition], []))
             # For a definition of ours, its callers know the user's line.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -124,6 +124,8 @@ def fold(m: Machine, function: Any, args: Any, kwargs: Any = None, raw: bool = F
         result = function(*args, **(kwargs or {}))
     except Exception as error:
         m.throw(error)
+    if isinstance(result, Iterator) and not raw:  # it has a position, and so is no constant
+        return call(m, iter, [fold(m, tuple, [result])])
     if m.reads_program and m.inputs.texts:
         strings.note_folding(m, (getattr(function, "__self__", None), *args), result)
     return result if raw else static.adopt(m, result)

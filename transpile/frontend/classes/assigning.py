@@ -116,7 +116,7 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
         else:
             plain_put(m, owner, name, value)
     elif _takes_no_attribute(m, owner, name):
-        m.throw(AttributeError(f"{opaque.describe(m, owner)} has no attribute {name!r}"))
+        objects.no_attribute(m, owner, name)
     elif type(owner) is Closure and owner.attributes and not name.startswith("__"):
         store(m, owner.attributes, name, value)
     elif type(owner) is Ref and name in ("flat", "real", "imag", "T"):

@@ -8,7 +8,7 @@ import functools
 import os
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, TypeGuard
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -63,7 +63,7 @@ from transpile.frontend.state.values import (
 from transpile.frontend.syntax import iteration
 from transpile.guards import kinds, paths
 from transpile.ir import Node, Var, expect
-from transpile.ir.types import INT
+from transpile.ir.types import ANY_ARRAY, INT
 from transpile.ops import families, python, registry
 from transpile.ops.elementwise import POWER, TO_PYTHON
 
@@ -251,8 +251,15 @@ def get(m: Machine, owner: Value, name: str) -> Value:
     """`owner.name`"""
     value = find(m, owner, name)
     if value is MISSING:
-        m.throw(AttributeError(f"{opaque.describe(m, owner)} has no attribute {name!r}"))
+        no_attribute(m, owner, name)
     return value
+
+
+def no_attribute(m: Machine, owner: Value, name: str) -> NoReturn:
+    is_untyped = is_array(owner) and arrays.type_of(owner) == ANY_ARRAY
+    if is_untyped and not (m.in_library or m.in_package or m.attempts):
+        m.refuse("this may be an item of an object array.", "Use a list.", True)
+    m.throw(AttributeError(f"{opaque.describe(m, owner)} has no attribute {name!r}"))
 
 
 def _is_method(cls: type, name: str) -> bool:

@@ -8,7 +8,7 @@ import functools
 import itertools
 import operator
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -166,8 +166,8 @@ def _extreme_of(
     return result
 
 
-@intrinsic(prelude.key_table)
-def _key_table(m: Machine, keys: Cell) -> Value:
+@intrinsic(prelude.key_columns)
+def _key_columns(m: Machine, keys: Cell) -> Value:
     if is_unknown(keys):
         return None
     held = m.listed(keys)
@@ -184,9 +184,10 @@ def _key_table(m: Machine, keys: Cell) -> Value:
     if len(set(map(len, rows))) != 1 or not rows[0] or not all(is_real(x) for r in rows for x in r):
         return None
     if isinstance(held, Columns):
-        columns = (dynamic_lists.of_list(m, column) for column in rows[0])
-        return calls.call(m, np.array, [tuple(calls.call(m, np.array, [c]) for c in columns)])
-    return calls.call(m, np.array, [tuple(zip(*rows, strict=True))])
+        columns: Iterable[Value] = (dynamic_lists.of_list(m, column) for column in rows[0])
+    else:
+        columns = zip(*rows, strict=True)
+    return tuple(calls.call(m, np.array, [column]) for column in columns)
 
 
 @intrinsic(rt.sorted_order)
@@ -300,7 +301,7 @@ INTRINSICS |= _ITERATORS
 
 @intrinsic(iter)
 def _iter(m: Machine, x: Value) -> Value:
-    if is_unknown(x):
+    if is_unknown(x) and not containers.is_text(x):
         return opaque.operate(m, iter, [x])
     if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
         return special_methods.special(m, x, "iter")
@@ -328,7 +329,7 @@ def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
 
 @intrinsic(list)
 def _list(m: Machine, x: Value = ()) -> Value:
-    if is_unknown(x):
+    if is_unknown(x) and not containers.is_text(x):
         return opaque.operate(m, list, [x], Opaque(list))
     made, held = containers.new_list(m), m.get(x) if is_cell(x, "list") else None
     if type(made) is Cell and type(held) is Columns and not dynamic_lists.holds_objects(held):

@@ -196,12 +196,10 @@ def _item(m: Machine, value: Value, index: Value) -> Value:
         if type(held) is tuple and (cell is None or is_constant(part)):
             picked = held[static.static(m, part, "this slice")]
             return new_list(m, picked) if cell else picked
-        made = expect(
-            Cell, calls.call(m, prelude.list_slice, [value, part.start, part.stop, part.step])
-        )
-        taken = m.heap[made]
-        if dynamic_lists.can_fix_length(held) and type(taken) is Columns and is_constant(part):
-            m.heap[made] = replace(taken, site=held.site)  # one length would show the other
+        made = calls.call(m, prelude.list_slice, [value, part.start, part.stop, part.step])
+        if type(made) is Cell and dynamic_lists.can_fix_length(held) and is_constant(part):
+            if type(taken := m.heap[made]) is Columns:
+                m.heap[made] = replace(taken, site=held.site)  # one length would show the other
         return made
     place = indexing.as_integer(m, index)
     if type(held) is Columns:

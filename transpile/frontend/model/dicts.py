@@ -165,7 +165,9 @@ def put(m: Machine, cell: Cell, key: Value, value: Value) -> None:
 
 def delete(m: Machine, cell: Cell, key: Value) -> None:
     items = m.fields(cell).items()
-    calls.fold(m, operator.delitem, [items, key_of(m, key, _for_any_keys(cell))])
+    key = key_of(m, key, _for_any_keys(cell))
+    if key in items or cell.cls is not collections.Counter:
+        calls.fold(m, operator.delitem, [items, key])
     _change(m, cell, items)
 
 

@@ -321,6 +321,13 @@ def fix_length(m: Machine, content: Value) -> None:
         m.retry(content.site)
 
 
+def show_objects(m: Machine, cell: Cell) -> None:
+    """Start again if the list has objects that lie in columns, since they are about to be lent."""
+    held = m.get(cell)
+    if type(held) is Columns and type(held.pattern) is Frozen and held.pattern.kind != "list":
+        m.retry(Strategy.ESCAPE.at(cell.site))
+
+
 def length(m: Machine, content: Columns) -> Var:
     return arrays.size(m, leaves(content.pattern)[0], 0)
 

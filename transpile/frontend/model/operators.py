@@ -141,10 +141,15 @@ def call_method(m: Machine, name: str, array: Ref, other: Value) -> Value:
     return binary(m, name, *((other, array) if form == "r" else (array, other)))
 
 
+def _leave_counters_to_python(m: Machine, *operands: Cell) -> None:
+    """Their operators are not those of dicts."""
+    if all(v.cls is collections.Counter for v in operands):
+        m.resorts += [Strategy.ESCAPE.at(v.site) for v in operands]
+        m.refuse("this operator is not supported for a Counter.", "Write it as a loop.")
+
+
 def _union(m: Machine, a: Cell, b: Cell) -> Value:
-    if a.cls is b.cls is collections.Counter:
-        m.resorts += [Strategy.ESCAPE.at(v.site) for v in (a, b)]
-        m.refuse("`|` is not supported for two counters.", "Write it as a loop.")
+    _leave_counters_to_python(m, a, b)
     cls = next((v.cls for v in (a, b) if v.cls not in (None, collections.Counter)), None)
     return dicts.new(m, containers.content(m, a).items() | containers.content(m, b).items(), cls)
 
@@ -321,6 +326,8 @@ def unary(m: Machine, name: str, a: Value) -> Value:
         return opaque.operate(m, getattr(operator, name), [a])
     if is_constant(a):
         return calls.fold(m, getattr(operator, name), [a])
+    if is_cell(a, "dict"):
+        _leave_counters_to_python(m, a)
     return special_methods.special(m, a, name)
 
 
@@ -339,6 +346,7 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
         return found
     if name in ("eq", "ne") and not is_unknown(a) and not is_unknown(b):
         if is_cell(a, "dict") and is_cell(b, "dict"):
+            _leave_counters_to_python(m, a, b)
             equal = calls.call(m, prelude.equal_dicts, [a, b])
             return equal if name == "eq" else control.negate(m, equal)
         numeric = [is_array(v) or (_is_sequence(v) and any(map(_is_numpy, (a, b)))) for v in (a, b)]
@@ -391,6 +399,11 @@ def identical(m: Machine, a: Value, b: Value) -> Value:
         made = [m.definers.get(v) for v in (a, b)]
         if not m.in_library and all(n and n.op is LIST_GET for n in made):
             m.refuse("`is` cannot be decided for numbers in a list.", "Compare their positions.")
+        if not m.in_library and any(type(v) is float and v != v for v in (a, b)):
+            if not any(n and n.op.elementwise for n in made):  # arithmetic makes a new number
+                if m.transforms == ["jit"]:
+                    m.refuse("`is` cannot be decided for NaN.", "Use math.isnan.", final=True)
+                return calls.call(m, prelude.is_that_nan, [a if type(a) is Var else b])
         if arrays.type_of(a) == arrays.type_of(b) and arrays.type_of(a).weak:
             return compare(m, "eq", a, b)
     if type(a) is type(b) is External:

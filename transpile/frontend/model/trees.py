@@ -26,7 +26,7 @@ from transpile.frontend.state.values import (
     is_cell,
     is_unknown,
 )
-from transpile.ir import Opaque, Var, expect
+from transpile.ir import ListOf, Opaque, Var, expect
 
 LEAF = Marker("leaf")
 CONTAINERS = [Opaque(cls) for cls in (tuple, list, dict, OrderedDict, defaultdict)]
@@ -131,6 +131,8 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
 
 def require_leaf(m: Machine, value: Value, path: str) -> None:
     """Refuse to take a container that is not followed for something that cannot vary."""
+    if getattr(value, "type", None) == ListOf(Opaque(str)):  # a column of a list
+        return
     is_subclass = is_cell(value, "object") and subclasses.items_of(m, value) is not value
     cls = objects.real_of(objects.class_of(m, value)) if is_unknown(value) or is_subclass else None
     if cls is None or issubclass(cls, str | bytes | np.ndarray | np.generic):

@@ -401,7 +401,8 @@ def operate(m: Machine, function: Any, args: Sequence[Value], kind: Any = OBJECT
     text = all(getattr(x, "type", Opaque(str)) == Opaque(str) or is_number(x) for x in operands[:1])
     shape = any(getattr(x, "type", None) in (Opaque(tuple), Opaque(np.dtype)) for x in operands)
     if (text and isinstance(operands[0], str | Var)) or shape:
-        return call(m, python.CALL, function, operands, kind)
+        makes_state = function is iter or function is list
+        return call(m, python.EFFECT if makes_state else python.CALL, function, operands, kind)
     access = Access.ANYTHING if kind is None or function is next else Access.READ
     return call(m, python.UNKNOWN, function, operands, kind, access=access)
 

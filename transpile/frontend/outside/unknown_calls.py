@@ -20,7 +20,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, reading
 from transpile.frontend.classes import formatting, objects
 from transpile.frontend.model import arrays, deferred, dynamic_lists, operators, static
-from transpile.frontend.outside import identities, opaque, purity, tables, watching
+from transpile.frontend.outside import draws, identities, opaque, purity, tables, watching
 from transpile.frontend.state import libraries, widening
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Request, Strategy
@@ -37,6 +37,7 @@ from transpile.frontend.state.values import (
     Value,
     decompose,
     is_array,
+    is_cell,
     is_constant,
     is_lazy,
 )
@@ -98,6 +99,12 @@ def keep(
     if name:
         deferred.before_call(m, function, args)
     library = is_constant(real) and real is not None
+    is_draw = library and purity.is_random(real)
+    if (
+        is_draw
+        and (found := draws.by_position(m, function, real, args, kwargs)) is not prelude.NOTHING
+    ):
+        return found
     is_patcher = purity.is_patcher(objects.real_of(function if owner is None else owner))
     if is_patcher and m.transforms == ["jit"]:
         m.refuse("this may replace any function.", "Make the change outside.", final=True)
@@ -118,6 +125,8 @@ def keep(
     runs_to_end = library and libraries.package_of(real) in ("builtins", "numpy", "scipy")
     if not runs_to_end and any(map(_is_iterator, args)):
         return _with_iterators(m, function, args, kwargs, refusal)
+    if is_draw and args and is_cell(args[0], "list"):
+        dynamic_lists.show_objects(m, args[0])
     callee, operands = opaque.reify(m, function, seen), [opaque.reify(m, arg, seen) for arg in args]
     keywords = {key: opaque.reify(m, value, seen) for key, value in kwargs.items()}
 
@@ -136,9 +145,9 @@ def keep(
         kind = Opaque(real) if real is warnings.catch_warnings else OBJECT
         return emit(python.SINK, None if real is print else kind)
     if (
-        library
+        is_draw
         and not user_code
-        and purity.is_random(real)
+        and not _may_give_back(real, args, seen)
         and not (getattr(real, "__name__", "") == "shuffle" or "out" in kwargs)
     ):
         is_input = type(owner) is External and isinstance(owner.real, np.random.Generator)
@@ -171,6 +180,14 @@ def keep(
     if user_code and watching.is_on(m):
         return watching.around(m, lambda: _unknown(m, callee, operands, keywords, seen, refusal))
     return _unknown(m, callee, operands, keywords, seen, refusal)
+
+
+def _may_give_back(draw: Any, args: Sequence[Value], seen: dict[Any, Operand]) -> bool:
+    """Whether a draw may return objects that it finds in a list. NumPy's copy arrays and rows."""
+    inner = [getattr(key, "cell", key) for key in seen if not any(key is arg for arg in args)]
+    if libraries.package_of(getattr(draw, "__self__", draw)) == "numpy":
+        return any(cell.kind in ("dict", "object") for cell in inner)
+    return bool(inner) and any(is_cell(arg, "list") or type(arg) is tuple for arg in args)
 
 
 def _is_container(key: object) -> bool:

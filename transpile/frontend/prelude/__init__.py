@@ -12,7 +12,7 @@ from transpile.frontend.prelude.builtins import (
     constant_order,
     copied,
     extreme_of,
-    key_table,
+    key_columns,
     rounded,
 )
 from transpile.frontend.prelude.deques import Deque
@@ -23,7 +23,16 @@ from transpile.frontend.prelude.iterators import (
     vectorized,
     vectorized_as,
 )
-from transpile.frontend.prelude.methods import array_attribute, count_into, cycled, harmless, refill
+from transpile.frontend.prelude.methods import (
+    array_attribute,
+    count_into,
+    cycled,
+    drawn_item,
+    drawn_rows,
+    harmless,
+    is_that_nan,
+    refill,
+)
 from transpile.frontend.prelude.objects import (
     INHERITED,
     Flags,

@@ -16,7 +16,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.elementwise import MAX, MIN
-from transpile.ops.lists import COLUMN_ORDER
+from transpile.ops.lists import ROW_ORDER
 from transpile.ops.reductions import FSUM
 from transpile.ops.registry import is_static, static
 
@@ -149,6 +149,13 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
                 best = better(best, items[i])
             return best
         best = score = NOTHING
+        if isinstance(items, list) and not is_static(len(items)):
+            place = 0
+            for i, item in enumerate(items):
+                value = _comparable(key(item))
+                if score is NOTHING or beats(value, score):
+                    place, score = i, value
+            return items[place] if len(items) > 0 else _default(default)
         for item in items:
             if key is None:
                 best = item if best is NOTHING else better(best, item)
@@ -177,13 +184,11 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     keys = items if key is None else [_comparable(key(item)) for item in items]
     if is_static(len(keys)) and is_static(tuple(keys)):
         return [items[i] for i in constant_order(tuple(keys), static(reverse))]
-    table = key_table(keys)
-    if table is None:
+    columns = key_columns(keys)
+    if columns is None:
         order = rt.sorted_order(keys, reverse)
-    elif reverse:
-        order = len(keys) - 1 - COLUMN_ORDER(table[:, ::-1])[::-1]
     else:
-        order = COLUMN_ORDER(table)
+        order = ROW_ORDER(*columns, reverse=bool(static(reverse)))
     return [items[order[i]] for i in range(len(items))]
 
 
@@ -194,9 +199,9 @@ def _comparable(key: Any) -> Any:
     return key
 
 
-def key_table(keys: Any) -> Any:
-    """A column for each, if all are real numbers or flat rows of them. The frontend does this."""
-    return np.array(keys, ndmin=2).T
+def key_columns(keys: Any) -> Any:
+    """An array for each part, if the keys are real numbers or rows of them. The frontend tells."""
+    return (np.array(keys),)
 
 
 def constant_order(keys: Any, reverse: bool) -> tuple[int, ...]:

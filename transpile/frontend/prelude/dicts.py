@@ -93,6 +93,10 @@ class Dict(Table):
         made.update(other)
         return made
 
+    def __ior__(self, other: Any) -> Any:
+        self.update(other)
+        return self
+
     def recipe(self) -> Any:
         return rt.table, self.held_keys, self.held_values, dict
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from transpile.frontend.prelude.builtins import key_table
+from transpile.frontend.prelude.builtins import key_columns
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.registry import static, unsupported
 
@@ -94,7 +94,7 @@ def _pairwise(iterable: Any) -> Iterator[Any]:
 def _are_changing_numbers(items: Any) -> bool:
     if isinstance(items, np.ndarray):
         return items.ndim == 1 and is_written_later(items)
-    return isinstance(items, list) and key_table(items) is not None
+    return isinstance(items, list) and key_columns(items) is not None
 
 
 def is_written_later(array: Any) -> bool:

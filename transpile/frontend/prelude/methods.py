@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend.prelude.syntax import only_element
 from transpile.frontend.prelude.tables import (
     ARRAY,
@@ -219,3 +220,18 @@ COUNTER.update(
     total=lambda counts: sum(counts.values()),
     most_common=lambda counts, n=None: sorted(counts.items(), key=lambda p: p[1], reverse=True)[:n],
 )
+
+
+def drawn_rows(draw: Any, rows: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return np.take(rows, draw(len(rows), *args, **kwargs), axis=0)
+
+
+def drawn_item(choice: Any, items: Any) -> Any:
+    return items[int(choice(range(len(items))))]
+
+
+def is_that_nan(number: float) -> bool:
+    """`number is np.nan`"""
+    if number != number:
+        raise rt.Refused("`is` cannot be decided for NaN.", "Use math.isnan.")
+    return False

@@ -14,7 +14,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
-from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static
+from transpile.frontend.model import arrays, containers, dicts, dynamic_lists, operators, static
 from transpile.frontend.outside import identities, opaque
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
@@ -342,11 +342,23 @@ def _is_regular(m: Machine, items: sequences.Sequence) -> bool:
         rows = [items.get(k) for k in range(items.unlike or 0)]
         if any(type(row) is str for row in rows) or not dynamic_lists.are_alike(m, rows):
             return False
-        if any(type(part) is str for part in identities.reachable(m, rows[0])):
+        if any(cell.step is not None for cell in items.lists) and _has_mixed_numbers(m, rows):
+            return False  # columns would have served, if nothing could tell these apart
+        if m.reads_program and any(type(x) is str for x in identities.reachable(m, rows[0])):
             m.last_resorts.append(Strategy.UNROLL.at(m.site))  # it may be needed as a constant
         return True
     finally:
         rollback()
+
+
+def _has_mixed_numbers(m: Machine, rows: list[Value]) -> bool:
+    """Whether one item has an integer where another has a float."""
+
+    def kinds(row: Value) -> tuple[str, ...]:
+        parts = identities.reachable(m, row)
+        return tuple(arrays.type_of(part).kind for part in parts if is_number(part))
+
+    return len(set(map(kinds, rows))) > 1
 
 
 def _known_count(m: Machine, count: Value, most: int = MOST_UNROLLED) -> int | None:
