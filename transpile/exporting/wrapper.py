@@ -209,7 +209,7 @@ class EntryPoint:
             elif len(live) < len(involved):
                 parent, _, route = self.steps[step]
                 internal = route == "__globals__" or self.steps[parent][2] == "__closure__"
-                internal |= isinstance(self._real(step), type)  # its name has been checked
+                internal |= self.steps[next(iter(live))][1] == "type"  # its name has been checked
                 if expected and not internal:
                     raise TranspileError(
                         f"{self.g!r} cannot be exported: `{live.popitem()[1]}` is also reached "

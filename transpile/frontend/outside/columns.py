@@ -198,12 +198,10 @@ def before_comparing(m: Machine, a: Cell, b: Cell) -> None:
 def check_records(inputs: Inputs) -> None:
     """The columns are read first, and so must not come from anything that is written to."""
     m = inputs.m
-    cells = (
-        c for c in inputs.cells if c.kind == "object" or (c.kind != "variable" and c in m.written)
-    )
-    changing = [
-        step for step in (*(c.step for c in cells), *inputs.left_to_python) if step is not None
-    ]
+    has_live_stores = any(request.strategy is Strategy.LIVE for request in m.strategies.in_force)
+    cells = (c for c in inputs.cells if c in m.written or (has_live_stores and c.kind == "object"))
+    changing = [c.step for c in cells if c.kind != "variable" and c.step is not None]
+    changing += inputs.left_to_python
     for step, cls, items in inputs.records:
         for other in changing:
             is_like = other != step and type(inputs.real(other)) is cls
