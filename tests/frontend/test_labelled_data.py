@@ -297,3 +297,47 @@ def test_a_file_that_the_function_writes_is_read_afterwards(tmp_path):
     path = str(tmp_path / "state.npy")
     np.save(path, np.full(3, 10.0))
     np.testing.assert_allclose(tp.grad(f)(W, path), 13.0)
+
+
+ROWS = {
+    "itertuples": lambda w, d: sum(
+        (w[0] * r.t - r.z) ** 2 for r in d.itertuples() if r.site != "a"
+    ),
+    "zip": lambda w, d: sum((w[0] * t - z) ** 2 for t, z in zip(d["t"], d.z)),
+    "records": lambda w, d: sum(w[0] ** 2 * row["t"] for row in d.to_dict("records")),
+    "tolist": lambda w, d: sum(w[0] ** 2 * t for t in d["t"].tolist()),
+    "items": lambda w, d: sum(w[k % 3] ** 2 * t for k, t in d["t"].items()),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_the_rows_of_a_table_have_types_and_generate_no_code(name):
+    f, sources = ROWS[name], set()
+    g = tp.grad(f)
+    for table in GAPS, GAPS[::-1][:4], pd.concat([GAPS] * 5):
+        np.testing.assert_allclose(g(W, table), slopes(f, W, table), atol=1e-7)
+        sources.add(tp.source(g))
+    assert len(sources) == 1
+    assert "rt.cast" not in sources.pop()
+
+
+def test_a_list_from_a_table_is_new_each_time():
+    def f(w, d):
+        total = 0.0
+        for k in range(len(w)):
+            times = d["t"].tolist()
+            times[0] += 1.0
+            times.append(2.0)
+            total += w[k] * sum(times)
+        return total
+
+    np.testing.assert_allclose(tp.grad(f)(W, FULL), np.full(3, FULL.t.sum() + 3))
+
+
+@pytest.mark.parametrize("count", [12, 30])
+def test_columns_that_are_named_by_a_list(count):
+    def f(w, d, names):
+        return np.sum(w[0] * d[names].to_numpy()) + sum(w[1] * d[name].sum() for name in names)
+
+    names = ["t", "y", "z"] * (count // 3)
+    np.testing.assert_allclose(tp.grad(f)(W, FULL, names), slopes(f, W, FULL, names), atol=1e-7)

@@ -7,6 +7,7 @@ are Python literals, so both can be stored as text and written into a dispatcher
 from __future__ import annotations
 
 import ast
+import functools
 import gc
 import hashlib
 import importlib
@@ -14,7 +15,7 @@ import operator
 import os
 import re
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, namedtuple
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -117,6 +118,19 @@ def contents(x: Any) -> Any:
     return dict(OrderedDict.items(x) if isinstance(x, OrderedDict) else dict.items(x))
 
 
+def listed(rows: Any) -> list[Any]:
+    """The items of an iterator. pandas makes a new class for its named rows at each call."""
+    found = list(rows)
+    if not found or not hasattr(found[0], "_fields"):
+        return found
+    return list(map(_row_class(type(found[0]).__name__, found[0]._fields)._make, found))
+
+
+@functools.cache
+def _row_class(name: str, fields: tuple[str, ...]) -> Any:
+    return namedtuple(name, fields, rename=True)
+
+
 def digest(a: Any) -> str:
     a = np.asarray(a)
     return f"{a.shape} {hashlib.sha256(a.tobytes()).hexdigest()}" if a.ndim else repr(a.item())
@@ -184,6 +198,7 @@ HELPERS = {
     "nested": nested,
     "contents": contents,
     "import_module": importlib.import_module,
+    "listed": listed,
     "digest": digest,
     "layout": layout,
     "is_writeable": is_writeable,

@@ -28,7 +28,7 @@ from transpile.frontend.model import (
     static,
     trees,
 )
-from transpile.frontend.outside import library_objects, opaque, unknown_calls
+from transpile.frontend.outside import library_objects, opaque, tables, unknown_calls
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import INTRINSICS, intrinsic
@@ -263,7 +263,7 @@ def _iterator(m: Machine, kind: str, *parts: Value) -> Lazy:
 
 def _iterable(m: Machine, x: Value) -> Value:
     """The value, after the check that Python makes as soon as it asks for an iterator."""
-    x = m.resolve(x)
+    x = tables.as_items(m, m.resolve(x))
     if is_array(x) and arrays.type_of(x).rank is None:
         calls.call(m, prelude.check_iterable, [x])
     elif is_array(x) or is_constant(x) or is_cell(x, "object") or type(x) is Closure:

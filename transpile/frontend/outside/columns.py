@@ -85,6 +85,12 @@ def _is_fixed(inputs: Inputs, step: int) -> bool:
     return is_asked or m.in_package or inputs.in_package(step)
 
 
+def _is_made_for_us(inputs: Inputs, step: int) -> bool:
+    """Whether a list has been made of a dict or a table, and so is data however short it is."""
+    parent, kind, _ = inputs.routes[step]
+    return kind in LISTINGS or (kind == "call" and parent < 0)
+
+
 def are_worthwhile(inputs: Inputs, step: int) -> bool:
     """Whether to read a list or a dict as columns. A short one may well hold settings."""
     real, is_given = inputs.real(step), inputs.in_arguments(step)
@@ -94,7 +100,7 @@ def are_worthwhile(inputs: Inputs, step: int) -> bool:
         lists = [inputs.step(step, name) for name in LISTINGS]
         is_fixed = any(_is_fixed(inputs, each) for each in (step, *lists))
         return not is_fixed and all(_readable_kind(inputs, each) for each in lists)
-    if (kind := _readable_kind(inputs, step)) is None or inputs.routes[step][1] in LISTINGS:
+    if (kind := _readable_kind(inputs, step)) is None or _is_made_for_us(inputs, step):
         return kind is not None
     parts = list(_parts(kind))
     has_text = any(part is str for part in parts)
@@ -112,7 +118,7 @@ def are_worthwhile(inputs: Inputs, step: int) -> bool:
 def read(inputs: Inputs, step: int, items: Cell) -> Columns:
     """A list. `items` is the cell that stands for them."""
     kind, site = inputs.observe(step, "items"), Strategy.FIXED_LENGTH.at(items.site)
-    if _may_be_needed_as_given(kind) or inputs.routes[step][1] in LISTINGS:
+    if _may_be_needed_as_given(kind) or _is_made_for_us(inputs, step):
         inputs.has_open_data = True
         items.on_write += (site,)
     return Columns(_pattern(inputs, step, kind, 1, items), items, object(), site)

@@ -18,15 +18,16 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
+from transpile.frontend.calling import calls
 from transpile.frontend.model import arrays, dicts, static
-from transpile.frontend.outside import namespaces
+from transpile.frontend.outside import columns, namespaces
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Access, Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     UNBOUND,
     Cell,
-    Escaped,
+    Columns,
     External,
     Keywords,
     Ref,
@@ -40,8 +41,10 @@ from transpile.ir import Node, Operand, Var, expect
 from transpile.ir.control import COND
 from transpile.ir.nodes import map_variables
 from transpile.ir.types import is_numeric
+from transpile.limits import FEW_ITERATIONS
 from transpile.ops import python
 from transpile.ops.elementwise import OPERATORS
+from transpile.ops.lists import LIST_GET
 from transpile.packages import package_of
 
 PACKAGES = ("pandas", "xarray")
@@ -52,8 +55,8 @@ METHODS = frozenset(
     head interpolate isel isin isna isnull item items iterrows itertuples last loc max mean median
     min mul notna notnull nunique pct_change pivot pow prod quantile rank reindex rename resample
     reset_index rolling round sel set_index shift sort_index sort_values sortby squeeze stack std
-    sub sum tail to_frame to_numpy to_series total_seconds transpose unique unstack var
-    where""".split()
+    sub sum tail to_dict to_frame to_list to_numpy to_series tolist total_seconds transpose unique
+    unstack var where""".split()
 )
 # These call the user's code, so they are never tried. Mostly they give an object like their own.
 MAPPING_METHODS = frozenset("apply map pipe transform".split())
@@ -64,7 +67,16 @@ LOADERS = {
     "xarray": frozenset("load_dataarray load_dataset".split()),
 }
 NOT_READING = frozenset("allow_pickle chunksize converters inplace iterator mmap_mode out".split())
-LOOKS = (getattr, len, np.asarray, operator.getitem, operator.and_, operator.or_, operator.invert)
+LOOKS = (
+    getattr,
+    len,
+    list,
+    np.asarray,
+    operator.getitem,
+    operator.and_,
+    operator.or_,
+    operator.invert,
+)
 ITERATING = (enumerate, iter, list, next, rt.unpack, tuple, zip)
 
 
@@ -126,6 +138,18 @@ def _is_disturbed(m: Machine) -> bool:
     return bool(writes) or any(c.kind == "array" and c.step is not None for c in m.written)
 
 
+def _list_behind(m: Machine, value: Value) -> Any:
+    """The list among the inputs that this is an item of, or `None`."""
+    node = m.definers.get(value) if type(value) is Var else None
+    step = m.inputs.step_of.get(node.args[0]) if node and node.op is LIST_GET else None
+    return None if step is None else m.inputs.real(step)
+
+
+def _is_listed_text(m: Machine, value: Value) -> bool:
+    items = _list_behind(m, value)
+    return bool(items) and type(items[0]) is str and len(items) <= FEW_ITERATIONS
+
+
 class _Call:
     """A call as the source of a step, with `{k}` for the steps that it reads."""
 
@@ -161,6 +185,11 @@ class _Call:
         if type(value) is slice:
             parts, source = self.operand((value.start, value.stop, value.step))
             return slice(*parts), f"slice{source}"
+        if is_cell(value, "list") and value.step is not None and value not in m.written:
+            if type(m.get(value)) is Columns:
+                return self.step(value.step)
+        if _is_listed_text(m, value):  # such as the name of a column, which unrolling would show
+            m.retry(Strategy.FIXED_DATA.at())
         if type(value) is tuple or is_cell(value, "list"):
             return self._sequence(value)
         if value is float or value is int or value is np.float64 or value is np.float32:
@@ -227,11 +256,14 @@ def read_ahead(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywo
         source = f"{texts[0]}[{texts[1]}]"
     elif real is getattr and given[1][0].isascii() and given[1][0].isidentifier():
         source = f"{texts[0]}.{given[1][0]}"
+    if is_iterator := getattr(real, "__name__", "") in ("items", "itertuples"):
+        source = f"listed({source})"
     try:
         step = m.inputs.step(-1, "call", (source, tuple(call.steps), len(m.inputs.routes)))
     except Exception:  # the program will raise it, if it comes here
         return None
-    if not _is_data(m.inputs.real(step)):
+    is_list = type(m.inputs.real(step)) is list
+    if not (columns.are_worthwhile(m.inputs, step) if is_list else _is_data(m.inputs.real(step))):
         return None
     m.inputs.reads_ahead_in_blocks |= bool(m.open)
     name = _name(m, given, call.steps)
@@ -239,6 +271,14 @@ def read_ahead(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywo
     value = m.inputs.load(step)
     if type(value) is Ref and (_is_loader(real) or kwargs.get("copy") is True):
         return arrays.fresh(m, arrays.read(m, value), arrays.layout_of(value))
+    return calls.call(m, iter, [value]) if is_iterator else value
+
+
+def as_items(m: Machine, value: Value) -> Value:
+    """What to loop over in place of this. For a column of a table, that is a list of its items."""
+    is_column = type(value) is External and _is_table(value.real)
+    if is_column and getattr(expect(External, value).real, "ndim", None) == 1:
+        return read_ahead(m, list, [value], {}) or value
     return value
 
 
@@ -261,11 +301,10 @@ def _name(m: Machine, given: Sequence[tuple[Any, str]], steps: Sequence[int]) ->
 def check_reads(m: Machine) -> None:
     """Have the looks stay in the code if a write may come before one, or goes through one."""
     inputs = m.inputs
+    changed = [c.step for c in inputs.cells if c in m.written and c.kind != "variable"]
     is_written = any(
-        cell.kind == "array"
-        and inputs.routes[inputs.external(cell).step][1] == "call"
-        and (cell in m.written or type(content) is Escaped)
-        for cell, content in inputs.cells.items()
+        step is not None and inputs.route(step)[0][0] == "call"
+        for step in (*changed, *inputs.left_to_python)
     )
     if is_written or (inputs.reads_ahead_in_blocks and _is_disturbed(m)):
         m.request(Strategy.READ_IN_PLACE.at())
@@ -293,6 +332,8 @@ def _find_example(m: Machine, var: Var) -> Any:
     node = m.definers.get(var)
     if node is None or hasattr(var.type, "rank"):
         return None
+    if items := _list_behind(m, var):
+        return items[0]
     if node.op is COND:
         sides = (example(m, block.results[node.results.index(var)]) for block in node.blocks)
         return next((found for found in sides if found is not None), None)

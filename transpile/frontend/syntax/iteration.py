@@ -15,7 +15,7 @@ from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, dicts, dynamic_lists, operators, static
-from transpile.frontend.outside import identities, opaque
+from transpile.frontend.outside import identities, opaque, tables
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
@@ -70,7 +70,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
 
     A constant range of at most `few` items is unrolled.
     """
-    iterable = m.resolve(iterable)
+    iterable = tables.as_items(m, m.resolve(iterable))
     for table in _dicts_in(m, iterable):
         body = _keeping_size(m, table, body, stop)
     if is_cell(iterable, "object"):
