@@ -342,6 +342,8 @@ def _cast(s: Simplifier, node: Node, x: Operand, kind: Any) -> Operand:
     if type_of(x) == node.result.type and array_type(x).dtype is not None:
         return x
     inner = s.definer(x, CAST, TO_PYTHON)
+    if inner and inner.op is node.op and inner.args[1] is kind:
+        return x
     lossless = inner and array_type(x).has(array_type(inner.args[0]).dtype)
     return s.emit(node.op, inner.args[0], kind) if lossless else None
 

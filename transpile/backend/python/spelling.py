@@ -70,6 +70,7 @@ COMPARISONS = {
     "gt": gast.Gt,
     "ge": gast.GtE,
     "is_": gast.Is,
+    "is_not": gast.IsNot,
 }
 UNARY = {"neg": gast.USub, "invert": gast.Invert, "pos": gast.UAdd}
 MODULES = {"np": "numpy", "rt": "transpile_runtime", "special": "scipy.special"}

@@ -23,6 +23,7 @@ from transpile.ir.types import OBJECT
 from transpile.ops import python
 
 CODE = (type, types.FunctionType, types.ModuleType)  # `live.py` looks after these
+NOT_READING = (getattr, operator.is_not, rt.holding)
 WRITES = tuple(getattr(operator, name) for name in ("setitem", *python.IN_PLACE))
 
 
@@ -61,7 +62,7 @@ def note_call(
         uses.handed_over |= steps
         if any(function is write for write in WRITES):
             uses.written_to |= _sources(m, operands[1])
-    elif op in (python.CALL, python.CONSTANT_CALL) and function not in (getattr, rt.holding):
+    elif op in (python.CALL, python.CONSTANT_CALL) and function not in NOT_READING:
         changing = [may_change(m, m.inputs.values.get(step)) for step in steps]
         if any(changing):
             return python.UNKNOWN if op is python.CALL else python.SINK

@@ -244,15 +244,24 @@ def _step(m: Machine, stop: Cell | None, body: Body, item: Callable[[], Value]) 
 
 def _unknown(m: Machine, iterable: Value, body: Body, stop: Cell | None) -> None:
     iterator = opaque.operate(m, iter, [iterable])
-    stop = stop or m.variable(False)
+    stop, waiting = stop or m.variable(False), m.variable()
+
+    def fetch() -> Var:
+        """Take the next item, and say whether there was one."""
+        item = opaque.call(m, python.UNKNOWN, next, [iterator, iterator], OBJECT)
+        m.heap[waiting] = item
+        return opaque.call(m, python.CONSTANT_CALL, operator.is_not, [item, iterator], BOOL)
+
+    has_first, first = fetch(), m.heap[waiting]
 
     def iteration(counter: Var) -> Value:
-        item = opaque.call(m, python.UNKNOWN, next, [iterator, iterator], OBJECT)
-        last = opaque.call(m, python.CONSTANT_CALL, operator.is_, [item, iterator], BOOL)
-        control.branch(m, last, lambda: None, lambda: _step(m, stop, body, lambda: item))
-        return control.branch(m, last, lambda: False, lambda: _going(m, stop))
+        item = expect(Var, m.heap[waiting])
+        if m.reads_program:
+            m.inputs.examples[item] = tables.example(m, first)
+        _step(m, stop, body, lambda: item)
+        return control.branch(m, _going(m, stop), fetch, lambda: False)
 
-    control.loop(m, True, (0, None, 1), iteration)
+    control.loop(m, has_first, (0, None, 1), iteration)
 
 
 def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: int) -> None:
