@@ -327,11 +327,11 @@ def test_a_list_from_a_table_is_new_each_time():
         for k in range(len(w)):
             times = d["t"].tolist()
             times[0] += 1.0
-            times.append(2.0)
+            times.append(w[k])
             total += w[k] * sum(times)
         return total
 
-    np.testing.assert_allclose(tp.grad(f)(W, FULL), np.full(3, FULL.t.sum() + 3))
+    np.testing.assert_allclose(tp.grad(f)(W, FULL), FULL.t.sum() + 1 + 2 * W)
 
 
 @pytest.mark.parametrize("count", [12, 30])
@@ -341,3 +341,10 @@ def test_columns_that_are_named_by_a_list(count):
 
     names = ["t", "y", "z"] * (count // 3)
     np.testing.assert_allclose(tp.grad(f)(W, FULL, names), slopes(f, W, FULL, names), atol=1e-7)
+
+
+def test_a_reversed_series_goes_by_its_labels():
+    def f(w, d):
+        return sum(k * t * w[0] for k, t in enumerate(reversed(d["t"])))
+
+    np.testing.assert_allclose(tp.grad(f)(W, FULL), slopes(f, W, FULL), atol=1e-7)

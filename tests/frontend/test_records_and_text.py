@@ -548,3 +548,47 @@ def test_whether_a_field_is_the_very_nan():
     assert tp.jit(f)(1.0, rows) == 11
     with pytest.raises(tp.TranspileError, match="math.isnan"):
         tp.grad(f)(1.0, rows)
+
+
+def apart_from_one(x, table, first):
+    return sum(values @ x[: len(values)] for values in table.values() if values is not first)
+
+
+def apart_from_the_named(x, table, first):
+    return apart_from_one(x, table, table["k1"])
+
+
+def nearest(x, table, first):
+    return x[1] * table[min(table, key=lambda key: abs(table[key][0] - x[0]))][0]
+
+
+@pytest.mark.parametrize("f", [apart_from_one, apart_from_the_named, nearest])
+def test_the_arrays_of_a_long_dict(f):
+    table = {f"k{k}": np.full(2, k / 7) for k in range(20)}
+    for first in table["k2"].copy(), table["k2"]:
+        assert_allclose(tp.grad(f)(X, table, first), slope(f, table, first), atol=1e-7)
+
+
+def test_the_text_of_integers_among_floats():
+    def f(x, doses):
+        return sum(x * {"1": 10.0, "0.5": 1.0}.get(f"{dose}", 0.0) for dose in doses)
+
+    doses = [0, 0.5, 1, 1.5] * 5
+    assert tp.grad(f)(1.0, doses) == 55
+    assert tp.grad(f)(1.0, tuple(doses)) == 55
+    assert repr(tp.jit(lambda xs: [x // 2 for x in xs])(doses)) == repr([x // 2 for x in doses])
+
+
+def test_the_gradient_of_rows_of_pairs():
+    rows = [[(k, 0.5 + n) for k in range(n % 3)] for n in range(20)]
+    found = tp.grad(lambda rows: sum(w * w for row in rows for _, w in row))(rows)
+    assert found == [[(None, 2 * w) for _, w in row] for row in rows]
+
+
+def test_a_store_in_one_of_many_objects_that_examples_share():
+    def f(x, table):
+        table[1].height += x
+        return sum(body.height**2 for body in table.values())
+
+    with pytest.raises(tp.TranspileError, match="test_records_and_text.py"):
+        tp.vmap(tp.grad(f), (0, None))(X, dict(enumerate(data(energy, 20))))

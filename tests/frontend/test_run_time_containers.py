@@ -113,6 +113,10 @@ def no_peaks(x):
     return peaks[0][0] if peaks else x @ x
 
 
+def sorted_either_way(x):
+    return sorted(((value, k) for k, value in enumerate(x)), reverse=bool(x[0] > 0))[1][0] ** 2
+
+
 def two_largest(x):
     heap = [x[0], x[0] + 1]
     for value in x:
@@ -141,7 +145,7 @@ def mean_of_nothing(x):
 PROGRAMS = [
     *(least_recently_used, classes_of_tables, grouped_by_sign, action_values),
     *(removed_during_an_update, numbered_as_they_come, union_with_an_optional_key),
-    *(updated_under_another_name, counters_ignore_what_they_lack, resampled),
+    *(updated_under_another_name, counters_ignore_what_they_lack, resampled, sorted_either_way),
     *(rows_with_an_index, rows_that_grow, no_peaks, two_largest, turned_queue, mean_of_nothing),
 ]
 
@@ -205,3 +209,12 @@ def test_rows_stacked_from_none_that_stay_one_row():
 def test_a_window_that_is_longer_than_the_data():
     with pytest.raises(ValueError, match="window shape"):
         tp.grad(lambda x, width: sliding_window_view(x, width).sum())(X, len(X) + 1)
+
+
+def test_a_permutation_along_another_axis_is_not_taken_for_one_of_rows():
+    def f(x):
+        return np.random.default_rng(2).permutation(np.outer(x, x + 1), 1)[0, 0]
+
+    assert_allclose(tp.jit(f)(X), f(X))
+    with pytest.raises(tp.TranspileError, match="random draw"):
+        tp.grad(f)(X)

@@ -16,7 +16,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.classes import descriptors, objects, special_methods, subclasses
 from transpile.frontend.flow import control
 from transpile.frontend.model import containers, dicts, dtypes, dynamic_lists, static, trees
-from transpile.frontend.outside import identities, library_objects, opaque, unknown_calls
+from transpile.frontend.outside import identities, library_objects, live, opaque, unknown_calls
 from transpile.frontend.prelude import NOTHING
 from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import INTRINSICS, intrinsic
@@ -80,7 +80,7 @@ def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
     elif is_cell(x, "list") and key not in seen:
         seen[key] = _copied_list(m, x, inner)
     elif type(x) is Cell and key not in seen:
-        held = containers.content(m, x)
+        held = live.content(m, x)
         seen[key] = m.cell(x.kind, held, x.cls)  # what it holds may lead back to it
         fields = {name: inner(value) for name, value in held.items().items()}
         if not deep and x.kind == "object" and subclasses.ITEMS in fields:

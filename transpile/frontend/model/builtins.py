@@ -291,12 +291,18 @@ _ITERATORS: dict[Any, Any] = {
     enumerate: lambda m, iterable, start=0: _iterator(
         m, "enumerate", _iterable(m, iterable), start
     ),
-    reversed: lambda m, x: _iterator(m, "reversed", x, _length_now(m, x)),
     itertools.cycle: lambda m, x: _iterator(m, "cycle", iteration.gathered(m, x)),
     itertools.count: lambda m, start=0, step=1: _iterator(m, "count", start, step),
     itertools.repeat: lambda m, x, times=None: _iterator(m, "repeat", x, times),
 }
 INTRINSICS |= _ITERATORS
+
+
+@intrinsic(reversed)
+def _reversed(m: Machine, x: Value) -> Value:
+    if is_unknown(x) and not containers.is_text(x):  # a Series, for one, goes by its labels
+        return opaque.operate(m, reversed, [x])
+    return _iterator(m, "reversed", x, _length_now(m, x))
 
 
 @intrinsic(iter)

@@ -15,7 +15,7 @@ import numpy as np
 
 from transpile.frontend.classes import objects
 from transpile.frontend.model import arrays, containers, operators
-from transpile.frontend.outside import identities, opaque
+from transpile.frontend.outside import identities, live, opaque
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
@@ -149,7 +149,7 @@ def _freeze(m: Machine, value: Value, cells: list[Cell], inside: tuple[Cell, ...
         if value in inside:
             m.refuse("an item of this list contains itself.", "Keep numbers and arrays in it.")
         cells.append(value)
-        content = containers.content(m, value)
+        content = live.content(m, value)
         if objects.stands_for(value):
             content = _with_options(content)
         if value.kind != "list" or _is_record(m, content):

@@ -50,7 +50,7 @@ from transpile.frontend.state.values import (
     is_unknown,
     opaque_class,
 )
-from transpile.ir import Node, Opaque, Var
+from transpile.ir import Node, Opaque, Var, expect
 from transpile.ir.control import STOP_GRADIENT
 from transpile.ir.types import BOOL, FLOAT, INT, OBJECT, promote
 from transpile.ops import python
@@ -426,8 +426,16 @@ def _same_object(m: Machine, a: Cell, b: Cell, is_shortcut: bool = False) -> Val
     steps = [layouts.input_behind(m, cell) for cell in (a, b)] if m.reads_program else [None]
     if a is b or None not in steps:
         return a is b or m.inputs.observe(steps[0], "same", steps[1])  # type: ignore[arg-type]
-    if a.kind == b.kind and not (is_shortcut and a.kind == "dict"):
+    if a.kind == b.kind and (a.kind == "object" or not is_shortcut):
         columns.before_comparing(m, a, b)
+        for step, taken in zip(steps, (b, a)):  # one array of the caller's may have two cells
+            for other, request in (
+                dynamic_lists.candidates(taken).items() if step is not None else ()
+            ):
+                is_like = other.step is not None and other.kind == taken.kind
+                if is_like and m.inputs.observe(expect(int, step), "same", other.step):
+                    m.retry(request)
+                    m.retry(Strategy.SAME_ARRAY.at())
     requests = [a.aliases[b]] if b in a.aliases else dynamic_lists.doubt_of_identity(a, b)
     if not requests:
         return False

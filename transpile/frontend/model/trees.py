@@ -131,7 +131,8 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
 
 def require_leaf(m: Machine, value: Value, path: str) -> None:
     """Refuse to take a container that is not followed for something that cannot vary."""
-    if getattr(value, "type", None) == ListOf(Opaque(str)):  # a column of a list
+    if type(value) is Var and isinstance(value.type, ListOf) and value in m.inputs.step_of:
+        # a column of integers or labels
         return
     is_subclass = is_cell(value, "object") and subclasses.items_of(m, value) is not value
     cls = objects.real_of(objects.class_of(m, value)) if is_unknown(value) or is_subclass else None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from transpile import structure
 from transpile.frontend.classes import subclasses
-from transpile.frontend.model import dynamic_lists
+from transpile.frontend.model import dynamic_lists, layouts
 from transpile.frontend.state import libraries, widening
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
@@ -178,20 +178,20 @@ def item_type(kind: Any, depth: int = 0) -> Type:
 
 
 def _callers(cell: Cell) -> list[Cell]:
-    """The items of the caller's lists that a dict or an object may be one of."""
-    others = dynamic_lists.candidates(cell) if cell.kind in ("dict", "object") else ()
+    """The items of the caller's lists that this may be one of."""
+    others = dynamic_lists.candidates(cell)
     return [other for other in others if other.kind == "items" and other.step is not None]
 
 
 def require_original(m: Machine, cell: Cell) -> None:
-    """Start again, if this may be a record that has been made from the caller's columns."""
+    """Start again, if this may have been made from the caller's columns."""
     for items in _callers(cell):
         m.retry(Strategy.FIXED_LENGTH.at(items.site))
 
 
 def before_comparing(m: Machine, a: Cell, b: Cell) -> None:
     """The same before `a is b`, unless positions tell, or one is surely the program's own."""
-    if all(cell.step is not None or _callers(cell) for cell in (a, b)):
+    if all(layouts.input_behind(m, cell) is not None or _callers(cell) for cell in (a, b)):
         first, second = (cell.position and cell.position.content.items for cell in (a, b))
         if first is second and first and first.step is not None:
             if a.position.is_whole and b.position.is_whole:

@@ -9,6 +9,7 @@ from typing import Any
 
 import transpile_runtime as rt
 from transpile.frontend.classes import objects
+from transpile.frontend.model import containers
 from transpile.frontend.outside import opaque
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
@@ -54,6 +55,15 @@ def read(m: Machine, parent: int, kind: str, key: Any, value: Value) -> Value:
     if type(value) is Var and isinstance(value.type, Array) and m.inputs.may_change(parent):
         return opaque.snapshot(m, current, value.type)
     return current
+
+
+def content(m: Machine, cell: Cell) -> Any:
+    """All that a list, a dict or an object holds now."""
+    held = containers.content(m, cell)
+    if cell.kind != "object" or cell.step is None:
+        return held
+    fields = held.items().items()
+    return Fields.of({key: read(m, cell.step, "attribute", key, value) for key, value in fields})
 
 
 def require_kept(m: Machine, now: Operand, before: Operand, name: str) -> None:

@@ -275,7 +275,7 @@ def _reify_object(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
 
     if seen.get(cell) is UNBOUND:
         m.refuse("this object contains itself.", "Pass or return its parts instead.")
-    if cell.kind == "object" or isinstance(seen, identities.Seen):
+    if cell.kind == "object" or (cell.kind == "dict" and isinstance(seen, identities.Seen)):
         columns.require_original(m, cell)
     if isinstance(seen, identities.Publishing):
         real = identities.published(m, cell, seen, make)
@@ -322,6 +322,8 @@ def _reify_cell(m: Machine, cell: Cell, seen: dict[Any, Operand]) -> Operand:
         )
     content = containers.content(m, cell)
     if type(content) is Columns:
+        for column in dynamic_lists.leaves(content.pattern):
+            widening.tell(m, column, widening.in_dtype)
         made = dynamic_lists.as_python_list(m, content, lambda item: reify(m, item))
         return call(m, python.CALL, rt.Ragged, [made], OBJECT) if cell.cls is rt.Ragged else made
     if cell.kind == "list":
@@ -401,7 +403,7 @@ def operate(m: Machine, function: Any, args: Sequence[Value], kind: Any = OBJECT
     text = all(getattr(x, "type", Opaque(str)) == Opaque(str) or is_number(x) for x in operands[:1])
     shape = any(getattr(x, "type", None) in (Opaque(tuple), Opaque(np.dtype)) for x in operands)
     if (text and isinstance(operands[0], str | Var)) or shape:
-        makes_state = function is iter or function is list
+        makes_state = any(function is maker for maker in (iter, list, reversed))
         return call(m, python.EFFECT if makes_state else python.CALL, function, operands, kind)
     access = Access.ANYTHING if kind is None or function is next else Access.READ
     return call(m, python.UNKNOWN, function, operands, kind, access=access)

@@ -77,7 +77,7 @@ LOOKS = (
     operator.or_,
     operator.invert,
 )
-ITERATING = (enumerate, iter, list, next, rt.unpack, tuple, zip)
+ITERATING = (enumerate, iter, list, next, reversed, rt.unpack, tuple, zip)
 
 
 class _Unknown(Exception):
@@ -271,6 +271,8 @@ def read_ahead(m: Machine, function: Value, args: Sequence[Value], kwargs: Keywo
     value = m.inputs.load(step)
     if type(value) is Ref and (_is_loader(real) or kwargs.get("copy") is True):
         return arrays.fresh(m, arrays.read(m, value), arrays.layout_of(value))
+    if is_list and not is_iterator and type(m.inputs.real(step)[0]) is not dict:
+        return calls.call(m, list, [value])  # the program's own, to change as it likes
     return calls.call(m, iter, [value]) if is_iterator else value
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
+from transpile.limits import MOST_ALTERNATIVES
 from transpile.ops.elementwise import MAX, MIN
 from transpile.ops.lists import ROW_ORDER
 from transpile.ops.reductions import FSUM
@@ -149,8 +150,9 @@ def _extreme(pairwise: Any, beats: Any) -> Callable[..., Any]:
                 best = better(best, items[i])
             return best
         best = score = NOTHING
-        if isinstance(items, list) and not is_static(len(items)):
-            place = 0
+        is_sized = key is not None and isinstance(items, list | tuple | dict)
+        if is_sized and (not is_static(len(items)) or len(items) > MOST_ALTERNATIVES):
+            items, place = items if isinstance(items, list) else list(items), 0
             for i, item in enumerate(items):
                 value = _comparable(key(item))
                 if score is NOTHING or beats(value, score):
@@ -188,7 +190,7 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     if columns is None:
         order = rt.sorted_order(keys, reverse)
     else:
-        order = ROW_ORDER(*columns, reverse=bool(static(reverse)))
+        order = ROW_ORDER(*columns, reverse=True) if reverse else ROW_ORDER(*columns)
     return [items[order[i]] for i in range(len(items))]
 
 

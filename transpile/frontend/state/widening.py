@@ -28,6 +28,7 @@ NOT_FOR_REALS = (
     *(np.sqrt, np.log, np.log2, np.log10, np.log1p, np.power, np.float_power),
     *(np.arcsin, np.arccos, np.arccosh, np.arctanh),
 )
+AS_GIVEN = (Strategy.FIXED_LENGTH, Strategy.UNROLL)  # these show the items of data one by one
 DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 
 
@@ -92,7 +93,25 @@ def listed(m: Machine, column: Var, items: Iterable[Operand], request: Request |
     """Record that a list holds these."""
     integers = [n for x in items for n in of(m, x, request) if getattr(n.type, "kind", "") == "i"]
     if getattr(_innermost(column.type), "kind", "") in "fc":
-        record(m, column, [Narrower(ListOf(n.type), request, in_list=True) for n in integers])
+        for n in integers:
+            is_given = n.request and n.request.strategy in AS_GIVEN and not n.in_list
+            record(
+                m,
+                column,
+                [
+                    Narrower(
+                        ListOf(n.type), n.request if is_given else request, in_list=not is_given
+                    )
+                ],
+            )
+
+
+def in_unrollable_loop(m: Machine, items: Iterable[Value], request: Request) -> None:
+    """Record that these come from lists whose integers `request` would keep apart."""
+    for item in items:
+        if type(item) is Var:
+            narrower = [n for n in m.widened.get(item, ()) if n.in_list]
+            record(m, item, [Narrower(n.type, request) for n in narrower])
 
 
 def tell(

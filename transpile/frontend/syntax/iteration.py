@@ -14,8 +14,9 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
-from transpile.frontend.model import arrays, containers, dicts, dynamic_lists, operators, static
+from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static
 from transpile.frontend.outside import identities, opaque, tables
+from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import intrinsic
 from transpile.frontend.state.machine import Access, Machine, Refusal
 from transpile.frontend.state.strategies import Request, Strategy
@@ -300,8 +301,15 @@ def _indexed(m: Machine, iterable: Value, body: Body, stop: Cell | None, few: in
         if not unroll or (known := _known_count(m, count)) is None:
             m.last_resorts += _unrolling_makers(m, items) if unroll else []
 
+            def item(counter: Var) -> Value:
+                found = get(counter)
+                if m.widened and items.unlike is not None and items.unlike <= MOST_UNROLLED:
+                    parts = identities.reachable(m, found)
+                    widening.in_unrollable_loop(m, parts, Strategy.UNROLL.at(site))
+                return found
+
             def iteration(counter: Var) -> Value:
-                _step(m, stop, body, lambda: get(counter))
+                _step(m, stop, body, lambda: item(counter))
                 return _going(m, stop)
 
             control.loop(m, _going(m, stop), bounds, iteration, backwards)
@@ -351,23 +359,11 @@ def _is_regular(m: Machine, items: sequences.Sequence) -> bool:
         rows = [items.get(k) for k in range(items.unlike or 0)]
         if any(type(row) is str for row in rows) or not dynamic_lists.are_alike(m, rows):
             return False
-        if any(cell.step is not None for cell in items.lists) and _has_mixed_numbers(m, rows):
-            return False  # columns would have served, if nothing could tell these apart
         if m.reads_program and any(type(x) is str for x in identities.reachable(m, rows[0])):
             m.last_resorts.append(Strategy.UNROLL.at(m.site))  # it may be needed as a constant
         return True
     finally:
         rollback()
-
-
-def _has_mixed_numbers(m: Machine, rows: list[Value]) -> bool:
-    """Whether one item has an integer where another has a float."""
-
-    def kinds(row: Value) -> tuple[str, ...]:
-        parts = identities.reachable(m, row)
-        return tuple(arrays.type_of(part).kind for part in parts if is_number(part))
-
-    return len(set(map(kinds, rows))) > 1
 
 
 def _known_count(m: Machine, count: Value, most: int = MOST_UNROLLED) -> int | None:
