@@ -22,7 +22,7 @@ from transpile.frontend.calling import (
     reading,
 )
 from transpile.frontend.classes import array_classes, instances, objects
-from transpile.frontend.model import arrays, static, strings
+from transpile.frontend.model import arrays, dicts, static, strings
 from transpile.frontend.outside import opaque, tables, unknown_calls
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine, Refusal
@@ -65,7 +65,12 @@ def call(
         if type(function.function) is Intrinsic:  # such as a method of one of two lists
             function = replace(function, args=tuple(map(m.resolve, function.args)))
         given = _with_bound(m, function, args)
-        return call(m, function.function, given, function.keywords.items() | kwargs)
+        try:
+            return call(m, function.function, given, function.keywords.items() | kwargs)
+        except Refusal:
+            if given and dicts.is_table(given[0]):  # a real dict holds anything
+                m.resorts.append(Strategy.ESCAPE.at(given[0].site))
+            raise
     if type(function) is Intrinsic:
         return call_intrinsic(m, function.run, args, kwargs)
     if type(function) is Op:

@@ -49,6 +49,11 @@ from transpile.ops.lists import NEW_LIST
 PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")  # which `copy` obeys
 
 
+@intrinsic(prelude.double_of)
+def _double_of(m: Machine, x: Value) -> Value:
+    return x if is_unknown(x := m.resolve(x)) else _copied(m, x, True)
+
+
 @intrinsic(prelude.copied)
 def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
     seen, x = {} if seen is None else seen, m.resolve(x)
@@ -56,7 +61,7 @@ def _copied(m: Machine, x: Value, deep: bool, seen: Any = None) -> Value:
     def inner(part: Value) -> Value:
         return _copied(m, part, deep, seen) if deep else part
 
-    if is_unknown(x) and not callable(objects.real_of(x)):
+    if is_unknown(x) and not callable(objects.real_of(x)) and not containers.is_text(x):
         m.refuse("this object cannot be copied here.", "Copy it outside the function.")
     if type(x) is tuple or type(x) is Record:
         items = tuple(map(inner, containers.items(m, x)))

@@ -33,7 +33,7 @@ class Table:
         slot = rt.claim_slot(self.slots, key)
         if slot == len(self):
             self.held_keys.append(key)
-            self.held_values.append(copy.deepcopy(value))  # the list is given `value` only once
+            self.held_values.append(double_of(value))  # the list is given `value` only once
         self.held_values[slot] = value
 
     def __delitem__(self, key: Any) -> None:
@@ -68,7 +68,11 @@ class Table:
     def __deepcopy__(self, memo: Any) -> Self:
         return self._with([(key, copy.deepcopy(value)) for key, value in self.items()])
 
-    get, pop, update, setdefault = DICT["get"], DICT["pop"], DICT["update"], DICT["setdefault"]
+    def get(self, key: Any, default: Any = None) -> Any:
+        slot = rt.find_slot(self.slots, key)
+        return default if slot < 0 else self.held_values[slot]
+
+    pop, update, setdefault = DICT["pop"], DICT["update"], DICT["setdefault"]
     clear, popitem = DICT["clear"], DICT["popitem"]
 
 
@@ -140,8 +144,7 @@ class Counter(Table):
     total, most_common = COUNTER["total"], COUNTER["most_common"]
 
     def __getitem__(self, key: Any) -> Any:
-        slot = rt.find_slot(self.slots, key)
-        return 0 if slot < 0 else self.held_values[slot]
+        return self.get(key, 0)
 
     def __delitem__(self, key: Any) -> None:
         if key in self:
@@ -229,6 +232,11 @@ class Items:
 
     def recipe(self) -> Any:
         return dict.items, self.table
+
+
+def double_of(value: Any) -> Any:
+    """A value of the same form that shares no cell with it. The frontend does this itself."""
+    return copy.deepcopy(value)
 
 
 def values_of(table: Any) -> Any:
