@@ -592,3 +592,14 @@ def test_a_store_in_one_of_many_objects_that_examples_share():
 
     with pytest.raises(tp.TranspileError, match="test_records_and_text.py"):
         tp.vmap(tp.grad(f), (0, None))(X, dict(enumerate(data(energy, 20))))
+
+
+def test_objects_that_all_refer_to_each_other():
+    nodes = data(energy, 120)
+    for node in nodes:
+        node.neighbours = list(nodes)
+
+    def f(x, nodes):
+        return x[0] * nodes[0].neighbours[7].mass
+
+    assert tp.grad(f)(X, nodes)[0] == nodes[7].mass

@@ -218,3 +218,16 @@ def test_a_permutation_along_another_axis_is_not_taken_for_one_of_rows():
     assert_allclose(tp.jit(f)(X), f(X))
     with pytest.raises(tp.TranspileError, match="random draw"):
         tp.grad(f)(X)
+
+
+def test_tables_of_text_and_of_counters_with_unlike_keys():
+    def f(x, words):
+        following, last = defaultdict(Counter), {}
+        for k in range(2, len(words)):
+            last[words[k]] = words[k - 1]
+            following[(words[k - 1],)][words[k]] += 1
+            following[words[k - 2], words[k - 1]][words[k]] += 1
+        return x * following[(last["mat"],)].total()
+
+    words = ("the cat sat on the mat and " * 4).split()
+    assert tp.grad(f)(1.0, words) == f(1.0, words) == 7

@@ -46,6 +46,8 @@ def item_kind(items: Any, depth: int = 6) -> Any:
     if cls is np.ndarray:
         (dtype, rank), *others = {(x.dtype, x.ndim) for x in items}
         return (dtype, rank) if rank and dtype.kind in "biufcV" and not others else None
+    if cls is not tuple:  # in a graph, each node is reached in many ways
+        items = list({id(item): item for item in items}.values())
     if cls is list:
         kind = item_kind([x for row in items for x in row], depth - 1)
         if kind in (None, Real, object) and len(items[0]) <= WIDEST_ROW:
