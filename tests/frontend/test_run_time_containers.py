@@ -231,3 +231,18 @@ def test_tables_of_text_and_of_counters_with_unlike_keys():
 
     words = ("the cat sat on the mat and " * 4).split()
     assert tp.grad(f)(1.0, words) == f(1.0, words) == 7
+
+
+def test_a_dict_of_the_callers_whose_keys_are_classes():
+    class Metres:
+        pass
+
+    class Feet:
+        pass
+
+    def f(x, rules, unit):
+        return rules[unit](x) if unit in rules else x
+
+    rules = {Metres: np.sin, Feet: np.exp}
+    assert "find_key" not in tp.source(tp.grad(f), 0.0, rules, Feet)
+    assert_allclose(tp.grad(f)(1.0, rules, Feet), np.e)

@@ -35,15 +35,15 @@ REFUSED = {
     "windpowerlib_wake_losses": "through windpowerlib|DataFrame",
 }
 for reason, names in {
-    "MaskedArray": "pykalman_likelihood pykalman_smoother pykalman_square_root_filter",
+    "MaskedArray": """pykalman_likelihood pykalman_smoother pykalman_square_root_filter
+        pykalman_one_update""",
     "gufunc` has no derivative": "properscoring_ensemble properscoring_weighted_ensemble",
     "_ppoly.evaluate": "csaps_values csaps_smoothing csaps_weights csaps_curve",
     "the length of this list": "geomdl_tangent",
     "`format` has no derivative": "geomdl_interpolation",
     "c_einsum has no derivative": "skfem_energy",
     "an array of arrays": "sfs_wave_field sfs_plane_wave",
-    "has not settled": """galpy_rotation_curve vollib_implied_volatility coloraide_gradient
-        skrf_matching_circuit""",
+    "has not settled": "vollib_implied_volatility coloraide_gradient skrf_matching_circuit",
     r"`nan\w+` has no derivative": """empyrical_sharpe empyrical_sortino empyrical_calmar
         empyrical_alpha_and_beta empyrical_rolling_volatility""",
 }.items():

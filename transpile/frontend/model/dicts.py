@@ -91,6 +91,8 @@ def _position(m: Machine, keys: tuple[Any, ...], key: Value) -> Value:
 
 def _is_searched(m: Machine, cell: Cell, key: Value) -> bool:
     """Whether the key is to be looked for at run time."""
+    if isinstance(m.resolve(key), Cell | External):
+        m.fields(cell)  # an object counts as a constant once it has been met among the keys
     if not m.tried(Strategy.LOOKUP, cell.site):
         return False
     try:
