@@ -603,3 +603,9 @@ def test_objects_that_all_refer_to_each_other():
         return x[0] * nodes[0].neighbours[7].mass
 
     assert tp.grad(f)(X, nodes)[0] == nodes[7].mass
+
+
+@pytest.mark.parametrize("clean", [str.strip, lambda text: text.split()[0]])
+def test_a_number_does_not_lose_its_derivative_in_text(clean):
+    with pytest.raises(tp.TranspileError):
+        tp.grad(lambda x: x + float(clean(f" {x} ".lower())))(1.0)

@@ -184,7 +184,12 @@ def _counter(m: Machine, items: Value = ()) -> Value:
     cls = collections.Counter
     if m.tried(Strategy.ESCAPE, m.site) or (is_unknown(items) and not containers.is_text(items)):
         return opaque.call(m, python.EFFECT, cls, [opaque.reify(m, items)], Opaque(cls))
-    return calls.call(m, prelude.count_into, [new(m, {}, cls), items])
+    table = Strategy.TABLE.at(m.site)
+    try:
+        return calls.call(m, prelude.count_into, [new(m, {}, cls), items])
+    except Refusal:
+        m.retry(table)  # a real one would give keys and counts of no known type
+        raise
 
 
 def _deque(m: Machine, iterable: Value = (), maxlen: Value = None) -> Value:

@@ -74,12 +74,13 @@ def call_method(m: Machine, method: Lazy, args: Sequence[Value], kwargs: Keyword
     """The typed result of a method of a string, or `None`."""
     owner, name = method.parts
     given = (*args, *kwargs.values())
-    is_plain = all(is_constant(x) or (type(x) is Var and x.type in (TEXT, INT)) for x in given)
+    is_plain = all(is_constant(x) or type(x) is Var for x in given)
     if not containers.is_text(owner) or name not in RESULTS or not is_plain:
         return None
     keywords = {key: opaque.reify(m, value) for key, value in kwargs.items()}
     operands = opaque.reify(m, tuple(args))
-    result = opaque.call(m, python.CONSTANT_CALL, method, operands, RESULTS[name], keywords)
+    op = python.CONSTANT_CALL if RESULTS[name] in (INT, BOOL) else python.CALL  # text may be digits
+    result = opaque.call(m, op, method, operands, RESULTS[name], keywords)
     if name.endswith("index"):  # it is also a check
         opaque.call(m, python.SINK, rt.needed, [result], None)
     return dynamic_lists.of_list(m, result) if isinstance(result.type, ListOf) else result
