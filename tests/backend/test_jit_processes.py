@@ -92,3 +92,15 @@ def test_a_bad_index_in_one_example_of_many_is_an_index_error():
     x[-7] = 1e9
     with pytest.raises(IndexError):
         f(x, np.arange(11.0))
+
+
+def test_the_team_needs_no_object_that_python_frees_as_it_shuts_down(tmp_path):
+    ending = """
+        import ctypes
+        from transpile_runtime.native import libraries
+
+        libraries.word_for.cache_clear()
+        in_their_place = [ctypes.c_void_p(1) for _ in range(1000)]
+        print(all(np.isclose(f(x), np.sum(np.exp(x) * x)) for _ in range(20)))
+    """
+    assert run(tmp_path, ending) == ["True"]

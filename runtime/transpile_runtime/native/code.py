@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import sys
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple, Protocol
 
-from transpile_runtime.native import libraries
+from transpile_runtime.native import libraries, threads
 
 OTHER_SIZES = 2  # the status of code that was compiled for other values than it is given
 
@@ -80,7 +79,7 @@ def load(kernel: FunctionType, source: str, known: Mapping[str, int]) -> int:
             store.write(key, stored)
     imported, _, code = stored.partition(b"\n")
     for name in imported.decode().split():
-        llvm.add_symbol(f"transpile_{name}", ctypes.addressof(libraries.word_for(name)))
+        llvm.add_symbol(f"transpile_{name}", threads.lasting_word(libraries.word_for(name).value))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

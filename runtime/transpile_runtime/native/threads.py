@@ -45,6 +45,14 @@ def thread_count() -> int:
     return int(text)
 
 
+@cache
+def lasting_word(value: int | None) -> int:
+    """The address of a word with this value, which a member can read while Python shuts down."""
+    address: int = _allocate(1, 8)
+    _word.from_address(address).value = value
+    return address
+
+
 class Team:
     """Its memory is never freed, since a member may still look at it while Python shuts down."""
 
