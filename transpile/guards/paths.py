@@ -74,7 +74,6 @@ TESTS = {
     "has attribute": "hasattr({0}, {key!r})",
     "has member": "member({0}, {key!r}) is not MISSING",
     "items": "item_kind({0})",
-    "value kind": "item_kind(list({0}.values()))",
     "distinct": "are_distinct({0})",
     "among": "is_among({0}, v{key})",
     "same": "{0} is v{key}",

@@ -18,7 +18,6 @@ SUBJECTS = {
     "keys": "the keys of {}",
     "layout": "the memory layout of {}",
     "items": "the kind of the items of {}",
-    "value kind": "the kind of the values of {}",
     "distinct": "whether the items of {} are distinct",
     "among": "whether {} is among {other}",
     "digest": "the contents of {}",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from transpile.ir import Op
+from transpile.ir import Node, Op
 
 # Library functions whose results have sizes that depend on the values in their arguments.
 _SIZED_BY_DATA = frozenset(
@@ -58,3 +58,8 @@ ITSELF = Op("itself")
 LITERAL = Op("literal", effect=True)
 # format(*pieces): an f-string. A piece is a str or a tuple (value, conversion, specification).
 FORMAT = Op("format")
+
+
+def only_keeps_alive(node: Node) -> bool:
+    """Whether this is `rt.needed(...)`, which keeps the code for its operands and does no more."""
+    return node.op is SINK and node.args[0] == Named("transpile_runtime", "needed")

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from transpile.backend.loops.rewrites import TRIAL
 from transpile.ir import Block, Builder, Node, Var, control
-from transpile.ops.python import SINK, Named
+from transpile.ops.python import Named, only_keeps_alive
 from transpile.ops.shapes import COPY
 from transpile.transforms.loops import bind, replace_nodes
 
@@ -30,16 +30,11 @@ def _rewritten(node: Node, errors: set[Var], true: set[Var]) -> Node:
     """`errors` are the exceptions of trials, which are `None`."""
     made = node.replace(blocks=tuple(_block(block, errors, true) for block in node.blocks))
     if node.op is control.ATTEMPT and len(node.results) == 1:
-        checks = replace_nodes(made.blocks[0], lambda b, n: _only_keeps_alive(n))
+        checks = replace_nodes(made.blocks[0], lambda b, n: only_keeps_alive(n))
         if not any(n.op.effect and n.op is not control.RAISE for n in checks.walk()):
             errors.add(node.result)
             return made.replace(op=TRIAL, blocks=(checks,))
     return made
-
-
-def _only_keeps_alive(node: Node) -> bool:
-    """A trial computes every node, whether it is used or not."""
-    return node.op is SINK and node.args[0] == Named("transpile_runtime", "needed")
 
 
 def _block(block: Block, errors: set[Var], true: set[Var]) -> Block:

@@ -47,7 +47,6 @@ from transpile.ops.tables import TABLE_ADD, TABLE_GET, TABLE_SET
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.loops import replace_nodes
 
-NEEDED = python.Named("transpile_runtime", "needed")
 OR_ZERO = Op("rt.or_zero", rt.or_zero, view=True)
 ITEM = Op("item")  # item(sequence): the one for this iteration. See `heads.py`
 PASSING = (NEW_LIST, APPEND, POP, LIST_GET, LIST_SET, COPY)  # their operands come out as they are
@@ -163,10 +162,13 @@ def without_markers(block: Block) -> Block:
 
 def without_needless_uses(block: Block) -> Block:
     """`rt.needed(x)` keeps the code for `x`, and so does any other use of that in its block."""
-    marks = {n for n in block.nodes if n.op is python.SINK and n.args[0] == NEEDED}
-    read = {v for node in block.nodes if node not in marks for v in node.operands}
-    nodes = (n for n in block.nodes if n not in marks or not read.issuperset(n.operands))
-    return block.replace(nodes=tuple(node.map_blocks(without_needless_uses) for node in nodes))
+    marks = set(filter(python.only_keeps_alive, block.nodes))
+    read = (
+        {v for node in block.nodes if node not in marks for v in node.operands} if marks else set()
+    )
+    kept = (n for n in block.nodes if n not in marks or not read.issuperset(n.operands))
+    nodes = tuple(node.map_blocks(without_needless_uses) for node in kept)
+    return block if nodes == block.nodes else block.replace(nodes=nodes)
 
 
 def without_needless_copies(block: Block) -> Block:

@@ -300,14 +300,14 @@ INTRINSICS |= _ITERATORS
 
 @intrinsic(reversed)
 def _reversed(m: Machine, x: Value) -> Value:
-    if is_unknown(x) and not containers.is_text(x):  # a Series, for one, goes by its labels
+    if iteration.is_unknown_iterable(x):  # a Series, for one, goes by its labels
         return opaque.operate(m, reversed, [x])
     return _iterator(m, "reversed", x, _length_now(m, x))
 
 
 @intrinsic(iter)
 def _iter(m: Machine, x: Value) -> Value:
-    if is_unknown(x) and not containers.is_text(x):
+    if iteration.is_unknown_iterable(x):
         return opaque.operate(m, iter, [x])
     if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
         return special_methods.special(m, x, "iter")
@@ -335,7 +335,7 @@ def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
 
 @intrinsic(list)
 def _list(m: Machine, x: Value = ()) -> Value:
-    if is_unknown(x) and not containers.is_text(x):
+    if iteration.is_unknown_iterable(x):
         return opaque.operate(m, list, [x], Opaque(list))
     made, held = containers.new_list(m), m.get(x) if is_cell(x, "list") else None
     if type(made) is Cell and type(held) is Columns and not dynamic_lists.holds_objects(held):

@@ -28,6 +28,7 @@ from transpile.frontend.state.values import (
     is_number,
     is_unknown,
 )
+from transpile.frontend.syntax import iteration
 from transpile.guards.kinds import item_kind
 from transpile.ir import Opaque, Type, Var, expect
 from transpile.ir.types import BOOL, INT
@@ -126,9 +127,10 @@ def _looked_up(m: Machine, table: Var, key: Value, kind: Type) -> Var:
 def _search(m: Machine, cell: Cell, key: Value) -> Value:
     """The value for a key that is known only at run time."""
     if cell.step is not None and (table := _as_given(m, cell, key, "contents")):
-        kind = item_kind(list(m.inputs.real(cell.step).values()))
+        listed = m.inputs.step(cell.step, "value list")
+        kind = item_kind(m.inputs.real(listed))
         if isinstance(kind, type) and kind not in (object, Real):
-            m.inputs.observe(cell.step, "value kind")
+            m.inputs.observe(listed, "items")
             return _looked_up(m, table, key, columns.item_type(kind))
         if (values := columns.listing(m, cell, "value list")) is not None:
             positions = expect(Var, _as_given(m, cell, key, "positions"))
@@ -182,7 +184,7 @@ def _construct(cls: Any, m: Machine, source: Value = (), /, **more: Value) -> Va
 
 def _counter(m: Machine, items: Value = ()) -> Value:
     cls = collections.Counter
-    if m.tried(Strategy.ESCAPE, m.site) or (is_unknown(items) and not containers.is_text(items)):
+    if m.tried(Strategy.ESCAPE, m.site) or iteration.is_unknown_iterable(items):
         return opaque.call(m, python.EFFECT, cls, [opaque.reify(m, items)], Opaque(cls))
     table = Strategy.TABLE.at(m.site)
     try:

@@ -427,6 +427,11 @@ class _RealItem(NamedTuple):
         return opaque.call(m, python.REAL_ARRAY, operator.getitem, [real, index], OBJECT)
 
 
+def are_told_apart(m: Machine, step: int, a: Cell, b: Cell) -> bool:
+    """Whether positions in this list of the caller's tell two cells apart, as whole items."""
+    return a.position.is_whole and b.position.is_whole and m.inputs.observe(step, "distinct")
+
+
 def same_item(m: Machine, a: Cell, b: Cell) -> Value:
     """`a is b`, if both were taken from one list of distinct objects; otherwise `None`."""
     first, second = a.position, b.position
@@ -435,11 +440,8 @@ def same_item(m: Machine, a: Cell, b: Cell) -> Value:
     holders = first.content.items, second.content.items
     if any(items.cls is SHARED for items in holders):
         return None
-    for items in holders:  # only the whole items of the caller's lists are checked
-        if items.step is not None and not (
-            first.is_whole and second.is_whole and m.inputs.observe(items.step, "distinct")
-        ):
-            return None
+    if not all(items.step is None or are_told_apart(m, items.step, a, b) for items in holders):
+        return None
     if first.part != second.part:
         return False
     places = [operators.binary(m, "mod", p.place, length(m, p.content)) for p in (first, second)]

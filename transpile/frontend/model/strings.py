@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import transpile_runtime as rt
 from transpile.frontend.model import containers, dynamic_lists
 from transpile.frontend.outside import opaque
+from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import Keywords, Lazy, Value, is_constant
@@ -46,7 +47,7 @@ def load(inputs: Inputs, step: int) -> Value:
         if len(real) > longest and not inputs.in_package(step):
             inputs.texts[id(real)] = real, (Strategy.TEXT.at(inputs.route(step)),)
     inputs.observe(step, "value")
-    inputs.constants.setdefault(id(real), step)
+    libraries.remember(inputs, step, real)
     return real
 
 

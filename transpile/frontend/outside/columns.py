@@ -194,9 +194,8 @@ def before_comparing(m: Machine, a: Cell, b: Cell) -> None:
     if all(layouts.input_behind(m, cell) is not None or _callers(cell) for cell in (a, b)):
         first, second = (cell.position and cell.position.content.items for cell in (a, b))
         if first is second and first and first.step is not None:
-            if a.position.is_whole and b.position.is_whole:
-                if m.inputs.observe(first.step, "distinct"):
-                    return
+            if dynamic_lists.are_told_apart(m, first.step, a, b):
+                return
         require_original(m, a)
         require_original(m, b)
 

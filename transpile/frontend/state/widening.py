@@ -94,16 +94,10 @@ def listed(m: Machine, column: Var, items: Iterable[Operand], request: Request |
     integers = [n for x in items for n in of(m, x, request) if getattr(n.type, "kind", "") == "i"]
     if getattr(_innermost(column.type), "kind", "") in "fc":
         for n in integers:
-            is_given = n.request and n.request.strategy in AS_GIVEN and not n.in_list
-            record(
-                m,
-                column,
-                [
-                    Narrower(
-                        ListOf(n.type), n.request if is_given else request, in_list=not is_given
-                    )
-                ],
-            )
+            if n.request and n.request.strategy in AS_GIVEN and not n.in_list:
+                record(m, column, [Narrower(ListOf(n.type), n.request)])
+            else:
+                record(m, column, [Narrower(ListOf(n.type), request, in_list=True)])
 
 
 def in_unrollable_loop(m: Machine, items: Iterable[Value], request: Request) -> None:

@@ -90,7 +90,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
         _stream(m, iterable, body, stop)
     elif is_lazy(iterable, "zip") and _is_pulled(m, iterable) and not iterable.parts[1]:
         _pulled_zip(m, iterable, body, stop)
-    elif _is_unknown_iterable(iterable):
+    elif is_unknown_iterable(iterable):
         _unknown(m, iterable, body, stop)
     elif is_lazy(iterable, "enumerate") and _is_pulled(m, iterable.parts[1]):
         each(m, calls.call(m, prelude.numbered, iterable.parts[1:]), body, stop)
@@ -146,7 +146,7 @@ def _is_stepped(m: Machine, value: Value) -> bool:
     return is_lazy(value, *ITERATORS) and m.tried(Strategy.GROWING, value.parts[0].site)
 
 
-def _is_unknown_iterable(value: Value) -> bool:
+def is_unknown_iterable(value: Value) -> bool:
     return is_unknown(value) and not containers.is_text(value)
 
 
@@ -154,7 +154,7 @@ def _is_pulled(m: Machine, value: Value) -> bool:
     """Whether making the items may have effects or no end, so that each must wait its turn."""
     if is_lazy(value, "zip", "enumerate") and not _is_stepped(m, value):
         return any(_is_pulled(m, part) for part in value.parts[1:])
-    return type(value) is Stream or _is_unknown_iterable(value) or _is_stepped(m, value)
+    return type(value) is Stream or is_unknown_iterable(value) or _is_stepped(m, value)
 
 
 def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None:
