@@ -14,7 +14,7 @@ import transpile_runtime as rt
 from transpile import structure
 from transpile.api.transformed import Transform, Transformed
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import array_classes, assigning
+from transpile.frontend.classes import array_classes, assigning, objects
 from transpile.frontend.flow import control
 from transpile.frontend.model import arrays, containers, labelled, trees
 from transpile.frontend.outside import fitting, opaque
@@ -35,13 +35,16 @@ from transpile.frontend.state.values import (
     is_opaque,
     opaque_class,
 )
-from transpile.ir import Block, ListOf, Operand, Var, expect
+from transpile.graphs import reach
+from transpile.ir import Block, ListOf, Operand, Var, expect, variables
 from transpile.ir.types import OBJECT, can_vary
 from transpile.ops import python
+from transpile.ops.registry import OPS
 from transpile.ops.shapes import COPY
 from transpile.optimize import simplify
 from transpile.optimize.hoisting import hoist
 from transpile.staging.zeros import warn_of_comparisons
+from transpile.transforms.activity import Dataflow
 from transpile.transforms.limits import with_limits
 from transpile.transforms.loops import bind, replace_nodes, unwrap
 
@@ -226,6 +229,7 @@ class StagedCall:
             m.protections.pop()
             if m.reads_program:
                 m.ever_protected.update(filter(protection.holds, m.inputs.cells))
+        _follow_roots(m, block, self.inputs, outputs)
         block = simplify(fitting.guarded(m, block.replace(results=(*block.results, *outputs))))
         block = hoisted(m, block)
         if is_by_user and not any(node.op is COPY for node in m.bindings[bound:]):
@@ -253,6 +257,19 @@ class StagedCall:
             m.add(node)
         bind(m, self.exported, list(results or self.block.results)[: len(self.exported)])
         return self.finish()
+
+
+def _follow_roots(
+    m: Machine, block: Block, inputs: Sequence[Var], outputs: Sequence[Operand]
+) -> None:
+    """`abs` makes the root of a negative float real again, so its slope needs the complex one."""
+    moduli = [node for node in block.walk() if node.op is OPS[np.absolute]]
+    roots = {node.result: objects.roots_behind(m, node.result) for node in moduli}
+    if any(roots.values()):
+        graph = Dataflow(block)
+        active = reach(graph.forward, inputs) & reach(graph.backward, variables(tuple(outputs)))
+        for request in (r for v, behind in roots.items() if v in active for r in behind):
+            m.request(request)
 
 
 def hoisted(m: Machine, block: Block, is_whole: bool = False) -> Block:

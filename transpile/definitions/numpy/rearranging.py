@@ -415,6 +415,8 @@ def pad(
     option = option if mode in ("constant", "linear_ramp") else stat_length
     values = [(None, None)] * a.ndim if option is None else _pairs(option, a.ndim)
     for axis in range(a.ndim):
+        if mode != "constant" and max(widths[axis]) > 0 and a.shape[axis] == 0:
+            raise ValueError(f"can't extend empty axis {axis} in mode {mode!r}")
         pieces = [a]
         for side in (0, 1):
             width = widths[axis][side]

@@ -53,6 +53,8 @@ def put_along_axis(arr, indices, values, axis):
 
 @defines(np.put, aliasing=True)
 def put(a, ind, v, mode="raise"):
+    if a.size == 0 and np.size(ind):
+        raise IndexError("cannot replace elements of an empty array")
     places = np.ravel(bounded(ind, a.size, mode))
     places = places if np.size(v) else places[:0]
     values = v if np.ndim(v) == 0 else np.resize(v, len(places))

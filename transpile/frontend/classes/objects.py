@@ -15,7 +15,7 @@ import numpy as np
 import transpile_runtime as rt
 from transpile import devices, structure
 from transpile.frontend import prelude
-from transpile.frontend.calling import calls, library_calls, reading
+from transpile.frontend.calling import calls, library_calls, memoised, reading
 from transpile.frontend.classes import (
     array_classes,
     assigning,
@@ -38,7 +38,7 @@ from transpile.frontend.model import (
 from transpile.frontend.outside import library_objects, live, namespaces, opaque, tables
 from transpile.frontend.state import libraries
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.strategies import Strategy
+from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import (
     UNBOUND,
     Cell,
@@ -356,7 +356,8 @@ def _of_array(m: Machine, owner: Value, name: str) -> Value:
         if made or not (type(owner) is Var and m.transforms):
             return MISSING
     if kind.weak and name in ("real", "imag"):
-        settle_roots(m, owner)
+        for request in roots_behind(m, owner):
+            m.request(request)
     if (found := arrays.attribute(m, owner, name)) is not None:
         return found
     if name in registry.ATTRIBUTES:
@@ -390,13 +391,11 @@ def _of_number(m: Machine, owner: Value, name: str) -> Value:
     )
 
 
-def settle_roots(m: Machine, number: Value, on_this_line: bool = False) -> None:
-    """This is about to be made real, so it matters whether a fractional power is complex."""
-    for node in _makers(m, number):
-        place = node.origin.file, node.origin.line
-        is_elsewhere = on_this_line and place != (m.origin.file, m.origin.line)
-        if node.op is POWER and arrays.type_of(node.args[1]).kind == "f" and not is_elsewhere:
-            m.request(Strategy.COMPLEX_ROOT.at(place))
+def roots_behind(m: Machine, number: Value) -> list[Request]:
+    """What would follow the fractional powers that may have made a Python float complex."""
+    powers = (node for node in _makers(m, number) if node.op is POWER)
+    roots = (node.origin for node in powers if arrays.type_of(node.args[1]).kind == "f")
+    return [Strategy.COMPLEX_ROOT.at((origin.file, origin.line)) for origin in roots]
 
 
 def settle_powers(m: Machine, number: Value) -> None:
@@ -529,6 +528,8 @@ def _of_external(m: Machine, owner: External, name: str) -> Value:
         )
     if instances.is_enum(owner) and name in real.__members__:
         return inputs.child(owner.step, "attribute", name)
+    if name == "cache_info" and type(real) is memoised.MEMOISED:  # it counts the real calls
+        m.retry(Strategy.GENERATOR.at(real))
     if type(real) is np.recarray and not hasattr(np.recarray, name):
         if (column := opaque.field(m, owner, name)) is not None:
             return column

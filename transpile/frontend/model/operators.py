@@ -27,7 +27,7 @@ from transpile.frontend.model import (
     static,
     writes,
 )
-from transpile.frontend.outside import columns, identities, opaque, stores, unknown_calls
+from transpile.frontend.outside import columns, fitting, identities, opaque, stores, unknown_calls
 from transpile.frontend.state import widening
 from transpile.frontend.state.machine import Machine
 from transpile.frontend.state.strategies import Strategy
@@ -50,7 +50,7 @@ from transpile.frontend.state.values import (
     is_unknown,
     opaque_class,
 )
-from transpile.ir import Node, Opaque, Var, expect
+from transpile.ir import Node, Op, Opaque, Var, expect
 from transpile.ir.control import STOP_GRADIENT
 from transpile.ir.types import BOOL, FLOAT, INT, OBJECT, promote
 from transpile.ops import python
@@ -212,7 +212,29 @@ def _numeric(m: Machine, name: str, a: Value, b: Value) -> Value:
             )
     if name == "pow" and type(b) is Var and arrays.type_of(a) == b.type == INT and not m.in_library:
         return _integer_power(m, a, b)
+    if UFUNCS[name] in widening.DIVISIONS and type(b) is Var and b.type == INT:
+        return _divide_by_count(m, OPS[UFUNCS[name]], a, b)
     return arrays.apply(m, OPS[UFUNCS[name]], a, b)
+
+
+def _divide_by_count(m: Machine, op: Op, total: Value, count: Var) -> Value:
+    """A sum of no items is still Python's number, which raises where NumPy's gives NaN.
+
+    To tell the two apart takes a flag in the loop. Unless a handler could see the difference, a
+    derivative or a batch saves that flag, and divides as Python does on every path.
+    """
+    requests = widening.as_python_number(m, total)
+    if not requests or (has_items := fitting.is_positive(m, count)):
+        return arrays.apply(m, op, total, count)
+    kind = arrays.type_of(total)
+    if m.attempts or m.transforms == ["jit"] or has_items is False or kind.kind != "f":
+        for request in requests:
+            m.retry(request)
+        return arrays.apply(m, op, total, count)
+    number = arrays.apply(m, op, m.emit(TO_PYTHON, total, float), count)
+    result = arrays.cast(m, number, kind.dtype)
+    widening.record(m, result, [widening.Narrower(FLOAT, r, in_loop=True) for r in requests])
+    return result
 
 
 def _integer_power(m: Machine, base: Value, exponent: Var) -> Value:
@@ -315,8 +337,6 @@ def unary(m: Machine, name: str, a: Value) -> Value:
     if is_array(a):
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
-        if name == "abs" and arrays.type_of(a).weak:
-            objects.settle_roots(m, a, on_this_line=True)  # not those in `abs(new - old)`
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if labelled.is_stand_in(a):
         return labelled.elementwise(m, functools.partial(unary, m, name), [a])

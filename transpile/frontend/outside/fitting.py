@@ -190,18 +190,34 @@ def loop_runs(
             return loop.go is True or None
         if (steps := known_range((loop.start, loop.stop, loop.step))) is not None:
             return bool(steps)
-        start, stop, source = facts().value(loop.start), facts().value(loop.stop), _Source(m)
-        if type(loop.step) is not int or start is None or stop is None:
+        start, stop = facts().value(loop.start), facts().value(loop.stop)
+        if type(loop.step) is not int:
             return None
-        try:
-            text = f"{source.size(start)} {'<' if loop.step > 0 else '>'} {source.size(stop)}"
-        except _NotFromInputs:
-            return None
-        step = m.inputs.step(-1, "call", (text, tuple(source.steps), 0))
-        m.inputs.observe(step, test)
-        return bool(m.inputs.real(step))
+        return _is_less(m, start, stop, test) if loop.step > 0 else _is_less(m, stop, start, test)
 
     return runs
+
+
+def is_positive(m: Machine, count: Var) -> bool | None:
+    """`count > 0` behind a guard, or `None` if the inputs do not decide that."""
+    if m.inputs.any_rank:
+        return None
+    facts = Facts()
+    learn_so_far(m, facts, [count])
+    return _is_less(m, 0, facts.value(count), "may fit")
+
+
+def _is_less(m: Machine, first: Size | None, second: Size | None, test: str) -> bool | None:
+    if first is None or second is None:
+        return None
+    source = _Source(m)
+    try:
+        text = f"{source.size(first)} < {source.size(second)}"
+    except _NotFromInputs:
+        return None
+    step = m.inputs.step(-1, "call", (text, tuple(source.steps), 0))
+    m.inputs.observe(step, test)
+    return bool(m.inputs.real(step))
 
 
 def _keeping(block: Block, kept: Collection[Node]) -> Block:

@@ -15,9 +15,8 @@ import numpy as np
 
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import Ref, Value
-from transpile.ir import Array, ListOf, Node, Operand, Type, Var, array_type, type_of, variables
+from transpile.ir import Array, ListOf, Node, Operand, Type, Var, type_of, variables
 from transpile.ir.nodes import substitute
-from transpile.ir.types import INT
 
 if TYPE_CHECKING:
     from transpile.frontend.state.machine import Machine
@@ -169,7 +168,7 @@ def pass_on(m: Machine, node: Node) -> None:
             is_converted = getattr(narrower.type, "kind", "") != getattr(var.type, "kind", "")
             is_size = is_converted and as_index(narrower, var.type) and _is_setting(node, var)
             differs = is_size or _changes_value(node, var, narrower, types[0])
-            if not narrower.in_list and (differs or _divides_by_count(m, node, var, types[0])):
+            if not narrower.in_list and differs:
                 m.retry(narrower.request)
             for result, kind in zip(node.results, types, strict=False):
                 record(m, result, [narrower._replace(type=kind, constant=None, is_unboxed=False)])
@@ -211,15 +210,12 @@ def _changes_value(node: Node, var: Var, narrower: Narrower, result: Type) -> bo
     return False
 
 
-def _divides_by_count(m: Machine, node: Node, var: Var, result: Type) -> bool:
-    """Whether Python may raise on that path, as for the mean of no items, where NumPy does not.
-
-    Outside `try`, a derivative or a batch has NumPy's NaN, and keeps its loops free of flags.
-    """
-    if node.op.ufunc not in DIVISIONS or not (m.attempts or m.transforms == ["jit"]):
-        return False
-    is_count = type(node.args[1]) is Var and node.args[1] is not var and node.args[1].type == INT
-    return is_count and getattr(result, "weak", False) and not array_type(node.result).weak
+def as_python_number(m: Machine, number: Value) -> list[Request | None]:
+    """What would keep apart the paths on which one of NumPy's numbers is Python's."""
+    if type(number) is not Var or getattr(number.type, "weak", True):
+        return []
+    paths = m.widened.get(number, ())
+    return [n.request for n in paths if getattr(n.type, "weak", False) and not n.in_list]
 
 
 def after_loop(m: Machine, var: Operand, request: Request | None) -> None:

@@ -171,7 +171,8 @@ def _attempt(
     def succeed() -> None:
         if caught is not None:
             raise Thrown(m.origin)
-        may_filter = any(map(_may_filter_warnings, block.walk()))
+        earlier = (node for nodes in (*m.open, m.nodes) for node in nodes)
+        may_filter = any(map(_catches_warnings, earlier)) or _may_filter_warnings(block)
         replay = [attempts.quietly(node) if may_filter else node for node in parts.replay]
         control.adopt(m, Side(replay, changes, {**m.known, **known}))
         success()
@@ -188,9 +189,12 @@ def _attempt(
         control.branch(m, fine, succeed, fail, start=start)
 
 
-def _may_filter_warnings(node: Node) -> bool:
-    catches = any(v.type == Opaque(warnings.catch_warnings) for v in node.results)
-    return catches or node.op is python.UNKNOWN
+def _catches_warnings(node: Node) -> bool:
+    return any(v.type == Opaque(warnings.catch_warnings) for v in node.results)
+
+
+def _may_filter_warnings(block: Block) -> bool:
+    return any(_catches_warnings(node) or node.op is python.UNKNOWN for node in block.walk())
 
 
 def _interrupted(m: Machine, cell: Cell, history: list[Value]) -> Value:
