@@ -319,6 +319,14 @@ def new_slots() -> dict[Any, int]:
     return {}
 
 
+def has_slot(slots: dict[Any, int], key: Any) -> bool:
+    return key in slots
+
+
+def slot_of(slots: dict[Any, int], key: Any) -> int:
+    return slots[key]
+
+
 def find_slot(slots: dict[Any, int], key: Any) -> int:
     return slots.get(key, -1)
 

@@ -149,5 +149,6 @@ def test_a_loop_over_many_named_values_lists_them_once(first):
     values = {"first": first} | {f"rate_{k}": k / 100 for k in range(100)}
     g = tp.grad(total)
     assert_allclose(list(g(values).values()), np.cos(list(values.values())), rtol=1e-12)
-    loops = [n for n in ast.walk(ast.parse(tp.source(g))) if isinstance(n, ast.For)]
+    nodes = ast.walk(ast.parse(tp.source(g)))
+    loops = [n for n in nodes if isinstance(n, ast.For | ast.ListComp)]
     assert loops and not any("rate_7" in ast.unparse(loop) for loop in loops)

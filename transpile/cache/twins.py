@@ -44,9 +44,9 @@ def size_test(entry: store.Entry) -> Callable[..., bool] | None:
 
 
 def with_twin(plain: Callable[..., Any], variant: Variant) -> Callable[..., Any]:
-    """An invalid operation ends an unguarded run before it can warn."""
+    """An invalid operation or a pole ends an unguarded run before it can warn."""
     fits, is_unguarded = variant.sizes_fit, variant.entry.meta["twin"]["is_unguarded"]
-    strict = np.errstate(invalid="raise")(plain)
+    strict = np.errstate(divide="raise", invalid="raise")(plain)
 
     def run(*inputs: Any) -> Any:
         if fits is not None and not fits(*inputs):

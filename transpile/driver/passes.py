@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from transpile.backend.python import prepare, tapes
+from transpile.backend.python.accumulations import add_in_branches, fill_lists
 from transpile.backend.python.assumptions import assume_sizes
-from transpile.backend.python.guards import without_guards
+from transpile.backend.python.guards import can_start_over, without_guards, without_poles
 from transpile.backend.python.heads import find_items, over_items
 from transpile.backend.python.idioms import use_idioms
 from transpile.backend.python.measures import name_shapes
@@ -37,23 +38,26 @@ def for_printing(block: Block, note: Note, examples: Mapping[Var, Any] | None) -
         block = simplify(replace_nodes(lower_maps(block, note), map_as_loop))
     if examples is None:
         return Lowered(_in_place(_spelled(block, Facts), note, Facts))
-    simpler, assumed = assume_sizes(block, examples) or (block, None)
+    may_hope = can_start_over(block)
+    smooth = without_poles(block) if may_hope else None
+    simpler, assumed = assume_sizes(smooth or block, examples) or (smooth or block, None)
     facts = assumed.facts if assumed else Facts
     spelled = _spelled(simpler, facts)
-    plain = without_guards(spelled)
-    if plain is None and assumed is None:
+    plain = without_guards(spelled) if may_hope else None
+    if plain is None and simpler is block:
         return Lowered(_in_place(spelled, note, Facts))
-    careful = _spelled(clone(block, {}), Facts) if assumed else clone(spelled, {})
+    careful = clone(spelled, {}) if simpler is block else _spelled(clone(block, {}), Facts)
     return Lowered(
         _in_place(plain or spelled, note, facts),
         _in_place(careful, lambda *_: None, Facts),
         assumed.test() if assumed else None,
-        is_unguarded=plain is not None,
+        is_unguarded=plain is not None or smooth is not None,
     )
 
 
 def _spelled(block: Block, facts: Callable[[Block], Facts]) -> Block:
-    block = prepare.count_explicitly(use_tables(block))
+    block = prepare.count_explicitly(add_in_branches(use_tables(block)))
+    block = fill_lists(block, facts)
     block = restore_unpackings(block, facts)
     block = name_shapes(block, facts)
     block = prepare.without_markers(block)

@@ -300,6 +300,11 @@ OVER: Op = elementwise(
     discards=(1,),
     expand=lambda a, b: np.where(a == 0, 0, np.divide(a, b)),
 )
+# A rule's test for a special case. Were it false, the rule would give the same or divide by zero,
+# so plain code may leave the case out (`backend/python/guards.py`).
+AT_POLE = elementwise(
+    "at_pole", lambda test: test, infer=array_type, constant=True, expand=lambda test: test
+)
 
 REAL = elementwise("np.real", np.real, partials=lambda z, out: (1,))
 IMAG = elementwise("np.imag", np.imag, partials=lambda z, out: (-1j,))

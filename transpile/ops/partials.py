@@ -13,7 +13,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.ir import Op
-from transpile.ops.elementwise import CAST, MATH, elementwise
+from transpile.ops.elementwise import AT_POLE, CAST, MATH, elementwise
 from transpile.ops.registry import OPS, is_static
 
 
@@ -22,16 +22,16 @@ def _power(x: Any, y: Any, out: Any) -> Any:
     if is_static(y):
         return 0 if y == 0 else y * x ** (y - 1), 0  # a constant's is never asked for
     if np.result_type(y).kind in "biu":
-        by_base = y * x ** (y - (y != 0))
+        by_base = y * x ** (y - 1 + AT_POLE(y == 0))
     else:
-        by_base = y * x ** np.where((y == 0) & (x == 0), y, y - 1)
+        by_base = y * x ** np.where(AT_POLE((y == 0) & (x == 0)), y, y - 1)
     if is_static(x):
         return by_base, 0 if x == 0 else out * np.log(x)
-    return by_base, out * np.log(np.where(x == 0, 1, x))
+    return by_base, out * np.log(np.where(AT_POLE(x == 0), 1, x))
 
 
 def _direction(x: Any, length: Any) -> Any:
-    return x / np.where(length == 0, 1, length)  # slope 0 at the origin
+    return x / np.where(AT_POLE(length == 0), 1, length)  # slope 0 at the origin
 
 
 def _absolute(x: Any, out: Any) -> Any:

@@ -15,8 +15,8 @@ _SIZED_BY_DATA = frozenset(
 )
 # The helpers that only look at what they are given, or at objects that generated code has made.
 _PRIVATE = frozenset(
-    """add_slot as_array as_operand claim_slot expect find_slot free_slot instance needed new_slots
-    require_scalar""".split()
+    """add_slot as_array as_operand claim_slot expect find_slot free_slot has_slot instance needed
+    new_slots require_scalar slot_of""".split()
 )
 
 

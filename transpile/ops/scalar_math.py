@@ -10,7 +10,7 @@ import numpy as np
 
 from transpile.ir.types import FLOAT
 from transpile.ops.common import cast, floating, inexact, is_foreign, kind
-from transpile.ops.elementwise import CAST, elementwise, operand
+from transpile.ops.elementwise import AT_POLE, CAST, elementwise, operand
 from transpile.ops.registry import (
     compile_time,
     defines,
@@ -21,12 +21,19 @@ from transpile.ops.registry import (
     static,
 )
 
+
+def _root_slope(x, out):
+    """Arrays of distances often hold a zero, so their code always allows for one."""
+    at_origin = out == 0 if np.ndim(out) else AT_POLE(out == 0)
+    return (0.5 / np.where(at_origin, np.inf, out),)
+
+
 # The square root of a sum of squares. Its slope at 0 is 0, like that of `abs`.
 ROOT = elementwise(
     "np.sqrt",
     np.sqrt,
     ufunc=np.sqrt,
-    partials=lambda x, out: (0.5 / np.where(out == 0, np.inf, out),),
+    partials=_root_slope,
 )
 
 

@@ -348,16 +348,38 @@ def _cast(s: Simplifier, node: Node, x: Operand, kind: Any) -> Operand:
     return s.emit(node.op, inner.args[0], kind) if lossless else None
 
 
+@rule(CAST)
+def _cast_constants(s: Simplifier, node: Node, x: Operand, dtype: Any) -> Operand:
+    """`np.array([1.0, 0.0])` for `np.array([1, 0]).astype(float)`."""
+    inner = s.definer(x, STACK)
+    if inner is None or inner.operands or array_type(node.result).kind != "f":
+        return None
+    if array_type(x).kind not in "bi" or dtype != np.float64:
+        return None
+    return s.emit(STACK, [float(item) for item in inner.args[0]])
+
+
 @rule(WHERE)
 def _where(s: Simplifier, node: Node, test: Operand, a: Operand, b: Operand) -> Operand:
-    if type(test) is Var or not _same_shape(s, chosen := a if test else b, node.result):
+    filled = s.definer(test, BROADCAST_TO)
+    truth = filled.args[0] if filled else test
+    if type(truth) is Var:
         return None
-    return chosen
+    chosen, shape = a if truth else b, s.facts.shape(node.result)
+    if _same_shape(s, chosen, node.result):
+        return chosen
+    if not filled or shape is None or (dtype := array_type(node.result).dtype) is None:
+        return None
+    if any(sizes.is_undefined(n) or node.result in sizes.variables_of(n) for n in shape):
+        return None
+    whole = tuple(materialize(s, n) for n in shape)
+    return s.emit(BROADCAST_TO, s.emit(CAST, chosen, dtype), whole)
 
 
 @rule(BROADCAST_TO, UNBROADCAST, RESHAPE, LIKE)
 def _no_change(s: Simplifier, node: Node, x: Operand, shape: Any, *name: str) -> Operand:
-    if _has_shape(s, x, shape):
+    is_flat = node.op is RESHAPE and array_type(x).rank == 1 and frozen(shape) == frozen((-1,))
+    if is_flat or _has_shape(s, x, shape):
         return x
     if node.op in (BROADCAST_TO, RESHAPE) and (inner := s.definer(x, node.op)):
         return s.emit(node.op, inner.args[0], shape)

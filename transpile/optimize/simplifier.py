@@ -39,7 +39,7 @@ from transpile.ops.elementwise import (
     TO_PYTHON,
 )
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lists import LIST_GET, NEW_LIST
+from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST
 from transpile.ops.python import FORMAT
 from transpile.ops.registry import OPS
 from transpile.ops.shapes import (
@@ -317,6 +317,26 @@ class Simplifier(Builder):
         self.keep(filled := with_filled_starts(self, node))
         self.again |= filled is not node
         self.settle_flags(Loop.of(filled))
+        self.skip_copies(Loop.of(filled))
+
+    def skip_copies(self, loop: Loop) -> None:
+        """A list to which a loop appends all the items of another is that other."""
+        if not loop.counted or loop.reverse or frozen((loop.start, loop.step)) != frozen((0, 1)):
+            return
+        steps = (node for node in loop.body.nodes if node.op in (APPEND, LIST_GET))
+        makers: dict[Operand, Node] = {node.result: node for node in steps}
+        for v, first, new, last in zip(loop.carried, loop.initial, loop.updated, loop.final):
+            start, grown = self.definer(first, NEW_LIST), makers.get(new)
+            if not start or start.args[0] or not grown or grown.op is not APPEND:
+                continue
+            read = makers.get(grown.args[1]) if grown.args[0] is v else None
+            if not read or read.op is not LIST_GET or read.args[1] is not loop.counter:
+                continue
+            source = read.args[0]
+            is_whole = self.facts.shape(source)[0] == self.facts.value(loop.stop)
+            if is_whole and source.type == last.type and source not in loop.body.defined:
+                self.replace(last, source)
+                self.again = True
 
     def settle_flags(self, loop: Loop) -> None:
         """After a loop, a flag for its first iteration says whether it has had none."""

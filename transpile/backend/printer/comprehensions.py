@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 import gast
 
-from transpile.backend.printer.statements import expression_source
+from transpile.backend.printer.statements import Comment, expression_source
 
 Statement = Any
 LONGEST_ROW = 90  # characters
@@ -22,6 +23,35 @@ def with_comprehensions(body: list[Statement]) -> list[Statement]:
         else:
             found[-1].value, found[-1].origin = made, getattr(statement, "origin", None)
     return found
+
+
+def with_pops_in_place(body: list[Statement], pops: Container[Statement]) -> list[Statement]:
+    """`d_x[i] += d_ys.pop()`, for those of these pops whose one reader comes next."""
+    found: list[Statement] = []
+    for statement in body:
+        k = next((k for k in reversed(range(len(found))) if type(found[k]) is not Comment), None)
+        if k is not None and found[k] in pops and _takes_pop(statement, found[k]):
+            del found[k]
+        found.append(statement)
+    return found
+
+
+def _takes_pop(statement: Statement, pop: Statement) -> bool:
+    """Put the call in place of its target, if the statement's arithmetic is sure to reach that."""
+    if type(statement) not in (gast.Assign, gast.AugAssign):
+        return False
+    item, items = pop.targets[0].id, pop.value.func.value.id
+    names = [node.id for node in gast.walk(statement) if type(node) is gast.Name]
+    if names.count(item) != 1 or items in names:
+        return False
+    places = [(statement, "value")]
+    for parent, field in places:
+        part = getattr(parent, field)
+        if getattr(part, "id", None) == item:
+            setattr(parent, field, pop.value)
+            return True
+        places += [(part, "left"), (part, "right")] if type(part) is gast.BinOp else []
+    return False
 
 
 def returned_at_once(body: list[Statement]) -> list[Statement]:

@@ -12,6 +12,7 @@ from transpile.backend.printer.comprehensions import (
     returned_at_once,
     with_comprehensions,
     with_fields_together,
+    with_pops_in_place,
 )
 from transpile.backend.printer.rolling import with_loops
 from transpile.backend.printer.statements import Blank, Comment
@@ -38,7 +39,7 @@ from transpile.ir import Array, Block, Node, Operand, Var, array_type, control, 
 from transpile.ir.control import Loop
 from transpile.ir.nodes import frozen, map_variables
 from transpile.ops import python
-from transpile.ops.lists import ZEROS_LIKE_LIST
+from transpile.ops.lists import POP, ZEROS_LIKE_LIST
 from transpile.ops.python import Named
 from transpile.optimize.simplifier import cannot_raise
 
@@ -84,6 +85,7 @@ class FunctionWriter:
         self.errstate: Any = helper.errstate if helper else ()
         self.comment = ""
         self.maybe_arrays = maybe_arrays
+        self.pops_read_once: set[Statement] = set()
 
     def write(self, title: str, doc: str) -> Statement:
         block, nodes = self.block, self.schedule.statements(self.block)
@@ -168,7 +170,7 @@ class FunctionWriter:
                 )
                 body = [gast.With([gast.withitem(manager, None)], body, None)]
             found += body
-        return with_comprehensions(found)
+        return with_comprehensions(with_pops_in_place(found, self.pops_read_once))
 
     def unpacking(self, nodes: list[Node]) -> list[Statement]:
         """The nodes' statements. Several items of one tuple are taken out at once."""
@@ -274,10 +276,11 @@ class FunctionWriter:
             return self.function(node)
         if op in IN_PLACE:
             old, new = (self.names[v] for v in (node.args[0], node.result))
-            return [
-                update(spell, node, name(old), self.maybe_arrays),
-                *([assign([name(new)], name(old))] if old != new else []),
-            ]
+            change = update(spell, node, name(old), self.maybe_arrays)
+            item = node.results[-1]
+            if op is POP and not item.is_named and self.schedule.uses[item] == 1:
+                self.pops_read_once.add(change)
+            return [change, *([assign([name(new)], name(old))] if old != new else [])]
         if op in CALLS:
             return self.helper_call(node)
         if op in (UNPACK, RESTORE):

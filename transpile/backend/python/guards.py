@@ -2,8 +2,9 @@
 
 A guard matters only where a zero meets an infinity or a NaN, and there plain arithmetic gives NaN.
 So as long as a NaN either spreads or is dropped, each number that plain code computes is the right
-one or a NaN. That code looks for NaN once, when it is done. If it finds one, the twin that has the
-guards runs instead (`cache/twins.py`), which is why no effect may have shown by then.
+one or a NaN. That code looks for NaN once, when it is done. A rule's special case for a pole is
+left out too, since NumPy can be made to raise there. Either way, the twin that has the guards then
+runs instead (`cache/twins.py`). So the program may have no effect that shows, and catch no error.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.elementwise import (
     ADD,
+    AT_POLE,
     CAST,
     DIVIDE,
     DTYPE,
@@ -52,7 +54,9 @@ from transpile.ops.lists import NEW_LIST, ZEROS_LIKE_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
 from transpile.ops.registry import OPS
-from transpile.ops.shapes import BARRIER, BROADCAST_TO, DIM, SHAPE
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, COPY, DIM, SHAPE
+from transpile.optimize import simplify
+from transpile.transforms.linear import shape_of
 from transpile.transforms.loops import replace_nodes
 
 REFUSE_NAN = Op("rt.refuse_nan", rt.refuse_nan, effect=True)
@@ -69,8 +73,39 @@ GETATTR = Named("builtins", "getattr")
 TRANSPARENT = (control.COND, control.LOOP, control.RECURSIVE, control.RECURSE)
 
 
+def can_start_over(block: Block) -> bool:
+    """Whether a floating-point error may end a run anywhere, and leave no trace."""
+    catches = any(node.op is control.ATTEMPT for node in block.walk())
+    return not catches and before_effects(block.nodes) == len(block.nodes)
+
+
+def without_poles(block: Block) -> Block | None:
+    """The block for points that are at no pole, or `None` if it has no test for one."""
+
+    def tests(inner: Block) -> Iterator[Node]:
+        for node in inner.nodes:
+            if node.op is AT_POLE and not node.origin.errstate:
+                yield node
+            elif node.op in TRANSPARENT:
+                yield from (test for side in node.blocks for test in tests(side))
+
+    found = {test.result for test in tests(block)}
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if found.isdisjoint(node.results):
+            return False
+        kind = array_type(node.result)
+        if kind.rank == 0:
+            b.node(COPY, [False if kind.weak else np.False_], node.results)
+        else:
+            b.node(BROADCAST_TO, (np.False_, shape_of(b, node.args[0])), node.results)
+        return True
+
+    return simplify(replace_nodes(block, rewrite)) if found else None
+
+
 def without_guards(block: Block) -> Block | None:
-    """The block in plain arithmetic, or `None` if that is impossible or gains too little."""
+    """The block in plain arithmetic, or `None` if that gains too little."""
     end = _end_of_guards(block.nodes)
     flow = _Flow(block.nodes[:end])
     looked_at = reach(flow.sources, flow.looked_at)
@@ -126,9 +161,9 @@ def before_effects(nodes: Sequence[Node]) -> int:
 
 
 def _end_of_guards(nodes: Sequence[Node]) -> int:
-    """How many nodes come before the first effect, and before the result is put together."""
-    end, guarded = before_effects(nodes), set[Var]()
-    for k, node in enumerate(nodes[:end]):
+    """How many nodes come before the result is put together."""
+    end, guarded = len(nodes), set[Var]()
+    for k, node in enumerate(nodes):
         is_reached = not guarded.isdisjoint(node.reads)
         if is_reached and node.op in (python.EFFECT, python.LITERAL):
             end = k

@@ -1,11 +1,12 @@
-"""`for x, y in zip(xs, ys)`, for a loop that counts through sequences which are as long as it."""
+"""The heads of loops: `for x, y in zip(xs, ys)` and `for row in reversed(tape)`, for a count."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import cast
+from typing import Any, cast
 
 from transpile.backend.python.prepare import ITEM, count_uses
+from transpile.backend.python.tapes import APPEND_ROW, POP_ROW
 from transpile.ir import Block, Builder, Node, Opaque, Operand, Var, array_type, control, type_of
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
@@ -14,12 +15,13 @@ from transpile.ir.sizes import Size, symbol
 from transpile.ops import python
 from transpile.ops.elementwise import ADD
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lists import LIST_GET
+from transpile.ops.lists import APPEND, LIST_GET, NEW_LIST
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.loops import replace_nodes
 
 TAKES_ITEM = python.Named("operator", "getitem")
 LENGTH = python.Named("builtins", "len")
+MOST_IN_HEAD = 5  # variables, in a `zip` of a tape and other sequences
 
 
 def _sequence(read: Node, counter: Var) -> Operand:
@@ -106,6 +108,64 @@ def over_items(block: Block, items: Collection[Var]) -> Block:
         nodes = (*first, *(n for n in loop.body.nodes if n not in reads and n is not shift))
         body = Block((counter, *loop.carried), nodes, loop.body.results)
         b.add(node.replace(args=(loop.go, start, stop, 1, *loop.initial), blocks=(body,)))
+        return True
+
+    changed = replace_nodes(block, rewrite)
+    return block if changed is block else remove_dead(changed)
+
+
+def over_rows(block: Block) -> Block:
+    """Let a backward loop be `for row in reversed(tape)`, so that it needs no count.
+
+    Such a loop has no stop, and has its tape's `row`. Only printing may follow.
+    """
+    definers = {v: node for node in block.walk() for v in node.results}
+    uses = count_uses(block)
+
+    def has_one_row_a_step(tape: Operand, row: object) -> bool:
+        filler = definers.get(tape) if type(tape) is Var else None
+        if filler is None or filler.op is not control.LOOP:
+            return False
+        loop = Loop.of(filler)
+        first = loop.initial[loop.final.index(tape)]
+        start = definers.get(first) if type(first) is Var else None
+        is_pushed = any(node.kwargs.get("row") is row for node in loop.body.nodes)
+        return is_pushed and start is not None and start.op is NEW_LIST
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if node.op is not control.LOOP or "frees" in node.kwargs:
+            return False
+        loop = Loop.of(node)
+        pop = next((n for n in loop.body.nodes if n.op is POP_ROW), None)
+        if pop is None or pop.args[0] not in loop.carried or loop.go is not True:
+            return False
+        if loop.go_on is not True:
+            return False
+        items = sum(n.op is ITEM for n in loop.body.nodes)
+        if items and items + len(pop.results) > MOST_IN_HEAD:
+            return False
+        k = loop.carried.index(pop.args[0])
+        grows = any(n.op in (APPEND, APPEND_ROW) for n in loop.body.walk())  # as the tape shrinks
+        if grows or uses[loop.counter] or uses[loop.trips] or uses[loop.final[k]]:
+            return False
+        if loop.updated[k] is not pop.result or not has_one_row_a_step(
+            loop.initial[k], pop.kwargs["row"]
+        ):
+            return False
+
+        def others(items: tuple[Any, ...]) -> tuple[Any, ...]:
+            return (*items[:k], *items[k + 1 :])
+
+        nodes = (n.replace(args=(loop.initial[k],)) if n is pop else n for n in loop.body.nodes)
+        body = Block(
+            (loop.counter, *others(loop.carried)), tuple(nodes), (True, *others(loop.updated))
+        )
+        args, results = (True, 0, None, 1, *others(loop.initial)), (loop.trips, *others(loop.final))
+        b.add(
+            node.replace(
+                args=args, kwargs={**node.kwargs, **pop.kwargs}, blocks=(body,), results=results
+            )
+        )
         return True
 
     changed = replace_nodes(block, rewrite)

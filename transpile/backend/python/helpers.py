@@ -11,6 +11,7 @@ import gast
 
 from transpile.backend.printer.statements import Comment, to_source
 from transpile.backend.python.function import FunctionWriter
+from transpile.backend.python.heads import over_rows
 from transpile.backend.python.outlining import (
     CALLS,
     PACK,
@@ -21,7 +22,6 @@ from transpile.backend.python.outlining import (
     outline,
 )
 from transpile.backend.python.prepare import maybe_arrays
-from transpile.backend.python.rows import over_rows
 from transpile.backend.python.scopes import Scope
 from transpile.backend.python.sharing import in_one_order, share
 from transpile.backend.python.trees import (

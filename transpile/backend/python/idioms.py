@@ -20,7 +20,7 @@ from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM
 from transpile.ops.lists import LIST_ADD, LIST_GET, LIST_SET
 from transpile.ops.reductions import SUM
 from transpile.ops.registry import OPS
-from transpile.ops.shapes import BARRIER, BROADCAST_TO
+from transpile.ops.shapes import BARRIER, BROADCAST_TO, RESHAPE, STACK
 from transpile.ops.tables import TABLE_ADD, TABLE_GET, TABLE_SET
 from transpile.optimize.algebra import is_everything, is_value
 from transpile.optimize.dead import remove_dead
@@ -37,6 +37,14 @@ OVERWRITING = {LIST_ADD: (LIST_SET, LIST_GET), TABLE_ADD: (TABLE_SET, TABLE_GET)
 
 def use_idioms(block: Block, facts: Callable[[Block], Facts]) -> Block:
     return without_markers(remove_dead(replace_nodes(block, _Idioms(block, facts).rewrite)))
+
+
+def _is_number_as_vector(node: Node) -> bool:
+    """Whether it reads better as `np.array([x])`. A variable's `x[None]` is quicker."""
+    ranks = array_type(node.args[0]).rank, array_type(node.result).rank
+    if node.op is RESHAPE:
+        return ranks == (0, 1) and frozen(node.args[1]) in (frozen((-1,)), frozen((1,)))
+    return ranks == (0, 1) and not node.operands and frozen(node.args[1]) == frozen((None,))
 
 
 class _Idioms:
@@ -58,6 +66,9 @@ class _Idioms:
     def rewrite(self, b: Builder, node: Node) -> bool:
         if node.op is TIMES:
             return self.larger(b, node)
+        if node.op in (GETITEM, RESHAPE) and _is_number_as_vector(node):
+            b.node(STACK, ([node.args[0]],), node.results)
+            return True
         if node.op is GETITEM:
             return self.squeezed(b, node)
         if node.op is WHERE:

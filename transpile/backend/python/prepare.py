@@ -27,7 +27,7 @@ from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename, substitute
 from transpile.ir.types import INT, Type
 from transpile.ops import python
-from transpile.ops.elementwise import ADD, CAST, OVER, TIMES
+from transpile.ops.elementwise import ADD, AT_POLE, CAST, OVER, TIMES
 from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import (
     APPEND,
@@ -49,6 +49,7 @@ from transpile.transforms.loops import replace_nodes
 
 OR_ZERO = Op("rt.or_zero", rt.or_zero, view=True)
 ITEM = Op("item")  # item(sequence): the one for this iteration. See `heads.py`
+MARKERS = (AT_POLE, BARRIER, SIZED)
 PASSING = (NEW_LIST, APPEND, POP, LIST_GET, LIST_SET, COPY)  # their operands come out as they are
 OF_NUMBERS = (CAST, MATMUL, SUM, TIMES, OVER, ZEROS_LIKE_LIST, UNSTACK)
 
@@ -143,21 +144,19 @@ def fill_placeholders(block: Block) -> Block:
 
 
 def without_markers(block: Block) -> Block:
-    """Drop the nodes that only told the simplifier something."""
+    """Drop the nodes that only told another pass something."""
     same: dict[Var, Any] = {}
 
     def visit(inner: Block) -> Block:
         nodes = []
         for node in (n.substitute(same) for n in inner.nodes):
-            if node.op in (BARRIER, SIZED):
+            if node.op in MARKERS:
                 same[node.result] = node.args[0]
             else:
                 nodes.append(node.map_blocks(visit))
         return Block(inner.params, tuple(nodes), substitute(inner.results, same))
 
-    return (
-        remove_dead(visit(block)) if any(n.op in (BARRIER, SIZED) for n in block.walk()) else block
-    )
+    return remove_dead(visit(block)) if any(n.op in MARKERS for n in block.walk()) else block
 
 
 def without_needless_uses(block: Block) -> Block:

@@ -22,7 +22,7 @@ from transpile.ir.types import FLOAT, INT
 from transpile.ops import python
 from transpile.ops.elementwise import ADD, MULTIPLY, NEGATIVE, NOT, SUBTRACT, TO_PYTHON, WHERE
 from transpile.ops.indexing import ADD_AT, GETITEM, is_basic
-from transpile.ops.lists import LIST_ADD
+from transpile.ops.lists import APPEND, LIST_ADD
 from transpile.ops.shapes import COPY, DIM, SHAPE, TRANSPOSE
 from transpile.ops.tables import TABLE_ADD
 
@@ -102,7 +102,7 @@ class Schedule:
         self.terms.update(  # and what goes straight into the cotangent of a whole
             v
             for n in block.walk()
-            if n.op in (ADD_AT, LIST_ADD, TABLE_ADD) and type(v := n.args[-1]) is Var
+            if n.op in (ADD_AT, APPEND, LIST_ADD, TABLE_ADD) and type(v := n.args[-1]) is Var
             if v.primal is not v and v in self.definers and _is_one_step(self.definers[v], n)
         )
         has_closure = any(node.op is control.CLOSURE for node in block.nodes)

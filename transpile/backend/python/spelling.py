@@ -23,7 +23,7 @@ from transpile.ir.types import as_fraction
 from transpile.ops import python
 from transpile.ops.elementwise import ADD, CAST, NEGATIVE, NOT, OPERATORS, TO_PYTHON, WHERE
 from transpile.ops.indexing import GETITEM
-from transpile.ops.lists import LIST_GET, NEW_LIST
+from transpile.ops.lists import LIST_GET, NEW_LIST, ZEROS_LIKE_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.python import Named
 from transpile.ops.reductions import ALL, AMAX, AMIN, ANY, SUM
@@ -424,21 +424,24 @@ def _broadcast(s: Speller, node: Node, x: Any, shape: Operand) -> Expression:
 
 @form(STACK)
 def _stack(s: Speller, node: Node, items: Any) -> Expression:
-    def rows(parts: Any) -> Expression:
-        inner = [s.folded(x, STACK) for x in parts]
-        return gast.List(
-            [
-                rows(n.args[0])
-                if n
-                and not n.kwargs
-                and array_type(n.result).dtype == array_type(node.result).dtype
-                else s(x)
-                for n, x in zip(inner, parts)
-            ],
-            gast.Load(),
-        )  # type: ignore[union-attr]
+    dtype = array_type(node.result).dtype
 
-    return None if node.kwargs else call(s.function("np.array"), rows(items))
+    def item(x: Operand) -> Expression:
+        inner = s.folded(x, STACK)
+        if inner and not inner.kwargs and array_type(inner.result).dtype == dtype:
+            return gast.List([*map(item, inner.args[0])], gast.Load())
+        return s(x.item() if isinstance(x, np.float64 | np.int64) else x)
+
+    rows = gast.List([*map(item, items)], gast.Load())
+    return None if node.kwargs else call(s.function("np.array"), rows)
+
+
+@form(ZEROS_LIKE_LIST)
+def _zeros_like_list(s: Speller, node: Node, items: Var) -> Expression:
+    kind = expect(ListOf, node.result.type).item
+    if not isinstance(kind, Array) or kind.rank != 0 or kind.dtype is None:
+        return None
+    return operation("mul", [s([kind.dtype.type(0)]), call("len", s(items))])
 
 
 @form(SUM, AMAX, AMIN, ANY, ALL)
@@ -505,6 +508,16 @@ def _part_of(s: Speller, whole: Expression, how: str, key: Any) -> Expression:
     return attribute(whole, key) if is_identifier(key) else call("getattr", whole, s(key))
 
 
+# What the runtime's helpers do with the dict that has the position of each key.
+ON_SLOTS: dict[str, Callable[..., Expression]] = {
+    "new_slots": lambda: gast.Dict([], []),
+    "has_slot": lambda slots, key: operation("contains", [slots, key]),
+    "slot_of": subscript,
+    "find_slot": lambda slots, key: call(attribute(slots, "get"), key, constant(-1)),
+    "claim_slot": lambda slots, key: call(attribute(slots, "setdefault"), key, call("len", slots)),
+}
+
+
 @form(*python.CALLS)
 def _call(s: Speller, node: Node, function: Operand, *args: Operand) -> Expression:
     if function == Named("builtins", "getattr") and len(args) == 2:
@@ -515,6 +528,8 @@ def _call(s: Speller, node: Node, function: Operand, *args: Operand) -> Expressi
             s.index(args[1]) if type(args[1]) is not tuple or len(args[1]) > 1 else s(args[1]),
         )
     parts = [*map(s, args)]
+    if type(function) is Named and function.is_private and function.path in ON_SLOTS:
+        return ON_SLOTS[function.path](*parts)
     if type(function) is Named and function.module == "operator":
         if (found := operation(function.path, parts)) is not None:
             return found

@@ -88,6 +88,8 @@ PHRASES = {
 RESULTS = {
     "find_key": "position",
     "find_slot": "slot",
+    "slot_of": "slot",
+    "has_slot": "is_known",
     "add_slot": "slot",
     "claim_slot": "slot",
     "new_slots": "slots",

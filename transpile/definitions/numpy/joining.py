@@ -11,6 +11,10 @@ from transpile.ops.registry import OBJECT_METHODS, defines, is_static, static, u
 from transpile.ops.shapes import along, axis_of
 
 
+def _are_vectors(tup):
+    return is_static(len(tup)) and all(is_static(np.ndim(a)) and np.ndim(a) == 1 for a in tup)
+
+
 @defines(np.hstack)
 def hstack(tup, *, dtype=None):
     arrays = [at_least(a, 1) for a in tup]
@@ -19,6 +23,8 @@ def hstack(tup, *, dtype=None):
 
 @defines(np.vstack, getattr(np, "row_stack", np.vstack))
 def vstack(tup, *, dtype=None):
+    if dtype is None and _are_vectors(tup):
+        return np.stack(tup)
     return np.concatenate([at_least(a, 2) for a in tup], dtype=dtype)
 
 
@@ -29,6 +35,8 @@ def dstack(tup):
 
 @defines(np.column_stack)
 def column_stack(tup):
+    if _are_vectors(tup):
+        return np.stack(tup, 1)
     return np.concatenate([at_least(a, 2).T if np.ndim(a) < 2 else a for a in tup], 1)
 
 

@@ -37,6 +37,7 @@ from transpile.frontend.state.values import (
     is_array,
     is_cell,
     is_lazy,
+    is_number,
     is_opaque,
     is_unknown,
 )
@@ -52,6 +53,11 @@ PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")  # wh
 @intrinsic(prelude.double_of)
 def _double_of(m: Machine, x: Value) -> Value:
     return x if is_unknown(x := m.resolve(x)) else _copied(m, x, True)
+
+
+@intrinsic(prelude.is_number)
+def _is_number(m: Machine, x: Value) -> Value:
+    return is_number(m.resolve(x))
 
 
 @intrinsic(prelude.copied)

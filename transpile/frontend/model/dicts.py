@@ -224,6 +224,8 @@ INTRINSICS.update(
         collections.Counter: _counter,
         collections.deque: _deque,
         rt.new_slots: _slots(rt.new_slots, Opaque(dict)),
+        rt.has_slot: _slots(rt.has_slot, BOOL),
+        rt.slot_of: _slots(rt.slot_of, INT),
         rt.find_slot: _slots(rt.find_slot, INT),
         rt.claim_slot: _slots(rt.claim_slot, INT),
         rt.add_slot: _slots(rt.add_slot, INT),

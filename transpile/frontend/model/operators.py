@@ -337,6 +337,9 @@ def unary(m: Machine, name: str, a: Value) -> Value:
     if is_array(a):
         if name == "pos":
             return a if type(a) is not Ref else arrays.fresh(m, arrays.read(m, a))
+        if name == "abs" and "vmap" in m.transforms and arrays.type_of(a).weak:
+            for request in objects.roots_behind(m, a):
+                m.request(request)
         return arrays.apply(m, OPS[UFUNCS[name]], a)
     if labelled.is_stand_in(a):
         return labelled.elementwise(m, functools.partial(unary, m, name), [a])

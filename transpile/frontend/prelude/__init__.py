@@ -16,7 +16,7 @@ from transpile.frontend.prelude.builtins import (
     rounded,
 )
 from transpile.frontend.prelude.deques import Deque
-from transpile.frontend.prelude.dicts import DICT_VIEWS, TABLES, double_of, values_of
+from transpile.frontend.prelude.dicts import DICT_VIEWS, TABLES, double_of, is_number, values_of
 from transpile.frontend.prelude.iterators import (
     gathered,
     is_written_later,

@@ -27,14 +27,17 @@ class Table:
         return iter(list(self.held_keys))  # a copy, so that the loop may assign to items
 
     def __contains__(self, key: Any) -> bool:
-        return rt.find_slot(self.slots, key) >= 0
+        return rt.has_slot(self.slots, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         slot = rt.claim_slot(self.slots, key)
         if slot == len(self):
             self.held_keys.append(key)
-            self.held_values.append(double_of(value))  # the list is given `value` only once
-        self.held_values[slot] = value
+            self.held_values.append(double_of(value))
+        elif is_number(value):
+            self.held_values[slot] = value
+        if not is_number(value):  # a list must be given an object on only one path
+            self.held_values[slot] = value
 
     def __delitem__(self, key: Any) -> None:
         slot = rt.free_slot(self.slots, key)
@@ -78,10 +81,7 @@ class Table:
 
 class Dict(Table):
     def slot_of(self, key: Any) -> int:
-        slot = rt.find_slot(self.slots, key)
-        if slot < 0:
-            raise KeyError(key)
-        return slot
+        return rt.slot_of(self.slots, key)
 
     def __getitem__(self, key: Any) -> Any:
         slot = self.slot_of(key)
@@ -237,6 +237,11 @@ class Items:
 def double_of(value: Any) -> Any:
     """A value of the same form that shares no cell with it. The frontend does this itself."""
     return copy.deepcopy(value)
+
+
+def is_number(value: Any) -> bool:
+    """The frontend does this itself."""
+    return isinstance(value, int | float | complex)
 
 
 def values_of(table: Any) -> Any:

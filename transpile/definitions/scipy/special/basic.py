@@ -17,7 +17,7 @@ from transpile.definitions.scipy.special.slopes import (
 )
 from transpile.ir import Op
 from transpile.ops.common import inexact
-from transpile.ops.elementwise import CAST, OVER, elementwise, operand, ufunc_op
+from transpile.ops.elementwise import AT_POLE, CAST, OVER, elementwise, operand, ufunc_op
 from transpile.ops.reductions import reduce, reduction
 from transpile.ops.registry import (
     CONSTANTS,
@@ -310,7 +310,7 @@ SHIFT = reduction(np.max, constant=True, expand=lambda a, **options: np.max(a, *
 LOG_TOTAL = elementwise(
     "rt.quiet_log1p",
     rt.quiet_log1p,
-    partials=lambda rest, out: (1 / (1 + rest + (rest == -1)),),
+    partials=lambda rest, out: (1 / np.where(AT_POLE(rest == -1), 1, 1 + rest),),
     expand=lambda rest: np.log1p(rest),
 )
 
