@@ -67,7 +67,7 @@ def _spelled(block: Block, facts: Callable[[Block], Facts]) -> Block:
 
 
 def _in_place(block: Block, note: Note, facts: Callable[[Block], Facts]) -> Block:
-    block = prepare.without_needless_uses(block)
+    block = prepare.with_exact_flags(prepare.without_needless_uses(block))
     items = find_items(block, facts)
     _note_costs(block, note, False)  # while each tape still holds one variable
     block = tapes.merge_tapes(block)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import transpile_runtime as rt
 from transpile.api.jit import Jit
 from transpile.api.transformed import Repair, Transformed
 from transpile.api.vmap import Vmap
@@ -216,7 +217,8 @@ def _generate(m: Machine, g: Transformed, args: Any, kwargs: Any, sized: bool) -
 
 def _replays(m: Machine) -> bool:
     """Whether the code loses writes if it raises, so that `Repair` must then make them."""
-    return m.inputs.defers_stores and bool(m.inputs.dirty)
+    has_ragged = any(cell.cls is rt.Ragged and cell.step is not None for cell in m.written)
+    return m.inputs.defers_stores and (has_ragged or bool(m.inputs.dirty))
 
 
 def _can_be_repaired(m: Machine) -> bool:

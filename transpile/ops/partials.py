@@ -21,7 +21,9 @@ def _power(x: Any, y: Any, out: Any) -> Any:
     """Right also for `x**0` at 0, and for `0**y`."""
     if is_static(y):
         return 0 if y == 0 else y * x ** (y - 1), 0  # a constant's is never asked for
-    if np.result_type(y).kind in "biu":
+    if np.result_type(y).kind == "u":
+        by_base = y * x ** (y - (y != 0))
+    elif np.result_type(y).kind in "bi":
         by_base = y * x ** (y - 1 + AT_POLE(y == 0))
     else:
         by_base = y * x ** np.where(AT_POLE((y == 0) & (x == 0)), y, y - 1)

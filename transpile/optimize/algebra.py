@@ -344,6 +344,8 @@ def _cast(s: Simplifier, node: Node, x: Operand, kind: Any) -> Operand:
     inner = s.definer(x, CAST, TO_PYTHON)
     if inner and inner.op is node.op and inner.args[1] is kind:
         return x
+    if array_type(node.result).kind in "iu" and not array_type(node.result).has(np.int64):
+        return None  # Python's integer raises where NumPy's wraps around
     lossless = inner and array_type(x).has(array_type(inner.args[0]).dtype)
     return s.emit(node.op, inner.args[0], kind) if lossless else None
 
@@ -507,11 +509,17 @@ def _whole_shape(s: Simplifier, a: Var) -> Operand:
     return s.emit(SHAPE, a) if rank is None else tuple(s.emit(DIM, a, k) for k in range(rank))
 
 
+def fits_in_place(node: Node) -> bool:
+    """`a[:] = a + b` drops leading axes of size 1, where `a += b` raises."""
+    ranks = array_type(node.args[0]).rank, array_type(node.result).rank
+    return None in ranks or ranks[0] == ranks[1]
+
+
 @rule(SETITEM)
 def _setitem(s: Simplifier, node: Node, a: Var, index: Any, value: Operand) -> Operand:
     everything, dtype = is_everything(index), array_type(a).dtype
     inner = s.definer(value, ADD, SUBTRACT)
-    if inner and array_type(value).has(dtype) and not may_repeat(index):
+    if inner and array_type(value).has(dtype) and not may_repeat(index) and fits_in_place(inner):
         if (everything and inner.args[0] is a) or _is_read(s, inner.args[0], a, index):
             if inner.op is ADD or array_type(inner.args[1]).kind in "fc":
                 step = inner.args[1] if inner.op is ADD else s.emit(NEGATIVE, inner.args[1])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from transpile.ir import Node, Operand, array_type
-from transpile.ops.elementwise import ADD, IMAG, MULTIPLY, POWER, REAL
+from transpile.ops.elementwise import ADD, CAST, IMAG, MULTIPLY, POWER, REAL
 from transpile.ops.registry import OPS
 from transpile.ops.scalar_math import ROOT
 from transpile.optimize.algebra import rule
@@ -27,6 +27,8 @@ def _square(s: Simplifier, length: Operand) -> Operand:
     parts = node.args
     if array_type(parts[0]).kind == "c":
         parts = (s.emit(REAL, parts[0]), s.emit(IMAG, parts[0]))
+    elif (dtype := array_type(length).dtype) is not None and node.op is HYPOT:
+        parts = tuple(x if array_type(x).weak else s.emit(CAST, x, dtype) for x in parts)
     squares = [s.emit(POWER, x, 2) for x in parts]
     return squares[0] if len(squares) == 1 else s.emit(ADD, *squares)
 

@@ -24,7 +24,7 @@ from transpile.ir.calls import repeated_calls
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import NegativeOf, frozen, rename, substitute
-from transpile.ir.types import BOOL
+from transpile.ir.types import BOOL, INT
 from transpile.ir.verify import checked
 from transpile.ops.elementwise import (
     ADD,
@@ -394,5 +394,8 @@ def cannot_raise(node: Node) -> bool:
         return False  # it may lack the axis
     arrays = {v for v in node.operands if array_type(v).rank != 0}
     if op in (ADD, SUBTRACT, MULTIPLY, CAST):
+        kind = array_type(node.result)
+        if kind.kind in "iu" and not kind.has(np.int64) and INT in map(type_of, node.args):
+            return False  # Python's integer may not fit
         return len(arrays) <= 1 and "raise" not in dict(node.origin.errstate).values()
     return op in NEVER_RAISE or (op is STACK and not arrays)

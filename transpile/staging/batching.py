@@ -171,7 +171,9 @@ def _enter(m: Machine, path: str, leaf: Value, axis: int) -> _Mapped:
         if axis != 0:
             raise ValueError(f"`{path}` is a Ragged, which vmap maps only along axis 0, not {axis}")
         whole: Value = leaf
-        operand = expect(Columns, m.get(leaf)).pattern
+        held = m.listed(leaf)
+        columns = held if type(held) is Columns else dynamic_lists.from_items(m, held, None)
+        operand = columns.pattern
         first = m.emit(LIST_GET, operand, 0)
     else:
         leaf = as_data(m, leaf)
@@ -202,9 +204,15 @@ def _enter(m: Machine, path: str, leaf: Value, axis: int) -> _Mapped:
     return _Mapped(path, leaf, axis, whole, operand, item, row)
 
 
+def _callers_cell(m: Machine, batch: Value) -> Cell | None:
+    """The array or the `Ragged` that the caller can see, if an example's row is a view of one."""
+    cell = batch.cell if type(batch) is Ref else batch if _is_ragged(batch) else None
+    is_seen = type(cell) is Cell and cell.step is not None and "derivative" not in m.transforms
+    return cell if is_seen else None
+
+
 def _is_callers(m: Machine, batch: Value) -> bool:
-    """Whether an example's row is a view of an array that the caller can see."""
-    return type(batch) is Ref and batch.cell.step is not None and "derivative" not in m.transforms
+    return type(batch) is Ref and _callers_cell(m, batch) is not None
 
 
 def _leave_to_python(m: Machine, part: _Mapped, counter: Var) -> None:
@@ -222,13 +230,28 @@ def _leave_to_python(m: Machine, part: _Mapped, counter: Var) -> None:
     m.heap[part.value.cell] = Escaped(part.value.type, real)
 
 
+def _follow_overlaps(m: Machine, written: Sequence[_Mapped], mapped: Sequence[_Mapped]) -> None:
+    """An array that is left to Python may share memory, so a write cannot wait for the others."""
+
+    def is_real(part: _Mapped) -> bool:
+        return _is_callers(m, part.whole) and type(m.heap[expect(Ref, part.whole).cell]) is Escaped
+
+    for part in filter(is_real, mapped if any(map(is_real, written)) else ()):
+        if type(part.value) is not Ref:
+            m.refuse(
+                f"the examples write to an array that may share memory with `{part.path}`.",
+                f"Pass a copy of `{part.path}`.",
+            )
+        m.request(Strategy.ESCAPE.at(part.value.cell.site))
+
+
 def _store_at_once(m: Machine, part: _Mapped, counter: Var) -> None:
     """Repeat each write to the row on the caller's array, so that an exception finds it there."""
     if type(part.value) is Ref and m.tried(Strategy.AT_ONCE, part.value.cell.site):
         batch = identities.publish(m, part.whole, False)
         real = opaque.call(m, python.REAL_ARRAY, operator.getitem, [batch, counter], OBJECT)
         m.heap[identities.slot(m, part.value.cell)] = real
-        m.inputs.write_target(expect(int, expect(Ref, part.whole).cell.step))
+        m.inputs.write_target(expect(int, expect(Cell, _callers_cell(m, part.whole)).step))
 
 
 def _is_written_back(m: Machine, part: _Mapped) -> bool:
@@ -286,8 +309,14 @@ def _check_aliases(
 def _write_back(m: Machine, part: _Mapped, batch: Var) -> None:
     if not _is_ragged(part.leaf):
         return writes.write(m, expect(Ref, part.whole), (...,), batch)
-    held = expect(Columns, m.get(part.leaf))
+    held = m.listed(part.leaf)
+    if type(held) is not Columns:  # its length is fixed, and each row has a cell
+        for k, row in enumerate(held):
+            writes.write(m, expect(Ref, row), (...,), m.emit(LIST_GET, batch, k))
+        return None
     m.heap[part.leaf] = replace(held, pattern=batch, version=object())
+    m.heap.poison_aliases(held.items)
+    m.written.add(part.leaf)
     if part.leaf.step is not None and "derivative" not in m.transforms:
         m.accesses[Access.DRAW] += 1
         opaque.call(m, python.SINK, rt.overwrite, [m.inputs.variable(part.leaf.step), batch], None)
@@ -329,8 +358,9 @@ def vmap(
             m, lambda: _with_axes(m, lambda path, x, _: _result(m, x), 0, tree, "", "out_axes")
         )
         written[:] = [part for part in mapped if _is_written_back(m, part)]
+        _follow_overlaps(m, written, mapped)
         for part in written if m.reads_program and not m.inputs.defers_stores else ():
-            if _is_callers(m, part.whole) and not m.native:
+            if _callers_cell(m, part.whole) and not m.native:
                 m.retry(Strategy.AT_ONCE.at(expect(Ref, part.value).cell.site))
         found = [p.value for p in written] + [x for x in trees.leaves(m, result) if is_data(x)]
         return tuple(arrays.read(m, x) for x in found), result

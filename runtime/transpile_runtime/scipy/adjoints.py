@@ -73,7 +73,8 @@ def stiff(trajectory: Trajectory, g: Any) -> tuple[Any, Any]:
     steps need only suit the state and its sensitivity in one irregular direction.
     """
     count, direction = len(trajectory.z0), irregular(len(trajectory.sizes)) * trajectory.sizes
-    rtol = max(min(np.min(trajectory.settings.rtol), 1e-4), 1e-13)
+    # Radau's estimate of the error has a low order, so further digits take very many steps.
+    rtol = np.clip(np.min(trajectory.settings.rtol), 1e-10, 1e-4)
     steps = []
     for solver in trajectory.steps("Radau", rtol, direction[None]):
         nodes = solver.t_old + _NODES[1:] * (solver.t - solver.t_old)

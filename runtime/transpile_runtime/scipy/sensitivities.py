@@ -18,6 +18,7 @@ from transpile_runtime.scipy.solvers import LARGEST_DENSE, irregular, jump_betwe
 
 STIFF = ("Radau", "BDF", "LSODA")
 FEW = 12  # parameters, whose sensitivities cost no more than one adjoint
+SMALL = 200  # sensitivities, which cost less than the adjoint of a stiff method
 
 
 class Functions(NamedTuple):
@@ -72,6 +73,8 @@ class Trajectory:
         self.scales, self.ok, self.jumps = np.array(scales), ok, jumps
         self.sizes = np.maximum(np.abs(p), 1)
         self.count = len(z0) // len(scales)  # of the user's unknowns
+        is_stiff = self.settings.method in STIFF
+        self.few = max(FEW, SMALL // max(len(z0), 1)) if is_stiff else FEW
         self.distances = np.abs(self.times - t0)
         self.end = self.times[np.argmax(self.distances)] if len(times) else t0
         # Objects cannot be copied, so the field is tried now and again before each later use.
@@ -93,14 +96,14 @@ class Trajectory:
                 )
 
     def states(self) -> Any:
-        few = len(self.sizes) <= FEW
+        few = len(self.sizes) <= self.few
         return (self._matrix if few else self._rows(np.zeros((0, len(self.sizes)))))[:, 0].copy()
 
     def forward(self, directions: Any) -> Any:
         """For each direction, the change of `z` at all the times."""
         if not directions.any():
             changes = np.zeros((len(directions), self.times.size, self.z0.size))
-        elif len(self.sizes) <= max(FEW, len(directions)):
+        elif len(self.sizes) <= max(self.few, len(directions)):
             changes = np.tensordot(directions, self._matrix[:, 1:], (1, 1))
         else:
             changes = self._rows(directions)[:, 1:].transpose(1, 0, 2)
@@ -109,7 +112,7 @@ class Trajectory:
     def backward(self, cotangents: Any) -> Any:
         """For each cotangent of `z` at all the times, that of the parameters."""
         cotangents = cotangents.reshape(len(cotangents), len(self.times), len(self.z0))
-        if len(self.sizes) <= FEW * len(cotangents) or np.iscomplexobj(self.z0):
+        if len(self.sizes) <= max(self.few, FEW * len(cotangents)) or np.iscomplexobj(self.z0):
             return np.tensordot(cotangents, self._matrix[:, 1:], ((1, 2), (0, 2))).real
         self._require_same_field()
         found = np.zeros((len(cotangents), len(self.sizes)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from transpile_runtime.ragged import Ragged
 from transpile_runtime.sparsity.colouring import Compression, compress, compress_symmetric
 
 REMEMBERED = 4  # patterns of one function, and colourings in all
@@ -37,6 +38,8 @@ def _remembered(entries: _Entries, key: Any, make: Callable[[], Compression]) ->
 
 def _structure(value: Any) -> Any:
     """What a pattern may depend on directly: integers, and the shapes of other arrays."""
+    if isinstance(value, Ragged):
+        return [value.lengths, _structure(value.data)]
     if isinstance(value, list):
         return [_structure(item) for item in value]
     if isinstance(value, np.ndarray | np.generic):

@@ -211,11 +211,7 @@ class _Roller:
             if all(type(x) is gast.Name for x in node.args):
                 return gast.Call(node.func, [*map(_name, dict.fromkeys(names))], [])
         if type(node) is gast.Tuple:
-            items = self.starred(node.elts)
-            is_one_list = len(items) == 1 and type(items[0]) is gast.Starred
-            if is_one_list and items[0].value.id.startswith("saved"):  # any sequence will do
-                return items[0].value
-            return gast.Tuple(items, node.ctx)
+            return gast.Tuple(self.starred(node.elts), node.ctx)
         return None
 
     def whole(self, items: Sequence[Expression]) -> _Family | None:
@@ -237,7 +233,7 @@ class _Roller:
         if len(items) < FEWEST_STEPS:
             return None
         if (family := self.whole(items)) and len(family.members) == len(items):
-            return _name(family.name)
+            return _call("list", _name(family.name))
         steps = self.steps([*map(self.form, items)], 0, 1)
         varying = [column for column in zip(*steps) if len(set(column)) > 1]
         in_order = list(range(len(items)))

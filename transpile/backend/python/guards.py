@@ -69,6 +69,7 @@ ARITHMETIC = (
 MEASURES = (DIM, SHAPE, DTYPE, ZEROS_LIKE_LIST)  # they do not look at the values
 PASSING = (control.RAISE, UNPACK, REFUSE_NAN, python.LITERAL)  # effects that may be repeated
 GENERATORS = (Named("numpy.random", "default_rng"), Named("numpy.random", "RandomState"))
+BOUND = Named("transpile_runtime", "bound")
 GETATTR = Named("builtins", "getattr")
 TRANSPARENT = (control.COND, control.LOOP, control.RECURSIVE, control.RECURSE)
 
@@ -105,7 +106,29 @@ def without_poles(block: Block) -> Block | None:
 
 
 def without_guards(block: Block) -> Block | None:
-    """The block in plain arithmetic, or `None` if that gains too little."""
+    """The program in plain arithmetic, or `None` if that gains too little.
+
+    A function that a solver calls looks for NaN by itself, unless a pullback may call it later.
+    """
+
+    def in_callback(b: Builder, node: Node) -> bool:
+        body = _plain(node.blocks[0]) if node.op is control.CLOSURE else None
+        if body is not None:
+            b.add(node.replace(blocks=(body,)))
+        return body is not None
+
+    made = (node for node in block.walk() if node.op is control.CLOSURE)
+    given = {v for node in block.walk() if _binds(node) for v in node.operands}
+    is_sealed = all(node.result in given for node in made)
+    changed = replace_nodes(block, in_callback) if is_sealed else block
+    return _plain(changed) or (None if changed is block else changed)
+
+
+def _binds(node: Node) -> bool:
+    return node.op in python.CALLS and node.args[0] == BOUND
+
+
+def _plain(block: Block) -> Block | None:
     end = _end_of_guards(block.nodes)
     flow = _Flow(block.nodes[:end])
     looked_at = reach(flow.sources, flow.looked_at)
@@ -153,7 +176,8 @@ def before_effects(nodes: Sequence[Node]) -> int:
         ):
             generators.update(node.results)
             return False
-        is_own = function in generators or (type(function) is Named and function.is_private)
+        is_draw = node.op is python.EFFECT and function in generators
+        is_own = is_draw or (type(function) is Named and function.is_private)
         return node.op.effect and node.op not in PASSING and not is_own
 
     whole = ((k, Block((), (node,), ())) for k, node in enumerate(nodes))
@@ -250,5 +274,6 @@ def _spreading(node: Node) -> Iterator[Operand]:
         yield from (node.args[k] for k in op.linear)
     elif op in ARITHMETIC:
         yield from node.args
-    elif node.origin.backward and not op.elementwise and not op.discards and op not in python.CALLS:
-        yield from node.args  # a backward pass is linear in its cotangents
+    elif node.origin.backward and not op.elementwise and op not in python.CALLS:
+        # A backward pass is linear in its cotangents.
+        yield from (x for k, x in enumerate(node.args) if k not in op.discards)

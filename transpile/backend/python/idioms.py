@@ -77,7 +77,7 @@ class _Idioms:
             return True
         if node.op is ADD_AT or node.op in OVERWRITING:
             return self.overwritten(b, node)
-        if node.op is MULTIPLY:
+        if node.op is MULTIPLY and node.origin.backward:  # `einsum` would report no overflow
             return self.outer(b, node)
         return node.op in (ADD, SUBTRACT) and node.origin.backward and self.in_place(b, node)
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import product
 from typing import Any
+
+import numpy as np
 
 import transpile_runtime as rt
 from transpile.backend.python.ownership import is_mutable
@@ -25,9 +28,9 @@ from transpile.ir import (
 from transpile.ir.control import Loop
 from transpile.ir.facts import Facts
 from transpile.ir.nodes import rename, substitute
-from transpile.ir.types import INT, Type
+from transpile.ir.types import BOOL, INT, Type
 from transpile.ops import python
-from transpile.ops.elementwise import ADD, AT_POLE, CAST, OVER, TIMES
+from transpile.ops.elementwise import ADD, AT_POLE, CAST, NOT, OVER, TIMES, TO_PYTHON, WHERE
 from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import (
     APPEND,
@@ -89,19 +92,54 @@ def count_explicitly(block: Block) -> Block:
     return replace_nodes(block, rewrite)
 
 
-def spread(block: Block, seeds: Iterable[Var], through: Callable[[Node], bool]) -> set[Any]:
-    """The seeds, and what they flow to across blocks and through the chosen nodes."""
-    edges: dict[Any, list[Any]] = defaultdict(list)
+def _flows(block: Block, through: Callable[[Node], bool]) -> Iterator[tuple[Var, Var]]:
+    """Each variable, with one that it flows to across blocks or through the chosen nodes."""
     functions: dict[object, Block] = {}
     for node in block.walk():
         if control.is_structural(node):
-            pairs = control.flows(node, functions)
-        else:
-            pairs = [(x, v) for x in node.operands for v in node.results if through(node)]
-        for x, v in pairs:
-            if type(x) is Var:
-                edges[x].append(v)
+            yield from ((x, v) for x, v in control.flows(node, functions) if type(x) is Var)
+        elif through(node):
+            yield from product(node.operands, node.results)
+
+
+def spread(block: Block, seeds: Iterable[Var], through: Callable[[Node], bool]) -> set[Any]:
+    """The seeds, and what they flow to."""
+    edges: dict[Any, list[Any]] = defaultdict(list)
+    for x, v in _flows(block, through):
+        edges[x].append(v)
     return reach(edges, seeds)
+
+
+def with_exact_flags(block: Block) -> Block:
+    """`a and b` is NumPy's truth value or Python's, so it is converted unless it is only tested."""
+
+    def is_flag(node: Node) -> bool:
+        kinds = [array_type(v) for v in node.results]
+        return node.op is control.COND and [(k.kind, k.rank) for k in kinds] == [("b", 0)]
+
+    def looks_at(node: Node) -> Sequence[Var]:
+        if node.op is control.CLOSURE:
+            return variables(node.blocks[0].results)
+        is_test = control.is_structural(node) or node.op in (NOT, CAST, TO_PYTHON, *PASSING)
+        return () if is_test else variables(node.args[1:]) if node.op is WHERE else node.operands
+
+    if not any(map(is_flag, block.walk())):
+        return block
+    sources: dict[Any, list[Any]] = defaultdict(list)
+    for x, v in _flows(block, lambda node: node.op in PASSING):
+        sources[v].append(x)
+    seen = [*variables(block.results), *(v for node in block.walk() for v in looks_at(node))]
+    exact = reach(sources, seen)
+
+    def rewrite(b: Builder, node: Node) -> bool:
+        if not is_flag(node) or node.result not in exact:
+            return False
+        b.add(node.replace(results=(truth := Var(node.result.type),)))
+        op, kind = (TO_PYTHON, bool) if truth.type == BOOL else (CAST, np.dtype(bool))
+        b.node(op, (truth, kind), node.results)
+        return True
+
+    return replace_nodes(block, rewrite)
 
 
 def maybe_arrays(block: Block) -> set[Var]:

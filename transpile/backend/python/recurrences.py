@@ -29,6 +29,7 @@ from transpile.ops.indexing import ADD_AT, GETITEM
 from transpile.ops.lists import APPEND, NEW_LIST, POP, STACK_LIST
 from transpile.ops.products import MATMUL
 from transpile.ops.shapes import TRANSPOSE
+from transpile.optimize.algebra import is_everything
 from transpile.optimize.dead import remove_dead
 from transpile.transforms.loops import replace_nodes
 
@@ -106,6 +107,8 @@ def _defer_outer_products(block: Block) -> Block:
             return None
         column, row = definers.get(product.args[0]), product.args[1]
         if column is None or column.op is not GETITEM or column.args[1][1:] != (None,):
+            return None
+        if not is_everything(column.args[1][:1]):
             return None
         vectors = array_type(column.args[0]).rank == array_type(row).rank == 1
         return (column.args[0], row) if vectors and array_type(column.result).rank == 2 else None

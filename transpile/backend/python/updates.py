@@ -27,6 +27,7 @@ from transpile.ops.indexing import ADD_AT, GETITEM, SETITEM, is_basic, may_repea
 from transpile.ops.lists import APPEND, LIST_ADD, LIST_SET, POP
 from transpile.ops.python import Named
 from transpile.ops.tables import TABLE_ADD, TABLE_SET
+from transpile.optimize.algebra import fits_in_place
 
 Statement = Any
 IN_PLACE = frozenset(
@@ -123,6 +124,7 @@ def update(spell: Speller, node: Node, whole: Expression, maybe_arrays: set[Var]
         inner
         and symbol
         and not inner.op.on_python_numbers
+        and fits_in_place(inner)
         and array_type(value).has(array_type(a).dtype)
     ):
         old = spell.folded(inner.args[0], GETITEM)

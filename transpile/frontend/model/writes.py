@@ -21,9 +21,9 @@ from transpile.frontend.state.values import (
     Value,
     is_number,
 )
-from transpile.ir import Operand, Var
+from transpile.ir import Operand, Var, type_of
 from transpile.ir.control import STOP_GRADIENT
-from transpile.ir.types import BOOL
+from transpile.ir.types import BOOL, PYTHON_NUMBERS
 from transpile.ops import python
 from transpile.ops.elementwise import (
     CAST,
@@ -49,6 +49,9 @@ def write(m: Machine, ref: Ref, index: tuple[Any, ...], value: Operand) -> None:
     """`ref[index] = value`"""
     if is_read_only(m, ref):
         m.throw(ValueError("assignment destination is read-only"))
+    if type_of(value) == PYTHON_NUMBERS[complex] and ref.type.kind in ("f", "i", "u"):
+        arrays.require_one_type(m, value, widening.in_dtype)
+        m.throw(TypeError("a complex number cannot be written to a real array"))
     if (buffer := arrays.real_object(m, ref)) is not None:
         if any(ref.cell in protection.bare for protection in m.protections):
             m.retry(Strategy.COPIED.at(ref.cell.site))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import types
 from collections import ChainMap
 from collections.abc import MappingView
+from typing import NoReturn
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import Cell, Escaped
 from transpile.limits import LONGEST_FIXED_LIST
 from transpile.ops import registry
+from transpile_runtime import Ragged
 
 # Objects that are left to Python, and through which it sees a dict or an array of the caller's.
 WINDOWS = (types.MappingProxyType, ChainMap, MappingView, np.flatiter, np.nditer, memoryview)
@@ -43,6 +45,8 @@ def check_sharing(inputs: Inputs) -> None:
         _check_holder(inputs, cell)
         _check_own_elements(inputs, cell)
         for other in inputs.cells:
+            if Ragged in (cell.cls, other.cls) and other.kind in ("array", "list"):
+                _check_ragged(inputs, cell, other)
             are_real = type(inputs.cells[other]) is type(inputs.cells[cell]) is Escaped
             if are_real and not m.tried(Strategy.COPIED, cell.site):
                 continue
@@ -52,6 +56,14 @@ def check_sharing(inputs: Inputs) -> None:
                 inputs.observe(cell.step, "same", other.step)  # type: ignore[arg-type]
             elif inputs.observe(cell.step, "overlaps", other.step):  # type: ignore[arg-type]
                 _share_memory(inputs, cell, other)
+
+
+def _check_ragged(inputs: Inputs, written: Cell, other: Cell) -> None:
+    """A `Ragged` is read as a list of copies, which a write through another name would miss."""
+    first, second = inputs.external(written).step, inputs.external(other).step
+    is_own = first in (second, inputs.routes[second][0]) or second == inputs.routes[first][0]
+    if not is_own and inputs.observe(first, "overlaps", second):
+        _refuse_pair(inputs, written, other)
 
 
 def _check_own_elements(inputs: Inputs, cell: Cell) -> None:
@@ -88,9 +100,13 @@ def _share_memory(inputs: Inputs, written: Cell, other: Cell) -> None:
         requested = [m.request(Strategy.ESCAPE.at(cell.site)) for cell in pair]
         if any(requested):
             return
-    one, another = (inputs.expression(cell.step) for cell in pair)
+    _refuse_pair(inputs, written, other)
+
+
+def _refuse_pair(inputs: Inputs, written: Cell, other: Cell) -> NoReturn:
+    one, another = inputs.expression(written.step), inputs.expression(other.step)
     reason = f"`{one}` is written to, and shares memory with `{another}`."
-    raise TranspileError(Problem(m.origin, reason, "Pass a copy of one of them."))
+    raise TranspileError(Problem(inputs.m.origin, reason, "Pass a copy of one of them."))
 
 
 def _check_holder(inputs: Inputs, cell: Cell) -> None:

@@ -157,10 +157,13 @@ def _on_lanes(b: Batcher, op: Op, values: Sequence[Value], results: list[Any]) -
     if not any(isinstance(value, Batched) for value in values):
         values = [b.convert(values[0], Form.DENSE), *values[1:]]
     if op in (CAST, TO_PYTHON):
+        python_numbers.check_conversion(b, values[0], results[0].dtype)
         number = b.array(values[0])
         return [b.cast(number, results[0].dtype)]
     args = []
     for k, (value, dtype) in enumerate(zip(values, _working_dtypes(op, kinds, results[0]))):
+        if op is not WHERE:
+            python_numbers.check_conversion(b, value, dtype)
         if isinstance(value, Batched):
             var = b.array(value)
             var = b.cast(var, dtype) if value.type.weak and not (op is WHERE and k == 0) else var

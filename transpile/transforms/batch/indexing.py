@@ -31,7 +31,7 @@ from transpile.ops.indexing import (
 )
 from transpile.ops.reductions import SUM
 from transpile.ops.shapes import RESHAPE, TRANSPOSE
-from transpile.transforms.batch import elementwise
+from transpile.transforms.batch import elementwise, python_numbers
 from transpile.transforms.batch.lanes import (
     ALL,
     INDICES,
@@ -262,6 +262,7 @@ def write(b: Batcher, node: Node) -> Value:
     if b.plan.form(node.result) is Form.EACH or not is_regular(type_of(new)):
         raise Unbatchable
     target = b.writable(node, array, node.result)
+    python_numbers.check_store(b, node)
     if node.op is SETITEM and (selected := _select(b, node, target)):
         return selected
     place = locate(b, target, array, index)

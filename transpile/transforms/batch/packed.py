@@ -235,6 +235,7 @@ def _matmul(b: Batcher, node: Node) -> Value:
         raise Unbatchable
     with b.at(b.row_level(lengths)):
         vectors = b.array(right)
+    vectors = b.emit(RESHAPE, vectors, b.shape(data))  # a product must not broadcast
     sums = b.emit(SUM, b.emit(MULTIPLY, data, vectors), axis=1)
     return b.packed(b.cast(sums, kind.dtype), lengths)
 

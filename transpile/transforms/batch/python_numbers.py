@@ -11,6 +11,7 @@ from transpile.errors import TranspileError
 from transpile.ir import Node, Op, array_type
 from transpile.ops.elementwise import MATH, TO_PYTHON
 from transpile.ops.registry import OPS
+from transpile.transforms.batch.lanes import Batched, Value
 from transpile.transforms.batch.plan import DIVISIONS
 
 if TYPE_CHECKING:
@@ -71,6 +72,36 @@ def _finite(x: Any, cls: Any = int) -> None:
         raise OverflowError("cannot convert a float this large to an integer under vmap")
 
 
+def _signed(x: Any, cls: Any) -> None:
+    if np.any(x > LARGEST):
+        raise OverflowError("cannot convert an integer this large to Python's under vmap")
+
+
+def _within(x: Any, low: int, high: int) -> None:
+    if np.any((x < low) | (x > high)):
+        raise OverflowError("a Python integer is out of bounds for its dtype")
+
+
+def check_conversion(b: Batcher, number: Value, dtype: Any) -> None:
+    """Write the test that NumPy makes where it gives a single number of Python's a dtype."""
+    if not isinstance(number, Batched) or dtype is None or not getattr(number.type, "weak", False):
+        return
+    if number.type.kind == "i" and dtype.kind in "iu" and dtype != np.int64:
+        limits = np.iinfo(dtype)
+        b.inline(_within, b.array(number), int(limits.min), min(int(limits.max), LARGEST))
+
+
+def check_store(b: Batcher, node: Node) -> None:
+    """The same where a number is written to an array. A NaN or an infinity is no integer."""
+    whole, number = array_type(node.args[0]), b.get(node.args[2])
+    if node.origin.backward or not isinstance(number, Batched) or array_type(node.args[2]).rank:
+        return
+    check_conversion(b, number, whole.dtype)
+    if whole.kind == "i" and number.type.kind == "f":
+        b.inline(_finite, b.array(number))
+
+
+LARGEST = 2**63 - 1  # of the integers in a batch
 # The least numbers whose `exp` and `cosh` overflow.
 EXP_LIMIT, COSH_LIMIT = 709.7827128933841, 710.475860073944
 DOMAINS: dict[Op, Callable[..., None]] = {
@@ -115,6 +146,8 @@ def _rules(node: Node) -> Iterator[Callable[..., None]]:
             yield _power_range
         elif kind == "f" and last is not None and last > 1:
             yield _constant_power_range
+    elif op is TO_PYTHON and kind == "i" and array_type(node.args[0]).has(np.uint64):
+        yield _signed
     elif kind == "i" and array_type(node.args[0]).kind == "f":
         if op is TO_PYTHON or op.on_python_numbers:
             yield _finite

@@ -155,8 +155,10 @@ class Flow:
         n, directions = len(z0), np.zeros((1, len(p)))
 
         def push(t, state, directions):
-            z, s = state[:n], state[n:].reshape(len(directions), n)
-            return _stacked(lambda c: f(p + c @ directions, t, z + c @ s), np.zeros(len(s)))
+            count = len(directions)
+            rows, directions = state.reshape(1 + count, n), directions.reshape(count, len(p))
+            z, s = rows[0], rows[1:]
+            return _stacked(lambda c: f(p + c @ directions, t, z + c @ s), np.zeros(count))
 
         def push_start(directions):
             return _stacked(lambda c: start(p + c @ directions), np.zeros(len(directions)))

@@ -29,10 +29,15 @@ OWN_STEPS = (
 )
 
 
-def _like(slope, y):
-    """What a right-hand side returns, in the form of the state."""
-    slope = np.asarray(double(slope) if np.iscomplexobj(y) else real(slope), y.dtype)
-    return np.broadcast_to(np.ravel(slope), y.shape)
+def _field(function, y0):
+    """A right-hand side of `(t, y)` as a block, whose result has the form of the state."""
+
+    def field(t, y):
+        slope = function(t, y)
+        slope = np.asarray(double(slope) if np.iscomplexobj(y) else real(slope), y.dtype)
+        return np.broadcast_to(np.ravel(slope), y.shape)
+
+    return as_block(field, TIME, y0)
 
 
 class Dense:
@@ -89,9 +94,7 @@ def solve_ivp(
     t0, t1, vectorized = real(t0), real(t1), static(vectorized)
     if y0.ndim != 1:
         unsupported("`y0` must be a vector.", "Flatten it.")
-    field = as_block(
-        lambda t, y: _like(fun(t, y[:, None] if vectorized else y, *args), y), TIME, y0
-    )
+    field = _field(lambda t, y: fun(t, y[:, None] if vectorized else y, *args), y0)
     jac = options.get("jac")
     if callable(jac):
         options["jac"] = callback(lambda t, y: double(jac(t, y, *args)), TIME, y0)
@@ -148,7 +151,7 @@ def odeint(
     def called(f, t, y):
         return f(t, y, *args) if tfirst else f(y, t, *args)
 
-    field = as_block(lambda t, y: _like(called(func, t, y), y), TIME, y0)
+    field = _field(lambda t, y: called(func, t, y), y0)
     jacobian = None if Dfun is None else callback(lambda t, y: real(called(Dfun, t, y)), TIME, y0)
     options.update(rtol=rtol, atol=atol, hmax=hmax, tfirst=True)
     given = callback(field), y0, t, (), jacobian, col_deriv, True
