@@ -12,6 +12,7 @@ from transpile.ir import Array, Block, Node, Var, control
 from transpile.ir.control import Loop
 from transpile.ops.elementwise import ADD, MULTIPLY, NEGATIVE, SUBTRACT, WHERE
 from transpile.ops.indexing import GETITEM
+from transpile.ops.python import only_keeps_alive
 from transpile.ops.shapes import BROADCAST_TO
 from transpile.ops.work import is_work
 
@@ -35,12 +36,15 @@ def hoist(block: Block, runs: Callable[[Loop], bool | None]) -> Block:
 
 def _invariant(body: Block) -> list[Node]:
     """After an effect or a check, only what no data can make fail may go first."""
+    # `rt.needed` marks what fails because sizes do not fit.
+    failing = {v for node in body.nodes if only_keeps_alive(node) for v in node.operands}
     changing: set[Var] = set(body.params)
     found, is_checked = [], False
     for node in body.nodes:
         on_arrays = all(isinstance(v.type, Array) for v in (*node.results, *node.reads))
         is_pure = on_arrays and not node.has_effect
-        if is_pure and changing.isdisjoint(node.reads) and (not is_checked or _is_total(node)):
+        is_safe = not is_checked or (_is_total(node) and failing.isdisjoint(node.results))
+        if is_pure and is_safe and changing.isdisjoint(node.reads):
             found.append(node)
         else:
             changing.update(node.results)

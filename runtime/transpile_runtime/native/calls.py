@@ -29,6 +29,7 @@ _loading = threading.RLock()
 SHORT = 16  # iterations of a loop that is worth unrolling
 LONG = 48  # and of the loop around it
 DEEPEST = 1000  # calls of a recursive function
+UNFIT = (ValueError, MemoryError)  # from preparing a call that is then left to NumPy
 _ROUTINES = (
     "primitives",
     "requests",
@@ -154,8 +155,21 @@ def kernel(
 
 def dense(x: Any, dtype: Any) -> Any:
     """`x` in C order, aligned, and in the machine's byte order."""
-    x = np.ascontiguousarray(x, dtype)
+    x = np.ascontiguousarray(x)
+    if x.dtype != dtype:
+        x = _converted(x, dtype)
     return x if x.flags.aligned else x.copy()
+
+
+def numbers(items: Sequence[Any], dtype: Any) -> Any:
+    return _converted(np.array(items), dtype)
+
+
+def _converted(x: Any, dtype: Any) -> Any:
+    """Python's arithmetic may have made floats of integers, or complex numbers of floats."""
+    if x.size and not np.can_cast(x.dtype, dtype):
+        raise ValueError(f"an array of {x.dtype} is given for one of {dtype}")
+    return x.astype(dtype, copy=False)
 
 
 def pack(items: Sequence[Any], dtype: Any, rank: int) -> tuple[Any, Any]:
@@ -165,7 +179,7 @@ def pack(items: Sequence[Any], dtype: Any, rank: int) -> tuple[Any, Any]:
         return np.empty(0, dtype), table
     table[:, 1:] = [np.shape(item) for item in items]
     table[1:, 0] = table[:-1, 1:].prod(axis=1).cumsum()
-    return np.concatenate(items, axis=None, dtype=dtype, casting="unsafe"), table
+    return _converted(np.concatenate(items, axis=None), dtype), table
 
 
 def unpack(elements: Any, table: Any) -> list[Any]:

@@ -137,7 +137,7 @@ class _Block:
             if isinstance(statement, Store) and (in_branch or self._differs(statement)):
                 self.varying.add(statement.buffer)
             if statement.bodies and self._differs(statement):
-                self.varying.update(self._escaping(statement))
+                self.varying.update(self._escaping(statement), self._out_of_step(statement))
             for inner in statement.bodies:
                 self._learn(inner, in_branch or not _repeats(statement))
         return len(self.varying) > count
@@ -147,6 +147,19 @@ class _Block:
         inside = set(nests.walk([construct]))
         outside = (s for s in nests.walk(self.examples.body) if s not in inside)
         return Footprint([construct]).writes & {b for s in outside for b in _reads(s)}
+
+    def _out_of_step(self, construct: Statement) -> set[Buffer]:
+        """What it carries on from turns that not every lane has taken.
+
+        Those are its own, if the lanes begin at different ones, and those of its earlier runs.
+        """
+        loops = [s for s in nests.walk(self.examples.body) if isinstance(s, For | Loop)]
+        around = [s for s in loops if construct in nests.walk(s.body)]
+        if isinstance(construct, Loop) and construct.bounds:
+            if not self.varying.isdisjoint(variables_of(construct.bounds[0])):
+                around.append(construct)
+        carried = (b for s in around for b in read_before_written(s.body, {s.counter}))
+        return Footprint([construct]).writes.intersection(carried)
 
     def _widened(self, buffer: Buffer) -> Buffer:
         if any(not self.varying.isdisjoint(variables_of(n)) for n in buffer.shape):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import gast
+
 from transpile.backend.cpu.kernel_source import parsed
 from transpile.backend.cpu.trials import has_attempts
 from transpile.backend.loops.draws import is_generator
@@ -52,8 +54,10 @@ def wrapper(
     inside.append(parsed(f"if {exported} is not None", [parsed(f"return {', '.join(results)}")]))
     body = [parsed(line) for line in lines]
     body += [parsed(f"if {' and '.join(tests)}", inside)] if tests else inside
-    body.append(parsed(f"return {fallback}"))
-    return parsed(f"def {name}({', '.join(given)})", body)
+    # An input may not have the dtype that was inferred, and an output may get a negative size.
+    attempt = gast.parse(f"try: pass\nexcept {speller.nt}.UNFIT: pass").body[0]
+    attempt.body = body
+    return parsed(f"def {name}({', '.join(given)})", [attempt, parsed(f"return {fallback}")])
 
 
 def spell_inputs(program: Program, params: list[Buffer], speller: Speller) -> tuple[list[str], ...]:
@@ -77,7 +81,7 @@ def spell_inputs(program: Program, params: list[Buffer], speller: Speller) -> tu
             made = (
                 f"{nt}.pack({given[-1]}, {dtype}, {rank})"
                 if rank
-                else f"np.array({given[-1]}, {dtype})"
+                else f"{nt}.numbers({given[-1]}, {dtype})"
             )
             lines.append(f"{', '.join(map(name, source.buffers))} = {made}")
         elif first.shape:

@@ -6,7 +6,17 @@ import math
 from typing import Any
 
 from transpile.backend.loops import nests
-from transpile.backend.loops.nests import Allocate, Buffer, Launch, Statement
+from transpile.backend.loops.nests import (
+    INT,
+    Allocate,
+    Buffer,
+    For,
+    Launch,
+    Load,
+    Statement,
+    Store,
+    Swap,
+)
 from transpile.backend.loops.speculation import is_global, larger
 from transpile.backend.loops.views import Unsupported
 
@@ -31,6 +41,7 @@ def allocate(body: list[Statement]) -> None:
                     visit(inner, path)
 
     visit(body, ())
+    homes: dict[Buffer, list[Statement]] = {}
     for buffer, path in sorted(first.items(), key=lambda item: -item[0].birth):
         if (buffer.grows or buffer.room != 0) and buffer.swapped:
             raise Unsupported("an array that both changes places and grows")
@@ -43,6 +54,24 @@ def allocate(body: list[Statement]) -> None:
             statements, at, origin = owner.bodies[0] if owner else body, 0, nests.Origin()
         else:
             at, origin = statements.index(before), before.origin
+        homes[buffer] = statements
         statements.insert(
             at, Allocate(buffer, larger(math.prod(buffer.shape), buffer.room), origin=origin)
         )
+    for statements in [body, *(inner for s in nests.walk(body) for inner in s.bodies)]:
+        for k, s in enumerate(statements):
+            if isinstance(s, Swap) and homes.get(s.first, body) is not homes.get(s.second, body):
+                statements[k] = _by_elements(s)
+
+
+def _by_elements(swap: Swap) -> For:
+    """One of the two gets its memory anew while the other lives, so they cannot trade theirs."""
+    counter, held = Buffer(INT, (), "place"), Buffer(swap.first.dtype, (), "held")
+    at = (nests.integer(counter, False),)
+    first, second = Load(swap.first, at), Load(swap.second, at)
+    steps: list[Statement] = [
+        Store(held, (), first),
+        Store(*first, second),
+        Store(*second, Load(held)),
+    ]
+    return For(counter, math.prod(swap.first.shape), steps, origin=swap.origin)

@@ -170,6 +170,8 @@ def _is_identity(source: Callable[[Index], Index], rank: int) -> bool:
 
 def write(writer: Writer, a: View, index: Any, value: View, kind: Array, add: bool) -> None:
     """Write in place. The value and the index must not be in `a`'s buffer."""
+    if not value.shape and kind.kind == "i":  # NumPy checks the range of a single integer
+        kind = Array(kind.dtype, 0, weak=True)
 
     def element(view: View, at: Index) -> Any:
         return cast(writer, view.at(at), kind, a.dtype)

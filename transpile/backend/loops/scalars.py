@@ -153,6 +153,9 @@ def evaluate(writer: Writer, op: Op, args: list[Expr], types: list[Array], resul
         return complex_rules.evaluate(writer, name, operands(common), args[-1], python).expr
     if name in COMPARISONS:
         common = promote(*types)
+        for x, kind in zip(args, types, strict=True):  # Python compares an int with a float exactly
+            if python and common == FLOAT and kind.kind == "i" and type(x) is not int:
+                writer.check(test("less_equal", Apply("absolute", (x,), INT), 2**53))
         a, b = operands(common if common is not None and common.kind == "f" else INT)
         known = (
             _compared(writer, name, a.expr - b.expr)

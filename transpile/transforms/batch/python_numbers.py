@@ -17,6 +17,8 @@ from transpile.transforms.batch.plan import DIVISIONS
 if TYPE_CHECKING:
     from transpile.transforms.batch.batcher import Batcher
 
+LARGEST = 2**63 - 1  # of the integers in a batch
+
 
 def _divisor(a: Any, b: Any) -> None:
     if np.any(b == 0):
@@ -86,9 +88,8 @@ def check_conversion(b: Batcher, number: Value, dtype: Any) -> None:
     """Write the test that NumPy makes where it gives a single number of Python's a dtype."""
     if not isinstance(number, Batched) or dtype is None or not getattr(number.type, "weak", False):
         return
-    if number.type.kind == "i" and dtype.kind in "iu" and dtype != np.int64:
-        limits = np.iinfo(dtype)
-        b.inline(_within, b.array(number), int(limits.min), min(int(limits.max), LARGEST))
+    if number.type.kind == "i" and dtype.kind in "iu":
+        _check_range(b, number, dtype)
 
 
 def check_store(b: Batcher, node: Node) -> None:
@@ -96,12 +97,20 @@ def check_store(b: Batcher, node: Node) -> None:
     whole, number = array_type(node.args[0]), b.get(node.args[2])
     if node.origin.backward or not isinstance(number, Batched) or array_type(node.args[2]).rank:
         return
-    check_conversion(b, number, whole.dtype)
     if whole.kind == "i" and number.type.kind == "f":
         b.inline(_finite, b.array(number))
+    elif whole.kind == "i" and number.type.kind == "i":
+        _check_range(b, number, whole.dtype)
+    else:
+        check_conversion(b, number, whole.dtype)
 
 
-LARGEST = 2**63 - 1  # of the integers in a batch
+def _check_range(b: Batcher, number: Batched, dtype: Any) -> None:
+    if not np.can_cast(number.type.dtype, dtype):
+        limits = np.iinfo(dtype)
+        b.inline(_within, b.array(number), int(limits.min), min(int(limits.max), LARGEST))
+
+
 # The least numbers whose `exp` and `cosh` overflow.
 EXP_LIMIT, COSH_LIMIT = 709.7827128933841, 710.475860073944
 DOMAINS: dict[Op, Callable[..., None]] = {
