@@ -184,7 +184,8 @@ from transpile_runtime.scipy.integrals import (
     zeta_by_exponent,
 )
 from transpile_runtime.scipy.linalg import definite_bands, solve_toeplitz
-from transpile_runtime.scipy.sensitivities import Trajectory
+from transpile_runtime.scipy.quadrature import integrals, inward
+from transpile_runtime.scipy.sensitivities import Trajectory, Watched
 from transpile_runtime.scipy.solvers import (
     amended,
     apply_linear,
@@ -192,7 +193,6 @@ from transpile_runtime.scipy.solvers import (
     by_dtype,
     depending,
     found,
-    integrals,
     linearise,
     solved,
     unpacking,

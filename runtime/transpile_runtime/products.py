@@ -22,6 +22,8 @@ def einsum(spec: str, *arrays: Any, shape: tuple[int, ...] | None = None) -> Any
             for label, n in zip(term, np.shape(a)):
                 sizes[label] = max(n, sizes.get(label, 0))
         optimize = math.prod(sizes.values()) > max(50_000, *(4 * np.size(a) for a in arrays))
+    if optimize:  # its partial sums would be in each operand's own dtype
+        arrays = tuple(np.asarray(a, np.result_type(*arrays)) for a in arrays)
     out = np.einsum(spec, *arrays, optimize=optimize)[()]
     if shape is None or out.shape == shape:
         return out

@@ -153,3 +153,39 @@ def test_a_product_that_does_not_fit_stays_behind_its_check():
     with pytest.raises(KeyError):
         tp.jit(f)(np.ones(3), np.ones((4, 4)), log)
     assert log == [0]
+
+
+def test_the_two_sides_of_a_branch_keep_their_own_numbers():
+    def f(x):
+        c = np.array([1.0, 0.5])
+        if x > 0:
+            for _ in range(3):
+                c[0] *= 2.0
+                x = np.sin(x * c[0])
+        else:
+            for _ in range(3):
+                c[0] *= 0.5
+                x = np.cos(x * c[0])
+        return x
+
+    x = np.tile([0.3, -0.3], 1000)
+    assert_allclose(tp.jit(tp.vmap(f))(x)[:2], [f(0.3), f(-0.3)])
+
+
+@pytest.mark.parametrize("transform", [tp.jit, lambda f: lambda *args: tp.vjp(f, *args)[0]])
+@pytest.mark.parametrize(
+    ("spec", "shapes", "dtype"),
+    [
+        ("ni,nj,n->ij", [(3, 2), (3, 2), (3,)], np.uint8),
+        ("i,i,i->i", [(2,), (2,), (2,)], np.uint8),
+        ("ij,jk->k", [(100, 100), (100, 100)], bool),
+    ],
+)
+def test_einsum_computes_in_the_widest_dtype(transform, spec, shapes, dtype):
+    narrow = [np.full(shape, 200).astype(dtype) for shape in shapes[:-1]]
+
+    def f(x):
+        return np.einsum(spec, *narrow, x)
+
+    x = np.full(shapes[-1], 2.0)
+    assert_allclose(transform(f)(x), f(x))

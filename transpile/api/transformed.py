@@ -88,7 +88,11 @@ class Transformed(Wrapping):
             return variant.function(*inputs)
         except Exception as error:
             if variant.entry.meta["replays"]:
-                with contextlib.suppress(Exception), np.errstate(all="ignore"):
+                is_quiet = not isinstance(error, FloatingPointError | Warning)  # to stop there too
+                with (
+                    contextlib.suppress(Exception),
+                    np.errstate(all="ignore" if is_quiet else None),
+                ):
                     plain = self.__wrapped__ if self._transform.suffix == "jit" else self
                     Transformed(Repair(), plain)(*args, **kwargs)
             origin = variant.blame(error)

@@ -175,9 +175,26 @@ class EntryPoint:
                 self.roots[step] = (
                     f"{self._global('vars')}({self.speller.module(self._module_of(step) or '')})"
                 )
+        self._freeze_views([step for step in frozen if self._live(step) is None])
         for step in frozen:
             if self._live(step) is None:
                 self.roots[step] = self._constant(self._name(step), self._real(step))
+
+    def _freeze_views(self, steps: list[int]) -> None:
+        """Arrays that share memory go on doing so, as views of one constant."""
+        arrays = {step: x for step in steps if type(x := self._real(step)) is np.ndarray}
+        wholes: dict[int, str] = {}
+        for step, x in arrays.items():
+            whole = x.base if type(x.base) is np.ndarray else x
+            is_shared = any(other != step and paths.overlaps(x, y) for other, y in arrays.items())
+            if not is_shared or not whole.flags.c_contiguous:
+                continue
+            if id(whole) not in wholes:
+                wholes[id(whole)] = self._constant(f"{self._name(step)}_memory", whole)
+            offset, dtype = x.ctypes.data - whole.ctypes.data, self.speller.spell(x.dtype)
+            view = f"{x.shape}, {dtype}, {wholes[id(whole)]}, {offset}, {x.strides}"
+            self.roots[step] = self.bundle.fresh(self._name(step).upper())
+            self.constants.append(f"{self.roots[step]} = np.ndarray({view})\n")
 
     def _require_current(self, guard: paths.Guard, expected: Any) -> None:
         step, test, key = guard
@@ -194,9 +211,16 @@ class EntryPoint:
                 "Pass example arguments, as in tp.export(g, path, x)."
             )
 
-    def _checks(self) -> Iterator[str]:
+    def _is_imported(self, step: int) -> bool:
+        """Whether the step is read from the globals of a module that the export imports."""
+        while step >= 0 and step not in self.roots:
+            step = self.steps[step][0]
+        return step >= 0 and self._module_of(step) is not None
+
+    def _checks(self, guards: Sequence[paths.Guard]) -> Iterator[str]:
         arrays = set()
-        for guard, expected in self.guards.items():
+        for guard in guards:
+            expected = self.guards[guard]
             step, test, key = guard
             if test in ("must fit", "may fit"):
                 if test == "must fit" and any(map(self._live, paths.needs(self.steps[step]))):
@@ -281,9 +305,12 @@ class EntryPoint:
 
         Afterwards `constants` has the assignments that it needs.
         """
-        checks = list(self._checks())
+        others = [guard for guard in self.guards if not self._live(guard[0])]
+        checks = list(self._checks(list(self.guards)))
         signature = inspect.Signature(list(map(self._default, self.parameters)))
         self._freeze()
+        on_data = (guard for guard in others if guard[1] in ("value", "rank", "length"))
+        checks += self._checks([guard for guard in on_data if self._is_imported(guard[0])])
         call = f"return {inner}({', '.join(str(self._live(step)) for step in self.hidden)})"
         if len(checks) <= MOST_CHECKS_IN_PLACE:
             return _definition(f"{name}{signature}", doc, *checks, call), ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,6 +73,8 @@ def _difference(test: str, name: str, source: str, expected: Any, k: int) -> str
         return f"not ({source})" if expected else source
     if test == "dtype":
         return f"{source} is not e{k} and {source} != e{k}"
+    if test == "keys" and any(isinstance(key, numbers.Number) for key in expected):  # 1 == 1.0
+        return f"({source}) != e{k} or list(map(type, {name})) != list(map(type, e{k}))"
     return f"({source}) != e{k}"
 
 

@@ -267,10 +267,9 @@ def describe(observed: Any) -> str:
     if isinstance(observed, ModuleType):
         return f"module {observed.__name__}"
     if isinstance(observed, type):
-        shape = (
-            getattr(observed, "_fields", None),
-            tuple(getattr(observed, "__dataclass_fields__", ())),
-        )
+        fields = map(describe, getattr(observed, "__dataclass_fields__", {}).values())
+        digests = tuple(hashlib.sha256(field.encode()).hexdigest()[:20] for field in fields)
+        shape = getattr(observed, "_fields", None), digests
         return f"{[f'{c.__module__}.{c.__qualname__}' for c in observed.__mro__]} {shape}"
     if isinstance(observed, str | bytes):
         return repr(observed)

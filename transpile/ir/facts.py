@@ -10,7 +10,7 @@ import numpy as np
 
 from transpile.ir import control, sizes
 from transpile.ir.control import Loop, Map
-from transpile.ir.nodes import Block, Node, Operand, Var, type_of
+from transpile.ir.nodes import Block, Node, Operand, Var, array_type, type_of
 from transpile.ir.sizes import UNDEFINED_SIZE, Size, is_undefined, symbol, variables_of
 from transpile.ir.types import Array, ListOf, Type
 
@@ -126,7 +126,8 @@ class Facts:
             self.assign(v, shape)
         if op.value is not None:
             self.values.pop(node.result, None)
-            if self.value(node.result) is not None:
+            # A narrower integer may wrap around.
+            if self.value(node.result) is not None and array_type(node.result).has(np.int64):
                 value = op.value(self, *node.args)
                 if value is not None and not sizes.is_unwieldy(value):
                     self.values[node.result] = value

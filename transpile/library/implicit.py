@@ -58,7 +58,7 @@ def implicit(residual: Callable[[Any], Any], x: Any) -> Any:
         return x
     if pure is None:
         raise TypeError("implicit has no derivative if its residual draws random numbers")
-    changes = unflattened(_with_derivatives(pure, root, tolerance, eps) - root)
+    changes = unflattened(_with_derivatives(pure, root, tolerance) - root)
     return structure.unflatten(layout, [leaf + change for leaf, change in zip(leaves, changes)])
 
 
@@ -74,8 +74,8 @@ def _require_root(equations: Any, root: Any, tolerance: Any) -> None:
         )
 
 
-def _with_derivatives(equations: Any, root: Any, tolerance: Any, eps: float) -> Any:
-    value, diagonal, is_diagonal = as_constant(lambda: _linearised(equations, root, eps))
+def _with_derivatives(equations: Any, root: Any, tolerance: Any) -> Any:
+    value, diagonal, is_diagonal = as_constant(lambda: _linearised(equations, root))
     if is_diagonal:
         _require_regular(
             np.isfinite(diagonal) & (np.abs(value) < 10 * tolerance * np.abs(diagonal))
@@ -87,14 +87,21 @@ def _with_derivatives(equations: Any, root: Any, tolerance: Any, eps: float) -> 
     return _stepped(equations, root, lambda r: np.linalg.solve(jacobian, r))
 
 
-def _linearised(equations: Any, root: Any, eps: float) -> Any:
+def _linearised(equations: Any, root: Any) -> Any:
     """The residual; the sums of the Jacobian's columns; and whether it has only a diagonal."""
     value, pullback = vjp(lambda vector: equations(vector), root)
     diagonal = pullback(np.ones_like(root)[()])[0]
     if root.ndim == 0:
         return value, diagonal, True
-    probe = irregular(np.zeros_like(root), 0)
-    return value, diagonal, np.allclose(pullback(probe)[0], diagonal * probe, 1000 * eps, 0)
+    # Two positions differ in some bit, so one of these halves has the one without the other.
+    probe, positions = irregular(np.zeros_like(root), 0), np.arange(len(root))
+    is_diagonal, half = True, 0
+    while is_diagonal and 1 << (half // 2) < len(root):
+        chosen = (positions >> (half // 2)) % 2 == half % 2
+        reached = pullback(np.where(chosen, probe, 0))[0]
+        is_diagonal = bool(np.all(chosen | (reached == 0)))
+        half += 1
+    return value, diagonal, is_diagonal
 
 
 def _require_regular(is_regular: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 import transpile_runtime as rt
 from transpile.ir import Op
-from transpile.ops.elementwise import AT_POLE, CAST, MATH, elementwise
+from transpile.ops.elementwise import AT_POLE, CAST, MATH, TIMES, elementwise
 from transpile.ops.registry import OPS, is_static
 
 
@@ -21,9 +21,7 @@ def _power(x: Any, y: Any, out: Any) -> Any:
     """Right also for `x**0` at 0, and for `0**y`."""
     if is_static(y):
         return 0 if y == 0 else y * x ** (y - 1), 0  # a constant's is never asked for
-    if np.result_type(y).kind == "u":
-        by_base = y * x ** (y - (y != 0))
-    elif np.result_type(y).kind in "bi":
+    if np.result_type(y).kind in "biu":
         by_base = y * x ** (y - 1 + AT_POLE(y == 0))
     else:
         by_base = y * x ** np.where(AT_POLE((y == 0) & (x == 0)), y, y - 1)
@@ -36,8 +34,12 @@ def _direction(x: Any, length: Any) -> Any:
     return x / np.where(AT_POLE(length == 0), 1, length)  # slope 0 at the origin
 
 
+# The slope of `abs`. A kink has its own term, so `transforms/signs.py` must not take it for a sign.
+SIDE = elementwise("np.sign", np.sign, ufunc=np.sign, constant=True)
+
+
 def _absolute(x: Any, out: Any) -> Any:
-    return (_direction(np.conj(x), out) if np.iscomplexobj(x) else np.sign(x),)
+    return (_direction(np.conj(x), out) if np.iscomplexobj(x) else SIDE(x),)
 
 
 def _share(x: Any, y: Any) -> Any:
@@ -106,7 +108,7 @@ PARTIALS: dict[Any, Any] = {
     np.fmod: lambda x, y, out: (1, -np.rint((x - out) / y)),
     np.absolute: _absolute,
     np.fabs: _absolute,
-    np.copysign: lambda x, y, out: (np.sign(x) * np.sign(out), 0),
+    np.copysign: lambda x, y, out: (SIDE(x) * SIDE(out), 0),
     np.hypot: lambda x, y, out: (_direction(x, out), _direction(y, out)),
     np.heaviside: lambda x, y, out: (0, x == 0),
     np.ldexp: lambda x, n, out: (np.ldexp(out.dtype.type(1), n), 0),
@@ -159,9 +161,9 @@ OPS[np.conjugate].jvp = (lambda g, out, z: np.conj(g),)
 OPS[np.sign].jvp, OPS[np.sign].vjp = (_sign_tangent,), (_sign_cotangent,)
 OPS[np.divmod].jvp = (
     lambda t, out, x, y: (None, t),
-    lambda t, out, x, y: (None, -t * out[0]),
+    lambda t, out, x, y: (None, -TIMES(t, out[0])),
 )
-OPS[np.divmod].vjp = (lambda g, out, x, y: g[1], lambda g, out, x, y: -g[1] * out[0])
+OPS[np.divmod].vjp = (lambda g, out, x, y: g[1], lambda g, out, x, y: -TIMES(g[1], out[0]))
 OPS[np.modf].jvp = (lambda t, out, x: (t, None),)
 OPS[np.modf].vjp = (lambda g, out, x: g[0],)
 OPS[np.frexp].jvp = (lambda t, out, x: (np.ldexp(t, -out[1]), None),)

@@ -65,6 +65,8 @@ def _batch(mapped: Any, a: Any, b: Any) -> Any:
     if not mapped[0] and right == 1 and left <= 2:
         return b @ a.T
     if left == 1 and right == 1:
+        if a.shape[-1] != b.shape[-1]:
+            raise ValueError("the vectors of a product differ in length")
         return np.sum(a * b, axis=-1)
     a = a[..., None, :] if left == 1 else a
     b = b[..., None] if right == 1 else b

@@ -1,4 +1,4 @@
-"""Even powers of lengths. A length has a kink at 0 and its square has none, to any order."""
+"""Lengths and their squares. A length has a kink at 0 and its square has none, to any order."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from transpile.ir import Node, Operand, array_type
 from transpile.ops.elementwise import ADD, CAST, IMAG, MULTIPLY, POWER, REAL
 from transpile.ops.registry import OPS
 from transpile.ops.scalar_math import ROOT
-from transpile.optimize.algebra import rule
+from transpile.optimize.algebra import is_value, rule
 
 if TYPE_CHECKING:
     from transpile.optimize.simplifier import Simplifier
@@ -44,3 +44,16 @@ def _even_power(s: Simplifier, node: Node, x: Operand, power: Any) -> Operand:
 @rule(MULTIPLY, OPS[np.square])
 def _times_itself(s: Simplifier, node: Node, *args: Operand) -> Operand:
     return _square(s, args[0]) if args[0] is args[-1] else None
+
+
+@rule(OPS[np.maximum])
+def _never_negative(s: Simplifier, node: Node, a: Operand, b: Operand) -> Operand:
+    """`maximum(abs(x), 0)` would put a second kink, and half a slope, on the first."""
+    for x, zero in ((a, b), (b, a)):
+        made = s.definer(x, ROOT, ABS, HYPOT, MULTIPLY, POWER, OPS[np.square])
+        if made is None or not is_value(zero, 0) or array_type(x).kind != "f":
+            continue
+        is_square = is_value(made.args[1], 2) if made.op is POWER else made.args[0] is made.args[-1]
+        if is_square or made.op is HYPOT:
+            return x
+    return None

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from transpile.api import solving
 from transpile.frontend.calling import calls
 from transpile.frontend.flow import control
@@ -21,7 +23,10 @@ from transpile.ir.control import CUSTOM_VJP, STOP_GRADIENT
 from transpile.ir.nodes import clone
 from transpile.ir.types import can_vary
 from transpile.ops import python
+from transpile.ops.elementwise import DIVIDE, MATH
 from transpile.ops.lists import LIST_GET, NEW_LIST
+from transpile.ops.registry import OPS
+from transpile.ops.scalar_math import ROOT
 from transpile.ops.shapes import COPY, DIM
 from transpile.optimize import simplify
 from transpile.staging.custom import held_constant
@@ -29,6 +34,9 @@ from transpile.staging.staged import varies
 from transpile.transforms.linearity import FORM_ONLY, influence
 from transpile.transforms.repeating import silent, unread_effects
 from transpile.transforms.reverse import quiet
+
+ANGLES = (OPS[np.arctan2], MATH["atan2"])
+LENGTHS = (OPS[np.absolute], OPS[np.fabs], OPS[np.hypot], MATH["fabs"], MATH["hypot"], ROOT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,13 +186,17 @@ def read_once(m: Machine, function: Value, args: tuple[Value, ...]) -> Value:
 
 
 def is_switched(block: Block, deciding: Iterable[Var]) -> bool:
-    """Whether a test or a rounding computes any of these variables."""
+    """Whether a test, a rounding, an angle or a direction such as `v / abs(v)` computes any."""
     found = set(deciding)
+    nodes = [node for node in block.walk() if not found.isdisjoint(node.results)]
+    ops = {node.op for node in nodes}
+    divides = any(node.op is DIVIDE and found.issuperset(node.operands) for node in nodes)
+    if not ops.isdisjoint(ANGLES) or (divides and not ops.isdisjoint(LENGTHS)):
+        return True
     return any(
         (node.op.constant or node.op.jumps or array_type(node.result).kind in "bi")
         and node.op not in (*FORM_ONLY, STOP_GRADIENT, *python.CALLS)
-        for node in block.walk()
-        if not found.isdisjoint(node.results)
+        for node in nodes
     )
 
 

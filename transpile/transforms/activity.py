@@ -16,8 +16,9 @@ from transpile.ir.op import ForEach
 from transpile.ir.types import can_vary
 from transpile.ops import python
 from transpile.ops.indexing import SETITEM, may_repeat
+from transpile.ops.lists import POP
 from transpile.transforms.held_objects import HeldObjects
-from transpile.transforms.missing import overflowing_divisors
+from transpile.transforms.missing import near_infinities
 
 T = TypeVar("T")
 CUSTOM = (control.CUSTOM_JVP, control.CUSTOM_VJP)
@@ -182,7 +183,7 @@ def _has_rule(node: Node, position: int) -> bool:
     return op.jvp is not None and position < len(op.jvp) and op.jvp[position] is not None
 
 
-def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
+def find_whole(block: Block, active: set[Var], outputs: Iterable[Operand]) -> set[Var]:
     """The variables of which no element is thrown away on the way to the outputs.
 
     The cotangent of any other may hold zeros that must stay zero, whatever slope they meet.
@@ -214,7 +215,8 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
             ):
                 repeats = node.op is SETITEM and may_repeat(node.args[1])
                 used_args = [a for k, a in enumerate(node.args) if k not in node.op.discards]
-                kept.update(() if repeats else variables(used_args))
+                is_dropped = node.op is POP and not all(flags)
+                kept.update(() if repeats or is_dropped else variables(used_args))
         whole.difference_update(inner.defined)
         whole.update(kept & inner.defined)
         return kept
@@ -231,7 +233,7 @@ def find_whole(block: Block, outputs: Iterable[Operand]) -> set[Var]:
             flags = now
 
     visit(block, outputs)
-    return whole - overflowing_divisors(block)
+    return whole - near_infinities(block, active)
 
 
 def _picked(items: Iterable[Operand], flags: Iterable[bool]) -> list[Operand]:

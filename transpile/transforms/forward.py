@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import product
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from transpile.errors import NoForwardMode
 from transpile.frontend.calling.rules import inline
+from transpile.graphs import reach
 from transpile.ir import (
     Array,
     Block,
@@ -33,7 +36,7 @@ from transpile.origins import Call, Derived, Pass
 from transpile.transforms import linear
 from transpile.transforms.activity import find_active
 from transpile.transforms.linear import derivative_of, fit, zeros_like
-from transpile.transforms.missing import overflowing_divisors
+from transpile.transforms.missing import near_infinities
 
 
 def forward(
@@ -45,8 +48,8 @@ def forward(
     """
     active = find_active(block, tangents, outputs)
     sweep = Forward(active, Facts(block), tangents, _constant_calls(block, active))
-    sweep.holed.update(tangents if sparse else ())
-    sweep.overflowing = overflowing_divisors(block)
+    holed = _with_holes(block, active, tangents if sparse else ())
+    sweep.guarded = holed | near_infinities(block, active)
     spoilers = [n for n in block.walk() if n.op.spoils and not active.isdisjoint(n.results)]
 
     def results() -> tuple[Operand, ...]:
@@ -66,6 +69,30 @@ def _require_known(value: Any, tangent: Any, reason: str) -> None:
         raise RuntimeError(reason)
 
 
+def _with_holes(block: Block, active: set[Var], given: Iterable[Var]) -> set[Var]:
+    """The values of which some elements may be constants, whose tangent stays zero."""
+
+    def is_constant(x: Operand) -> bool:
+        return active.isdisjoint(variables(x))
+
+    holed, edges = list(given), defaultdict[Var, list[Var]](list)
+    functions: dict[object, Block] = {}
+    for node in block.walk():
+        if control.is_structural(node):
+            flows = control.flows(node, functions)
+            holed += [v for x, v in flows if v in active and is_constant(x)]
+        else:
+            flows = list(product(node.operands, node.results))
+            parts = node.args[0] if node.op in (STACK, CONCATENATE) else ()
+            parts = node.args[::2] if node.op in (SETITEM, ADD_AT) else parts
+            if any(map(is_constant, parts)) or (node.op.elementwise and node.op.discards):
+                holed += active.intersection(node.results)
+        for x, v in flows:
+            if type(x) is Var and v in active:
+                edges[x].append(v)
+    return reach(edges, holed)
+
+
 def _constant_calls(block: Block, active: set[Var]) -> set[Call]:
     """The calls that compute no tangent."""
     moving = {node.origin.call for node in block.walk() if not active.isdisjoint(node.results)}
@@ -82,8 +109,7 @@ class Forward(Builder):
         self.calls = Derived(Pass.TANGENT, constant)
         self.active, self.facts, self.tangents = active, facts, dict(tangents)
         self.functions: dict[object, tuple[list[bool], list[bool]]] = {}
-        self.overflowing: set[Var] = set()  # divisors whose tangent may be infinite
-        self.holed: set[Var] = set()  # where some elements are constants, whose tangent stays zero
+        self.guarded: set[Var] = set()  # where a zero must win over an infinity
 
     def has(self, x: Operand) -> TypeGuard[Var]:
         return any(v in self.tangents and v in self.active for v in variables(x))
@@ -164,10 +190,6 @@ class Forward(Builder):
         loop = Loop.of(node)
         flags = self.flags(loop.carried)
         args = (*node.args, *self.pick(loop.initial, flags))
-        pairs = zip(loop.carried, loop.final, loop.initial, strict=True)
-        self.holed.update(
-            v for *both, x in pairs if not self.has(x) or x in self.holed for v in both
-        )
         params = (*loop.body.params, *self.introduce(loop.carried))
         body = self.through(
             loop.body, params, lambda: (*loop.body.results, *self.pick(loop.updated, flags))
@@ -229,17 +251,8 @@ class Forward(Builder):
             if v in self.active:
                 self.tangents[v] = tangent
 
-    def has_holes(self, node: Node) -> bool:
-        """Whether some elements of the node's result may be constants."""
-        if not self.holed.isdisjoint(node.operands) or (node.op.elementwise and node.op.discards):
-            return True
-        if node.op in (STACK, CONCATENATE):
-            return not all(map(self.has, node.args[0]))
-        return node.op in (SETITEM, ADD_AT) and not all(map(self.has, node.args[::2]))
-
     def primitive(self, node: Node) -> None:
         op = node.op
-        self.holed.update(node.results if self.has_holes(node) else ())
         if op.linear:
             args = [self.full(arg) if k in op.linear else arg for k, arg in enumerate(node.args)]
             args = [linear.derivative_type(a) if isinstance(a, Type) else a for a in args]
@@ -250,8 +263,7 @@ class Forward(Builder):
         terms: list[Any]
         if op.partials is not None:
             slopes = linear.Slopes(self, node)
-            guarded = [x in self.holed or x in self.overflowing for x in node.args]
-            terms = [slopes.scale(t, k, guarded[k]) for k, t in given.items()]
+            terms = [slopes.scale(t, k, node.args[k] in self.guarded) for k, t in given.items()]
         else:
             terms = [linear.apply_rule(self, op.jvp, k, t, node) for k, t in given.items()]
         for j, v in enumerate(node.results):

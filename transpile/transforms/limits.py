@@ -41,7 +41,7 @@ from transpile.ir import (
     type_of,
 )
 from transpile.ir.control import Map
-from transpile.ir.nodes import clone
+from transpile.ir.nodes import clone, frozen
 from transpile.ir.op import Limit, Singularity
 from transpile.ir.types import BOOL, INT, ZEROS, can_vary
 from transpile.library.ode.probes import irregular
@@ -91,8 +91,12 @@ def _singular(nodes: Sequence[Node]) -> list[Node]:
     able = [n for n in nodes if n.op.limit is not None and n.op.limit.reached is not None]
     negated = {node.result: node.args[0] for node in nodes if node.op is NEGATIVE}
 
+    gaps = {node.result: frozenset(map(frozen, node.args)) for node in nodes if node.op is SUBTRACT}
+
     def sources(node: Node) -> set[Operand]:
-        return {negated.get(v, v) for v in node.operands}
+        """Its operands, but for their signs."""
+        unsigned = (negated.get(v, v) for v in node.operands)
+        return {gaps.get(v, v) for v in unsigned}
 
     uses = Counter(v for node in able if _chooses(node) for v in sources(node))
     return [n for n in able if not _chooses(n) or any(uses[v] > 1 for v in sources(n))]

@@ -25,6 +25,8 @@ from transpile.ops.elementwise import (
 from transpile.ops.lists import ZEROS_LIKE_LIST
 from transpile.ops.shapes import BROADCAST_TO, DIM, SHAPE, UNBROADCAST
 
+ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
+
 
 def derivative_type(kind: Type) -> Type:
     """The type of a tangent or cotangent, which is never a Python number."""
@@ -71,19 +73,41 @@ def fit(b: Builder, x: Operand, like: Operand, rank: bool = True) -> Operand:
     return x if have.has(want.dtype) and not have.weak else b.emit(CAST, x, want.dtype)
 
 
+def _widened(b: Builder, node: Node) -> Sequence[Operand]:
+    """A ufunc's operands for a rule, in which `-y` or `log(y)` must not wrap or round."""
+    op, out = node.op, array_type(node.result)
+    if op.ufunc is None or op.ufunc in ARITHMETIC or op.discards or len(node.args) < 2:
+        return node.args
+
+    def widened(x: Operand, is_base: bool) -> Operand:
+        kind = array_type(x)
+        if kind.weak or kind.dtype is None or out.dtype is None:
+            return x
+        if is_base and out.kind == "c":
+            dtype = out.dtype
+        elif kind.kind in "biu":
+            dtype = np.dtype(np.int64 if np.can_cast(kind.dtype, np.int64) else float)
+        else:
+            dtype = out.dtype if kind.kind == out.kind else kind.dtype
+        return x if dtype == kind.dtype else b.emit(CAST, x, dtype)
+
+    return [widened(x, k == 0 and op.ufunc is np.power) for k, x in enumerate(node.args)]
+
+
 def apply_rule(b: Builder, rules: Any, position: int, given: Operand, node: Node) -> Any:
     """A `jvp` or `vjp` rule for one argument of a node."""
     out = node.result if len(node.results) == 1 else node.results
     rule = (rules.rule, position) if isinstance(rules, ForEach) else (rules[position],)
-    return inline(b, *rule, given, out, *node.args, **node.kwargs)
+    return inline(b, *rule, given, out, *_widened(b, node), **node.kwargs)
 
 
 class Slopes:
     """The partial derivatives of an elementwise node."""
 
     def __init__(self, b: Builder, node: Node) -> None:
+        args = _widened(b, node)
         self.b, count = b, len(b.nodes)
-        self.values: Sequence[Operand] = inline(b, node.op.partials, *node.args, node.result)
+        self.values: Sequence[Operand] = inline(b, node.op.partials, *args, node.result)
         made = b.nodes[count:]
         # A rule casts a Python number before it divides. Beside a tangent there is no need.
         plain = {n.result: n.args[0] for n in made if n.op is CAST and array_type(n.args[0]).weak}

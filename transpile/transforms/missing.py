@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.calling.rules import inline
+from transpile.graphs import reach
 from transpile.ir import Block, Builder, Node, Operand, Var, array_type, control, variables
 from transpile.ops import python
-from transpile.ops.elementwise import CAST, DIVIDE, POWER, TIMES, WHERE
+from transpile.ops.elementwise import CAST, DIVIDE, MULTIPLY, POWER, TIMES, WHERE
 from transpile.ops.indexing import GETITEM, SETITEM
+from transpile.ops.products import MATMUL
 
 OVERFLOWING = (np.exp, np.exp2, np.expm1, np.cosh, np.sinh)
 ARITHMETIC = (np.add, np.subtract, np.multiply, np.negative, np.power, np.square, np.sqrt)
+ROOTS = (np.sqrt, np.cbrt, np.power, np.float_power)
 GAP_TESTS = (np.isnan, np.isfinite, np.isinf)
 
 
@@ -27,7 +30,28 @@ def _overflows(node: Node) -> bool:
     return exponential or node.op.ufunc in OVERFLOWING
 
 
-def overflowing_divisors(block: Block) -> set[Var]:
+def near_infinities(block: Block, active: set[Var]) -> set[Var]:
+    """The values that have an infinite derivative, or meet one, where the program has none."""
+    return _overflowing_divisors(block) | _products_under_roots(block, active)
+
+
+def _products_under_roots(block: Block, active: set[Var]) -> set[Var]:
+    """The way from a factor of data to a root, as in `sqrt(2 * d * t)`, which is 0 for any `d`."""
+    ways: dict[Operand, set[Var]] = {}
+    found: set[Var] = set()
+    for node in block.walk():
+        if not node.op.elementwise or active.isdisjoint(node.results):
+            continue
+        factors = {MULTIPLY: node.operands, DIVIDE: variables(node.args[0])}.get(node.op, ())
+        is_root = node.op.ufunc in ROOTS and type(node.args[-1]) is not int
+        if any(v in ways or (v not in active and not array_type(v).weak) for v in factors):
+            ways[node.result] = {node.result}.union(*(ways.get(v, ()) for v in factors))
+        elif is_root and not (type(node.args[-1]) is float and node.args[-1] >= 1):
+            found.update(ways.get(node.args[0], ()))
+    return found
+
+
+def _overflowing_divisors(block: Block) -> set[Var]:
     """The way from each exponential to a division by it, as in `1 / (1 + exp(-x))`.
 
     Where it overflows the quotient is 0, and so is its derivative.
@@ -63,12 +87,17 @@ def _tests_for_gaps(node: Node) -> bool:
     return node.op.ufunc in GAP_TESTS and not (is_ours and node.op.ufunc is np.isinf)
 
 
-def masked(block: Block) -> set[Var]:
-    """What leads to a mask that may stand for gaps: it tests for them, or comes from outside."""
+def masked(block: Block, active: set[Var]) -> set[Var]:
+    """What leads to a mask that may stand for gaps: it tests for them, or comes from outside.
+
+    So does the product of a table of data and a vector, if an index or the data pick from it.
+    """
     sources: dict[Var, list[Var]] = defaultdict(list)
     computed: set[Var] = set()  # from comparisons and patterns alone
     functions: dict[object, Block] = {}
-    stack: list[Var] = []
+    gapped: list[Var] = []
+    picking: list[Node] = []
+    fitted: set[Var] = set()
     for node in block.walk():
         if control.is_structural(node):
             for source, target in control.flows(node, functions):
@@ -79,15 +108,19 @@ def masked(block: Block) -> set[Var]:
         if not _tests_for_gaps(node) and not unread and computed.issuperset(flags):
             computed.update(node.results)
         if not computed.issuperset(_masks(node)):
-            stack += node.operands
+            gapped += node.operands
+        if node.op in (GETITEM, SETITEM, WHERE):
+            picking.append(node)
+        if node.op is MATMUL and array_type(node.result).rank == 1 and node.args[0] not in active:
+            fitted.add(node.result)
         for v in node.results:
             sources[v] += node.operands
-    found: set[Var] = set()
-    while stack:
-        if (v := stack.pop()) not in found:
-            found.add(v)
-            stack += sources.get(v, ())
-    return found
+
+    def is_by_data(node: Node) -> bool:
+        return node.op is not WHERE or active.isdisjoint(reach(sources, variables(node.args[0])))
+
+    picked = [v for node in picking if fitted and is_by_data(node) for v in node.operands]
+    return reach(sources, gapped) | (fitted & reach(sources, picked))
 
 
 def _filled(x: Any) -> Operand:

@@ -80,7 +80,7 @@ def reverse(
     active = find_active(block, inputs, outputs)
     facts = facts or Facts()
     facts.visit(block)
-    kept = set() if sparse else find_whole(block, outputs if whole is None else whole)
+    kept = set() if sparse else find_whole(block, active, outputs if whole is None else whole)
     sweep = Reverse(block, active, kept, facts, is_fused)
     sweep.rules.update(rules or {})
     params = [
@@ -127,7 +127,7 @@ class Reverse(Builder):
     ) -> None:
         super().__init__()
         self.active, self.whole, self.facts = active, whole, facts
-        self.masked = missing.masked(block) - whole
+        self.masked = missing.masked(block, active) - whole
         self.backward = Derived(Pass.BACKWARD)
         self.saver = Saver(self, block, facts, self.backward, is_fused)
         self.repeated = repeated_calls(block)

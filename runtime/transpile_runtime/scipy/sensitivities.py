@@ -14,11 +14,25 @@ import numpy as np
 
 from transpile_runtime.objects import Refused
 from transpile_runtime.scipy import adjoints
-from transpile_runtime.scipy.solvers import LARGEST_DENSE, irregular, jump_between, with_own_data
+from transpile_runtime.scipy.quadrature import jump_between
+from transpile_runtime.scipy.solvers import LARGEST_DENSE, irregular, with_own_data
 
+MOST_PASSED = 24  # times of the user's solve, that one step for the derivative may pass
 STIFF = ("Radau", "BDF", "LSODA")
 FEW = 12  # parameters, whose sensitivities cost no more than one adjoint
 SMALL = 200  # sensitivities, which cost less than the adjoint of a stiff method
+
+
+class Watched:
+    """The right-hand side for the user's own solve. It notes the times at which that looks."""
+
+    def __init__(self, field: Callable[..., Any]) -> None:
+        self.field = field
+        self.times: set[float] = set()
+
+    def __call__(self, t: Any, y: Any) -> Any:
+        self.times.add(t)
+        return self.field(t, y)
 
 
 class Functions(NamedTuple):
@@ -43,6 +57,7 @@ class Settings(NamedTuple):
     rtol: Any
     atol: Any
     max_step: float
+    watched: Watched
 
 
 def _is_data(x: Any) -> bool:
@@ -76,6 +91,7 @@ class Trajectory:
         is_stiff = self.settings.method in STIFF
         self.few = max(FEW, SMALL // max(len(z0), 1)) if is_stiff else FEW
         self.distances = np.abs(self.times - t0)
+        self.visited = np.sort(np.abs(np.fromiter(self.settings.watched.times, float) - t0))
         self.end = self.times[np.argmax(self.distances)] if len(times) else t0
         # Objects cannot be copied, so the field is tried now and again before each later use.
         data = self.functions.field.bound_to[2:]  # type: ignore[attr-defined]
@@ -170,15 +186,19 @@ class Trajectory:
         return whole.toarray() if 4 * block.nnz > self.count**2 and blocks <= 2 else whole
 
     def steps(self, method: str, rtol: float, directions: Any) -> Iterator[Any]:
-        """SciPy's solver after each step, for `z` and its sensitivities."""
+        """SciPy's solver after each step, for `z` and its sensitivities.
+
+        From a state at rest, a step may pass a pulse that the user's solve has met. That solve
+        has looked at many times there, so the step is taken again in parts.
+        """
         if np.min(self.times - self.t0) < 0 < np.max(self.times - self.t0):
             raise RuntimeError("a solution has no derivative at a time before its start")
-        solver = self._solver(
-            method, rtol, directions, self.t0, self.functions.push_start(directions)
-        )
-        largest = 0.0
+        state = self.functions.push_start(directions)
+        solver, largest = self._solver(method, rtol, directions, self.t0, state, self.end), 0.0
         while solver.t != self.end:
             t, state = solver.t, solver.y.copy()
+            if solver.status == "finished":
+                solver = self._solver(method, rtol, directions, t, state, self.end)
             message = solver.step()
             if solver.status == "failed" or not np.all(np.isfinite(solver.y)):
                 if method != "LSODA":
@@ -187,7 +207,10 @@ class Trajectory:
                         f"{message or 'its slope is not finite.'}"
                     )
                 method = "Radau"  # LSODA gives up on numbers near the smallest float
-                solver = self._solver(method, rtol, directions, t, state)
+                solver = self._solver(method, rtol, directions, t, state, self.end)
+                continue
+            if (stop := self._stop_within(t, solver.t)) is not None:
+                solver = self._solver(method, rtol, directions, t, state, stop)
                 continue
             if self.jumps is not None:
                 z, z_next = state[: len(self.z0)], solver.y[: len(self.z0)]
@@ -197,7 +220,19 @@ class Trajectory:
                 self._require_continuous(*ends, 1e-6 * largest + noise)
             yield solver
 
-    def _solver(self, method: str, rtol: float, directions: Any, t: Any, state: Any) -> Any:
+    def _stop_within(self, start: Any, end: Any) -> Any:
+        """Where a step should have ended, if it has passed too much."""
+        first, last = np.searchsorted(
+            self.visited, np.abs([start - self.t0, end - self.t0]), "right"
+        )
+        if last - first <= MOST_PASSED:
+            return None
+        stop = self.t0 + np.sign(end - start) * self.visited[first + MOST_PASSED // 2]
+        return stop if abs(stop - start) > 1e-9 * abs(end - start) + 1e-13 * abs(start) else None
+
+    def _solver(
+        self, method: str, rtol: float, directions: Any, t: Any, state: Any, end: Any
+    ) -> Any:
         from scipy import integrate
 
         rtol, functions = max(rtol, 1e-13), self.functions
@@ -217,7 +252,7 @@ class Trajectory:
             )
 
         solver = getattr(integrate, "RK45" if method == "RK23" else method)
-        return solver(slopes, t, state, self.end, **options)
+        return solver(slopes, t, state, end, **options)
 
     def _require_continuous(self, start: Any, end: Any, floor: Any) -> None:
         """`start` and `end` are a time followed by a state."""

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import itertools
 import math
 from typing import Any
 
@@ -204,71 +203,3 @@ def linearise(dense: Any, sparse: Any, x: Any, rtol: Any, atol: Any, lower: Any,
             return zero, inverse, side, True
         nothing = Inverse(np.zeros((1, 1))) if jacobian.ndim == 2 else np.zeros_like(inverse)
     return x, nothing, side, False
-
-
-# Integrals
-
-
-def jump_between(f: Any, start: Any, end: Any, floor: Any) -> Any:
-    """Two close points between which `f` jumps, on the line from `start` to `end`; or `None`."""
-    left, right = f(start), f(end)
-    scale = np.abs(right - left) + floor + 1e-300
-    for _ in range(45):
-        if not np.max(np.abs(right - left) / scale, initial=0) > 1e-2:
-            return None
-        middle = (start + end) / 2
-        value = f(middle)
-        if np.max(np.abs(value - left) / scale) > np.max(np.abs(right - value) / scale):
-            end, right = middle, value
-        else:
-            start, left = middle, value
-    return start, end
-
-
-def _each_integral(f: Any, a: Any, b: Any, options: Any) -> Any:
-    """Each element's integral and its error, and the points at which `f` was evaluated."""
-    from scipy.integrate import quad
-
-    values: dict[float, Any] = {}
-
-    def element(x: float, k: int) -> Any:
-        if x not in values:
-            values[x] = f(x)
-        return np.ravel(values[x]).view(float)[k]
-
-    def integral(k: int) -> Any:
-        value, error, _, *message = quad(element, a, b, (k,), True, **options)
-        return value, np.inf if message and "divergent" in message[0] and error > 1e-14 else error
-
-    results = [integral(0)]
-    like = next(iter(values.values())) if values else f(a)  # an empty range may need no value
-    results += [integral(k) for k in range(1, np.ravel(like).view(float).size)]
-    totals, errors = np.array(results).T.copy()
-    return totals.view(like.dtype).reshape(like.shape), errors, values
-
-
-def integrals(f: Any, a: Any, b: Any, options: Any, continuous: Any = None) -> Any:
-    """The integral of an array, at least as accurate as the options of `quad` ask.
-
-    The function `continuous`, of which `f` is the derivative, is first checked for jumps.
-    """
-    epsabs, epsrel = options["epsabs"], options["epsrel"]
-    tight = options | {"epsrel": min(max(epsrel, 1e-13), 1e-10), "limit": options["limit"] + 200}
-    tight["epsabs"] = 1e-2 * epsabs if options.get("weight") else 0
-    if continuous is not None:
-        values = _each_integral(continuous, a, b, tight)[2]
-        floor = 1e-6 * np.max(np.abs(list(values.values())), 0) if values else 0
-        for start, end in itertools.pairwise(sorted(values)):
-            if jump := jump_between(continuous, start, end, floor):
-                raise RuntimeError(
-                    f"the integrand, or a derivative of it, jumps at {jump[0]:.6g}, and that point "
-                    "may move with a differentiated value. Split the integral there."
-                )
-    totals, errors, _ = _each_integral(f, a, b, tight)
-    sizes = np.abs(np.ravel(totals).view(float))
-    if not np.all(errors <= np.maximum(epsabs, epsrel * sizes) + 1e-10 * np.max(sizes)):
-        raise RuntimeError(
-            "the integral of the derivative does not converge. If the integrand is singular at a "
-            "point that moves, change the variable so that it stays."
-        )
-    return totals[()]

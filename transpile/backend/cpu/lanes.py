@@ -151,15 +151,19 @@ class _Block:
     def _out_of_step(self, construct: Statement) -> set[Buffer]:
         """What it carries on from turns that not every lane has taken.
 
-        Those are its own, if the lanes begin at different ones, and those of its earlier runs.
+        Those are its own, if the lanes begin at different ones, and those of its earlier runs. The
+        second side of a branch runs after the first.
         """
         loops = [s for s in nests.walk(self.examples.body) if isinstance(s, For | Loop)]
         around = [s for s in loops if construct in nests.walk(s.body)]
         if isinstance(construct, Loop) and construct.bounds:
             if not self.varying.isdisjoint(variables_of(construct.bounds[0])):
                 around.append(construct)
-        carried = (b for s in around for b in read_before_written(s.body, {s.counter}))
-        return Footprint([construct]).writes.intersection(carried)
+        carried = {b for s in around for b in read_before_written(s.body, {s.counter})}
+        if isinstance(construct, If):
+            first = Footprint(construct.then).writes
+            carried |= first & read_before_written(construct.otherwise, set())
+        return Footprint([construct]).writes & carried
 
     def _widened(self, buffer: Buffer) -> Buffer:
         if any(not self.varying.isdisjoint(variables_of(n)) for n in buffer.shape):

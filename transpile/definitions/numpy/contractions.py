@@ -108,7 +108,8 @@ def is_one_pass(spec: str) -> bool:
 def _sum_of_products(spec, *arrays, shape=None):
     terms, output = _terms(spec)
     labels = output + _summed(spec)
-    out = _spread_over(arrays[0], terms[0], labels)
+    first = CAST(arrays[0], np.result_type(*arrays)) if len(arrays) > 2 else arrays[0]
+    out = _spread_over(first, terms[0], labels)
     for a, term in zip(arrays[1:], terms[1:]):
         out = out * _spread_over(a, term, labels)
     if labels != output:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import operator
 import types
@@ -122,6 +123,8 @@ def binary(m: Machine, name: str, a: Value, b: Value) -> Value:
         return _repeat(m, *((a, b) if _is_sequence(a) else (b, a)))
     elif name == "or_" and is_cell(a, "dict") and is_cell(b, "dict"):
         return _union(m, a, b)
+    elif any(map(_is_numeric_member, (a, b))) and any(map(is_number, (a, b))):
+        a, b = (v.value if _is_numeric_member(v) else v for v in map(objects.real_of, (a, b)))
     elif a is None or b is None or not (_is_numpy(a) or _is_numpy(b)):
         kinds = f"{opaque.describe(m, a)} and {opaque.describe(m, b)}"
         if _real_class_may_do(m, name, a, b):
@@ -164,6 +167,11 @@ def _real_class_may_do(m: Machine, name: str, a: Value, b: Value) -> bool:
             if getattr(cls, method, None) is not getattr(object, method, None):
                 return a is not None and b is not None
     return False
+
+
+def _is_numeric_member(value: Value) -> bool:
+    real = objects.real_of(value)
+    return isinstance(real, enum.Enum) and isinstance(real, int | float)
 
 
 def _is_text(value: Value) -> bool:

@@ -52,11 +52,6 @@ def _to_order(slopes, orders):
     return slopes if len(orders) > 1 else stop_gradient(slopes)
 
 
-def _inward(end, other):
-    """A few units in the last place. An integrand need not be defined at the end itself."""
-    return np.sign(other - end) * max(1e-15 * abs(end), 1e-100)
-
-
 def integral(integrand, a, b, options, held=False):
     """A model of the integral of a `BlockFunction`. The options are keywords of `quad`.
 
@@ -66,30 +61,31 @@ def integral(integrand, a, b, options, held=False):
     ends = [a if sign < 0 else b for sign in signs]
     p, f, others, closed = opened(integrand, (TIME,), ends)
 
-    def model(f, orders, parent):
+    def model(f, orders, parent, may_jump):
         here = as_block(lambda x: f(p, x), TIME)
         like = here(TIME)
         kinds = ((like.dtype, like.ndim),)
-        value = outside(kinds, rt.integrals, callback(here), a, b, options, parent)
+        value = outside(kinds, rt.integrals, callback(here), a, b, options, parent, may_jump)
         if not orders or not moves(p):
             return value
-        watched = callback(here) if switches(here, 0, False) else None
-        slope = model(jacfwd(f), orders[1:], watched)
+        slope = model(jacfwd(f), orders[1:], callback(here), switches(here, 0, False))
         for k, sign in enumerate(signs):
             if np.isfinite(ends[k]):
-                inside = ends[k] + stop_gradient(_inward(ends[k], a if sign > 0 else b))
-                slope = slope + sign * f(p, inside)[..., None] * jacfwd(others)(p)[k]
+                given = callback(here), ends[k], a if sign > 0 else b
+                step = outside(((np.float64, 0),), rt.inward, *given)
+                height = 2 * f(p, ends[k] + step) - f(p, ends[k] + 2 * step)
+                slope = slope + sign * height[..., None] * jacfwd(others)(p)[k]
         return sloped(value, _to_order((slope,), orders), (p,))
 
     return constant_in(
-        model(f, levels(), None), (closed, [x for x in (a, b) if not moves(x)]), OBJECTS
+        model(f, levels(), None, False), (closed, [x for x in (a, b) if not moves(x)]), OBJECTS
     )
 
 
 class Flow:
     """Models of the solution of `dy/dt = field(t, y)`, a `BlockFunction`, from `y0` at `t0`.
 
-    The settings are the method, `rtol`, `atol` and `max_step` of `solve_ivp`.
+    The settings are the method, `rtol`, `atol` and `max_step` of `solve_ivp`, and its `rt.Watched`.
     """
 
     def __init__(self, field, t0, y0, ok, settings):

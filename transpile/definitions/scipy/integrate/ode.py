@@ -7,6 +7,7 @@ import operator
 import numpy as np
 from scipy import integrate
 
+import transpile_runtime as rt
 from transpile.api.solving import moves
 from transpile.definitions.scipy.integrate.integrals import TIME, Flow
 from transpile.definitions.scipy.solutions import (
@@ -29,13 +30,13 @@ OWN_STEPS = (
 )
 
 
-def _field(function, y0):
+def _field(function, y0, stretches):
     """A right-hand side of `(t, y)` as a block, whose result has the form of the state."""
 
     def field(t, y):
         slope = function(t, y)
         slope = np.asarray(double(slope) if np.iscomplexobj(y) else real(slope), y.dtype)
-        return np.broadcast_to(np.ravel(slope), y.shape)
+        return np.broadcast_to(np.ravel(slope), y.shape) if stretches else slope.reshape(y.shape)
 
     return as_block(field, TIME, y0)
 
@@ -94,7 +95,7 @@ def solve_ivp(
     t0, t1, vectorized = real(t0), real(t1), static(vectorized)
     if y0.ndim != 1:
         unsupported("`y0` must be a vector.", "Flatten it.")
-    field = _field(lambda t, y: fun(t, y[:, None] if vectorized else y, *args), y0)
+    field = _field(lambda t, y: fun(t, y[:, None] if vectorized else y, *args), y0, True)
     jac = options.get("jac")
     if callable(jac):
         options["jac"] = callback(lambda t, y: double(jac(t, y, *args)), TIME, y0)
@@ -105,9 +106,10 @@ def solve_ivp(
         for test, e in zip(tests, listed)
     ]
     given = static(method), t_eval, dense_output, None if events is None else watched
-    found = outside(None, integrate.solve_ivp, callback(field), (t0, t1), y0, *given, **options)
+    slopes = outside(None, rt.Watched, callback(field))
+    found = outside(None, integrate.solve_ivp, slopes, (t0, t1), y0, *given, **options)
     tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
-    settings = static(method), *tolerances, options.get("max_step", np.inf)
+    settings = static(method), *tolerances, options.get("max_step", np.inf), slopes
     flow = Flow(field, t0, y0, part(found, "success", 0, np.bool_), settings)
     t = part(found, "t", 1)
     if t_eval is not None:
@@ -151,16 +153,17 @@ def odeint(
     def called(f, t, y):
         return f(t, y, *args) if tfirst else f(y, t, *args)
 
-    field = _field(lambda t, y: called(func, t, y), y0)
+    field = _field(lambda t, y: called(func, t, y), y0, False)
     jacobian = None if Dfun is None else callback(lambda t, y: real(called(Dfun, t, y)), TIME, y0)
     options.update(rtol=rtol, atol=atol, hmax=hmax, tfirst=True)
-    given = callback(field), y0, t, (), jacobian, col_deriv, True
+    slopes = outside(None, rt.Watched, callback(field))
+    given = slopes, y0, t, (), jacobian, col_deriv, True
     found = outside(None, integrate.odeint, *given, **options)
     info = outside(None, operator.getitem, found, 1)
     message = outside(None, operator.getitem, info, "message")
     ok = outside(None, str.startswith, message, ("Integration successful", "Nothing was done"))
     tolerances = [ODEINT_TOLERANCE if x is None else x for x in (rtol, atol)]
-    settings = "LSODA", *tolerances, hmax if hmax > 0 else np.inf
+    settings = "LSODA", *tolerances, hmax if hmax > 0 else np.inf, slopes
     model = Flow(field, t[0], y0, part(ok, None, 0, np.bool_), settings).at(t)
     y = carried(part(found, 0, 2).reshape(len(t), len(y0)), model)
     return (y, info) if static(full_output) else y

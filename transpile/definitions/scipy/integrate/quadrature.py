@@ -49,7 +49,8 @@ def quad(
     else:
         model = integral(f, a, b, options)
     found = outside(None, integrate.quad, callback(f), a, b, complex_func=complex_func, **options)
-    return carried(part(found, 0, 0, dtype), model), part(found, 1, 0, dtype)
+    number = complex if static(complex_func) else float
+    return number(carried(part(found, 0, 0, dtype), model)), number(part(found, 1, 0, dtype))
 
 
 @solver(integrate.quad_vec)
@@ -95,7 +96,8 @@ def _iterated(function, func, a, b, limits, args, epsabs, epsrel):
 
     given = [callback(g) for g in ends]
     found = outside(None, function, callback(f), a, b, *given, (), epsabs, epsrel)
-    return carried(part(found, 0), model(_number(a), _number(b), ())), part(found, 1)
+    value = carried(part(found, 0), model(_number(a), _number(b), ()))
+    return float(value), float(part(found, 1))
 
 
 @solver(integrate.dblquad)

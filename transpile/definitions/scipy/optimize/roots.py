@@ -51,6 +51,7 @@ def _bracketed(method, f, a, b, args, full_output, **options):
     full_output = static(full_output)
     found = outside(None, method, callback(f), a, b, full_output=full_output, **options)
     x = _scalar_root(f, part(found, 0 if full_output else None), options["rtol"], options["xtol"])
+    x = x if method is optimize.toms748 else float(x)
     return (x, Result(outside(None, operator.getitem, found, 1), x, root=x)) if full_output else x
 
 
