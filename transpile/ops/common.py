@@ -156,7 +156,12 @@ def keep_axes(reduced, a, axis, keepdims):
 def only(name, value, *allowed):
     """Refuse every value of an option but these."""
     if static(value) not in allowed:
-        unsupported(f"{name}={static(value)!r} is not supported.", f"Pass {name}={allowed[0]!r}.")
+        unsupported(f"{_keyword(name, value)} is not supported.", f"Pass {name}={allowed[0]!r}.")
+
+
+@compile_time
+def _keyword(name: str, value: object) -> str:
+    return f"{name}={value!r}"
 
 
 def unless_zero(k):

@@ -18,7 +18,7 @@ def jump_between(f: Any, start: Any, end: Any, floor: Any) -> Any:
         """At the jump itself, `v / abs(v)` is 0 / 0."""
         with np.errstate(invalid="ignore"):
             value = f(point)
-        return f(point + np.spacing(point.real)) if np.isnan(value).any() else value
+        return f(point * (1 + 2**-52) + 1e-300) if np.isnan(value).any() else value
 
     left, right, least = near(start), near(end), None
     for _ in range(23):

@@ -185,7 +185,7 @@ def interp(x, xp, fp, left=None, right=None, period=None):
     offset = np.where(before | after, 0, x - xp[knot])
     level = ~np.isfinite(slope) & ((offset == 0) | (fp[high] == fp[low]))
     between = fp[knot] + np.where(level, 0, slope) * offset
-    outside = np.where(before, fp[0] if left is None else left, fp[-1] if right is None else right)
+    outside = np.where(after, fp[-1] if right is None else right, fp[0] if left is None else left)
     return np.where(before | after, outside, between)[()]
 
 

@@ -231,10 +231,12 @@ def roll(a, shift, axis=None):
     if not isinstance(axis, tuple | list):
         total = shift if np.ndim(shift) == 0 else np.sum(shift)
         return ROLL(a, int(total), axis=axis_of(axis, a.ndim))
-    if np.ndim(shift) and len(shift) != len(axis):
+    if len(axis) == 1:
+        return roll(a, shift, axis[0])
+    if np.ndim(shift) and len(shift) != len(axis) and len(shift) != 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences of one length")
     for k in range(len(axis)):
-        a = roll(a, shift[k] if np.ndim(shift) else shift, axis[k])
+        a = roll(a, shift[k % len(shift)] if np.ndim(shift) else shift, axis[k])
     return a
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+from collections.abc import Sized
+
 import numpy as np
 
 from transpile.definitions.numpy.ufunc_methods import add_at
 from transpile.ops.common import flat_axis, vector_on
 from transpile.ops.elementwise import CAST, operand
-from transpile.ops.registry import defines, method, static
+from transpile.ops.registry import defines, is_static, method, static
 from transpile.ops.shapes import along, axes_of, axis_of
 
 
 def bounded(indices, n, mode):
-    indices = np.asarray(indices)
+    is_empty = isinstance(indices, list | tuple) and is_static(len(indices)) and len(indices) == 0
+    indices = np.zeros(0, int) if is_empty else np.asarray(indices)
     indices = CAST(indices, np.dtype(int)) if indices.dtype == bool else indices
     if static(mode) == "wrap":
         return indices % n
@@ -131,6 +136,8 @@ def select(condlist, choicelist, default=0):
 def piecewise(x, condlist, funclist, *args, **kw):
     x = np.asarray(x)
     several = isinstance(condlist, list | tuple) and (x.ndim == 0 or np.ndim(condlist[0]) > 0)
+    if isinstance(condlist, np.ndarray) and condlist.ndim == x.ndim + 1:
+        several, condlist = True, [condlist[k] for k in range(static(len(condlist)))]
     masks = [np.asarray(c, bool) for c in (condlist if several else [condlist])]
     if len(funclist) == len(masks) + 1:
         masks.append(~np.any(np.stack(masks), axis=0))
@@ -207,6 +214,8 @@ def fromfunction(function, shape, *, dtype=float, **kwargs):
 
 @defines(np.fromiter, aliasing=True)
 def fromiter(iter, dtype, count=-1):
+    if not isinstance(iter, Sized) and not (is_static(count) and count < 0):
+        iter = itertools.islice(iter, count if count >= 0 else sys.maxsize)
     items = np.array([item for item in iter], dtype)  # noqa: C416
     if count > len(items):
         raise ValueError("iterator too short")

@@ -21,7 +21,7 @@ from transpile.frontend.calling import (
     memoised,
     reading,
 )
-from transpile.frontend.classes import array_classes, instances, objects
+from transpile.frontend.classes import array_classes, instances, objects, special_methods
 from transpile.frontend.model import arrays, dicts, static, strings
 from transpile.frontend.outside import opaque, tables, unknown_calls
 from transpile.frontend.state import libraries
@@ -79,7 +79,7 @@ def call(
         return _external(m, function, args, kwargs)
     if is_lazy(function, "method"):
         return library_calls.call_method(m, function, [m.resolve(a) for a in args], kwargs)
-    if is_cell(function, "object"):
+    if is_cell(function, "object") or special_methods.overrides(m, function, "call"):
         return call(m, objects.get(m, function, "__call__"), args, kwargs)
     if hasattr(function, "call") and (
         isinstance(function, Compound) or hasattr(kind, "__built_in__")

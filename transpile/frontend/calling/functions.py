@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import gast
+
 from transpile.frontend.calling import tracking
 from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
 from transpile.frontend.model import static
+from transpile.frontend.outside import opaque
 from transpile.frontend.state import bytecode, libraries, source
 from transpile.frontend.state.machine import Frame, Machine, Refusal, Thrown
 from transpile.frontend.state.scopes import Definition
@@ -30,8 +33,9 @@ from transpile.frontend.state.values import (
     Value,
 )
 from transpile.frontend.syntax import statements
-from transpile.ir import expect
+from transpile.ir import Opaque, expect
 from transpile.limits import DEEPEST_BY_SIZES, DEEPEST_CALLS
+from transpile.ops import python
 
 
 @lru_cache(maxsize=2048)
@@ -242,9 +246,12 @@ def _run(m: Machine, closure: Closure, bound: Keywords, on_yield: Any = None) ->
         cells[name] = m.variable(bound.get(name, UNBOUND), name)
     flags = m.variable(DEAD, "result"), m.variable(False, "done"), m.variable(False, "returned")
     m.frame = frame = Frame(definition, closure.module, cells, *flags, on_yield=on_yield)
+    frame.handling = outer[0].handling if outer[0] else None
     m.calls = (*m.calls, m.place)
     tracked = tracking.Tracked(m, closure, bound, caller)
     try:
+        if definition.catches_at_yield and type(m.calls[-1]) is not gast.With:
+            frame.waiting = opaque.call(m, python.EFFECT, list, [], Opaque(list))
         statements.block(m, definition.body)
         result = m.heap[frame.result]
         if result is DEAD:  # no path returns

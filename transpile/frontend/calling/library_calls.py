@@ -380,7 +380,8 @@ def _defined(
         else:
             result = ranks.call(m, definition, args, keywords, not aliasing)
         if not aliasing:
-            layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, result)])
+            matrices = [a for a in _joined(m, args) if type(a) is Ref and a.type.rank != 1]
+            layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, *matrices, result)])
             result = _renewed(m, result, layout)
             # CuPy's `r_` and `c_` do less than NumPy's, and a subscript reads badly as a call.
             subscript = type(function) is Lazy and function.parts[1] == "__getitem__"
@@ -397,6 +398,12 @@ def _defined(
         return writes.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
+
+
+def _joined(m: Machine, args: Sequence[Value]) -> list[Value]:
+    """The items of those arguments that are tuples or lists."""
+    held = (m.heap[a] if is_cell(a, "list") else a for a in args)
+    return [item for items in held if type(items) is tuple for item in items]
 
 
 def _into_output(m: Machine, function: Value, args: Any, kwargs: Keywords, output: Value) -> Value:
@@ -456,6 +463,17 @@ def _better_as_written(m: Machine, nodes: Any, result: Value, args: Any) -> bool
     return plain and is_fixed and not runs_on_device(m.inputs)  # CuPy may lack the function
 
 
+def _loop_dtypes(m: Machine, ufunc: np.ufunc, operands: list[Value], dtype: Value) -> Any:
+    """The dtypes in which a ufunc takes its operands, given that of its results."""
+    kinds = [arrays.type_of(a) for a in operands]
+    if not is_constant(dtype) or any(kind.dtype is None for kind in kinds):
+        return [dtype] * ufunc.nin
+    given = [objects.number_class(k) if k.weak and k.kind != "b" else k.dtype for k in kinds]
+    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    dtypes = (*given, *(None,) * ufunc.nout)
+    return calls.fold(m, ufunc.resolve_dtypes, [dtypes], {"signature": signature}, raw=True)
+
+
 def _ufunc(m: Machine, ufunc: np.ufunc, args: Any, kwargs: Keywords) -> Value:
     op = ufunc_op(ufunc, "np" if libraries.package_of(ufunc) == "numpy" else "special")
     if ufunc not in registry.OPS or libraries.find_name(ufunc) is None:
@@ -473,7 +491,8 @@ def _ufunc(m: Machine, ufunc: np.ufunc, args: Any, kwargs: Keywords) -> Value:
         m.refuse(f"the keyword {', '.join(keywords)} is not supported.", "Leave it out.")
     operands = [arrays.as_operand(m, a) for a in args[: ufunc.nin]]
     if dtype is not None:
-        operands = [arrays.asarray(m, a, calls.call(m, np.dtype, [dtype])) for a in operands]
+        dtypes = _loop_dtypes(m, ufunc, operands, calls.call(m, np.dtype, [dtype]))
+        operands = [arrays.asarray(m, a, d) for a, d in zip(operands, dtypes)]
     if ufunc in OPERATORS and all(arrays.type_of(a).weak for a in operands):
         operands[0] = arrays.asarray(m, operands[0])
     if where is not True:

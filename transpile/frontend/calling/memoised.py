@@ -44,13 +44,8 @@ def call(m: Machine, function: External, args: Any, kwargs: Keywords) -> Value:
     inner = m.inputs.child(function.step, "attribute", "__wrapped__")
     if _is_installed(inner) and (step := tables.constant_call(m, function, args, kwargs)):
         return m.inputs.load(step)
-    outer, m.reads = m.reads, {}
-    try:
+    with m.watching_reads() as reads:
         result = _remembered(None, m, inner, None, *args, **kwargs)
-    finally:
-        reads, m.reads = m.reads, outer
-    if outer is not None:
-        outer.update(reads | outer)
     nodes = _nodes_since(m, count)
     shows = any(n.op is RECURSIVE or _is_effect(n) for n in nodes)
     shows = shows or any(_is_state(m, cell) for cell in reads if not _is_installed(inner))
@@ -146,12 +141,13 @@ def _remembered(
         given = tuple(map(m.resolve, (*args, *kwargs.values())))
         scope = _Scope(m.site, _memo(m, m.site), given)
         key = _key(m, scope, arguments)
-    count, m.memos[function] = len(m.nodes), scope
+    start, count, m.memos[function] = m.moment(), len(m.nodes), scope
     try:
         if scope.memo is not None and key is not UNBOUND:
             later = Partial(function, args, Fields.of(kwargs))
             return calls.call(m, recalled, (scope.memo, key, later))
-        result = _once(m, function, args, kwargs)
+        with m.watching_reads() as reads:
+            result = _once(m, function, args, kwargs)
     finally:
         m.memos[function] = outer
     if site is not None and _is_written_to(m, result, (site, "result")):
@@ -159,8 +155,13 @@ def _remembered(
     nodes = _nodes_since(m, count)
     recurs = outer is not None and any(node.op in (RECURSE, RECURSIVE) for node in nodes)
     shows = scope.site == site and any(map(_is_effect, nodes))
-    if (recurs or shows) and key is not UNBOUND and _is_listable(result):
-        m.request(Strategy.MEMO.at(scope.site))
+    if key is not UNBOUND and _is_listable(result):
+        request = Strategy.MEMO.at(scope.site)
+        if recurs or shows:
+            m.request(request)
+        for cell in reads if scope.site == site else ():
+            if cell.born < start and request not in cell.on_write:
+                cell.on_write += (request,)  # the result would be computed again from other data
     return result
 
 

@@ -11,6 +11,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import (
     descriptors,
+    instances,
     objects,
     special_methods,
 )
@@ -107,11 +108,12 @@ def put(m: Machine, owner: Value, name: str, value: Value) -> None:
                 "Pass it to the constructor.",
             )
     if is_cell(owner, "object"):
-        if getattr(
-            getattr(objects.real_of(owner.cls), "__dataclass_params__", None), "frozen", False
-        ):
+        cls = objects.real_of(owner.cls)
+        is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+        if is_frozen and ("__dataclass_params__" in vars(cls) or name in cls.__dataclass_fields__):
             m.throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-        if isinstance(paths.member(objects.real_of(owner.cls), "__setattr__"), types.FunctionType):
+        is_generated = instances.is_generated(paths.member(cls, "__setattr__"))
+        if descriptors.has_own(cls, "__setattr__") and not is_generated:
             special_methods.special(m, owner, "setattr", name, value)
         else:
             plain_put(m, owner, name, value)

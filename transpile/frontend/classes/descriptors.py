@@ -23,8 +23,10 @@ from transpile.ir.control import RAISE
 
 
 def has_own(cls: type, name: str) -> bool:
-    """Whether a class has this special method in Python, and not from a built-in base."""
+    """Whether a class has chosen this special method, and not inherited a built-in one."""
     found = paths.member(cls, name)
+    if subclasses.is_inherited(found):
+        return bool(found.__name__ != name)  # as in `__setattr__ = dict.__setitem__`
     return isinstance(getattr(found, "__func__", found), types.FunctionType)
 
 

@@ -84,15 +84,15 @@ def generated_method(
     m: Machine, function: External, owner: Cell, /, *args: Value, **kwargs: Value
 ) -> Value:
     name, cls = function.real.__name__, objects.real_of(owner.cls)
+    holder = next((c for c in cls.__mro__ if vars(c).get(name) is function.real), cls)
     if name != "__init__":
-        names = [f.name for f in dataclasses.fields(cls) if f.compare]
+        names = [f.name for f in dataclasses.fields(holder) if f.compare]
         if name not in ("__eq__", "__lt__", "__le__", "__gt__", "__ge__"):
             return unknown_calls.keep(m, function, [owner, *args], kwargs)
         if getattr(args[0], "cls", None) is not owner.cls:
             return NotImplemented
         rows = [tuple(objects.get(m, side, n) for n in names) for side in (owner, args[0])]
         return operators.compare(m, name.strip("_"), *rows)
-    holder = next(c for c in cls.__mro__ if vars(c).get("__init__") is function.real)
     signature = calls.signature(m, function).replace
     given = calls.fold(m, signature().bind, [owner, *args], kwargs, raw=True).arguments
     table = m.inputs.step(owner.cls.step, "member", "__dataclass_fields__")
@@ -113,7 +113,7 @@ def generated_method(
         elif name in given:
             put = assigning.plain_put if holder.__dataclass_params__.frozen else assigning.put
             put(m, owner, name, given[name])
-    if objects.has_member(m, owner.cls, "__post_init__"):
+    if "__post_init__" in function.real.__code__.co_names:
         special_methods.special(m, owner, "post_init", *extra)
     return None
 

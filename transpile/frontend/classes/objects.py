@@ -185,7 +185,7 @@ def bind(m: Machine, owner: Value, cls: Value, name: str, after: Value = None) -
         return load()
     if getattr(real, "__objclass__", None) is np.ndarray and array_classes.is_instance(owner):
         return array_classes.member(m, owner, real)
-    if subclasses.is_inherited(real) and name not in OBJECT_HOOKS:
+    if subclasses.is_inherited(real) and real.__name__ not in OBJECT_HOOKS:
         return subclasses.bound(owner, real.__name__)
     if name in OBJECT_HOOKS and not isinstance(real, types.FunctionType | Closure):
         return Partial(Intrinsic(OBJECT_HOOKS[name]), (owner,))

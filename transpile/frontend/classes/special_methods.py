@@ -9,6 +9,7 @@ from transpile.frontend import prelude
 from transpile.frontend.calling import calls
 from transpile.frontend.classes import (
     array_classes,
+    descriptors,
     objects,
     subclasses,
 )
@@ -33,6 +34,22 @@ from transpile.ir import Var
 def _real_has(owner: Value, name: str) -> bool:
     real = objects.stands_for(owner) if type(owner) is Cell else None
     return real is not None and paths.member(real, name) is not objects.MISSING
+
+
+def overrides(m: Machine, value: Value, name: str) -> bool:
+    """Whether this is a named tuple whose class has a method `__name__` of its own."""
+    if type(value) is not Record or not descriptors.has_own(
+        objects.real_of(value.cls), f"__{name}__"
+    ):
+        return False
+    return objects.has_member(m, value.cls, f"__{name}__")
+
+
+def defines(m: Machine, value: Value, name: str) -> bool:
+    """The same for any object, whose class may also have inherited the method."""
+    if is_cell(value, "object"):
+        return objects.has_member(m, value.cls, f"__{name}__")
+    return overrides(m, value, name)
 
 
 def special(m: Machine, owner: Value, name: str, *args: Value) -> Value:

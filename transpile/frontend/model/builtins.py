@@ -211,7 +211,7 @@ def scalar(m: Machine, x: Value) -> Value:
     """A value where Python wants one number."""
     if is_unknown(x):
         return opaque.operate(m, float, [x], PYTHON_NUMBERS[float])
-    if is_cell(x, "object"):
+    if is_cell(x, "object") or special_methods.overrides(m, x, "float"):
         return special_methods.special(m, x, "float")
     if not is_array(x):
         m.throw(TypeError(f"must be a real number, not {opaque.describe(m, x)}"))
@@ -226,6 +226,8 @@ def _number(cls: type, m: Machine, x: Value = 0) -> Value:
         x = operators.truth(m, x)
     elif is_unknown(x):
         return opaque.operate(m, cls, [x], PYTHON_NUMBERS[cls])
+    elif special_methods.defines(m, x, cls.__name__):
+        x = special_methods.special(m, x, cls.__name__)
     x = scalar(m, x)
     if type(x) is not Var:
         return cls(x)
@@ -302,6 +304,8 @@ INTRINSICS |= _ITERATORS
 def _reversed(m: Machine, x: Value) -> Value:
     if iteration.is_unknown_iterable(x):  # a Series, for one, goes by its labels
         return opaque.operate(m, reversed, [x])
+    if special_methods.defines(m, x, "reversed"):
+        return special_methods.special(m, x, "reversed")
     return _iterator(m, "reversed", x, _length_now(m, x))
 
 
@@ -309,7 +313,7 @@ def _reversed(m: Machine, x: Value) -> Value:
 def _iter(m: Machine, x: Value) -> Value:
     if iteration.is_unknown_iterable(x):
         return opaque.operate(m, iter, [x])
-    if is_cell(x, "object") and objects.has_member(m, x.cls, "__iter__"):
+    if special_methods.defines(m, x, "iter"):
         return special_methods.special(m, x, "iter")
     is_iterator = type(x) is Stream or is_lazy(x, *iteration.ITERATORS)
     return x if is_iterator else _iterator(m, "iter", _iterable(m, x))
@@ -323,6 +327,8 @@ def _next(m: Machine, it: Value, default: Value = NOTHING) -> Value:
         return special_methods.special(m, it, "next")
     if type(it) is not Lazy:
         return calls.call(m, prelude.first_item, [it, default])
+    if not is_lazy(it, *iteration.ITERATORS):
+        m.refuse("`next` of this is not supported.", "Use `iter(a.ravel())` for `a.flat`.", True)
     position, items = m.get(it.parts[0]), sequences.of_iterator(m, it)
 
     def take() -> Value:

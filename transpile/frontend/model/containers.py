@@ -88,7 +88,7 @@ def is_text(value: Value) -> bool:
 def items(m: Machine, value: Value) -> list[Value]:
     """The items, whose number must be known at compile time."""
     value = m.resolve(value)
-    if type(value) is Record:
+    if type(value) is Record and not special_methods.overrides(m, value, "iter"):
         return list(value.items)
     if type(value) in (tuple, str, range, bytes) and isinstance(value, Iterable):
         return list(value)
@@ -110,7 +110,9 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     if is_unknown(value):
         made = opaque.operate(m, tuple, [value], Opaque(tuple))
         return list(opaque.call(m, python.CALL, rt.unpack, [made, count], (OBJECT,) * count))
-    if type(value) not in (tuple, Record, Ref, str) and not is_cell(value, "list"):
+    if type(value) is Record:
+        value = tuple(items(m, value))
+    if type(value) not in (tuple, Ref, str) and not is_cell(value, "list"):
         value = dynamic_lists.map_items(m, value, lambda item: item)
     held = m.get(value) if type(value) is Cell else None
     dynamic_lists.fix_length(m, held)
@@ -127,7 +129,7 @@ def unpack(m: Machine, value: Value, count: int) -> list[Value]:
 
 def length(m: Machine, value: Value) -> Value:
     value = m.resolve(value)
-    if type(value) is Record:
+    if type(value) is Record and not special_methods.overrides(m, value, "len"):
         return len(value.items)
     if type(value) is tuple:
         return len(value)
@@ -165,6 +167,8 @@ def getitem(m: Machine, value: Value, index: Value) -> Value:
         return arrays.wrap(m, arrays.read(m, picked))
     if is_cell(value, "dict"):
         return dicts.get(m, value, index)
+    if special_methods.overrides(m, value, "getitem"):
+        return special_methods.special(m, value, "getitem", index)
     if is_cell(value, "list") or type(value) in (tuple, Record):
         return _item(m, value, index)
     if is_range(value) and not (is_constant(value) and is_constant(index)):
@@ -428,10 +432,11 @@ def contains(m: Machine, container: Value, item: Value) -> Value:
         return calls.call(m, prelude.range_contains, [*range_bounds(container), item])
     if type(container) is Ref:
         return calls.call(m, prelude.array_contains, [container, item])
-    if is_cell(container, "object") and objects.has_member(m, container.cls, "__contains__"):
+    if special_methods.defines(m, container, "contains"):
         return special_methods.special(m, container, "contains", item)
     if type(container) is frozenset and len(container) > LONGEST_CHAIN:
         m.retry(Strategy.REAL_SETS.at())
     if is_opaque(container) or type(container) in (External, str):
         return opaque.operate(m, operator.contains, [container, item], BOOL)
-    return calls.call(m, prelude.contains, [container, item])
+    searched = container.items if type(container) is Record else container
+    return calls.call(m, prelude.contains, [searched, item])

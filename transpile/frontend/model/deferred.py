@@ -116,8 +116,11 @@ def call(m: Machine, function: Value, definition: Any, args: Any, kwargs: Keywor
     rollback, began, request = m.checkpoint(), m.moment(), Strategy.STAND_IN.at(m.origin.place)
     viewers = owner.viewers if name and (owner := of_real(args[0])) else ()
     kind: Type = OBJECT
+    written = len(m.writes)
     try:
         result = calls.call(m, definition, args, kwargs)
+        if any(w.cell.born < began and w.cell.kind == "array" for w in m.writes[written:]):
+            return result  # the call as it is written would get a copy of that array
         made = of_stand_in(result)
         is_wanted = request in m.strategies or m.tried(Strategy.STAND_IN, None)
         if made and (is_wanted or made.real_type is None):

@@ -7,7 +7,7 @@ import enum
 import functools
 import operator
 import types
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -157,12 +157,15 @@ def _union(m: Machine, a: Cell, b: Cell) -> Value:
     return dicts.new(m, containers.content(m, a).items() | containers.content(m, b).items(), cls)
 
 
+def _is_model(value: Value) -> TypeGuard[Cell]:
+    return is_cell(value, "dict") or (is_cell(value, "object") and value.cls in prelude.STAND_INS)
+
+
 def _real_class_may_do(m: Machine, name: str, a: Value, b: Value) -> bool:
     """Whether an operand is our model of a container, whose real class has this operator."""
     plain = name.rstrip("_")
     for value, method in ((a, f"__{plain}__"), (b, f"__{REFLECTED.get(name, f'r{plain}')}__")):
-        is_model = is_cell(value, "dict") or type(value) is frozenset
-        if is_model or (is_cell(value, "object") and value.cls in prelude.STAND_INS):
+        if _is_model(value) or type(value) is frozenset:
             cls = objects.real_of(objects.class_of(m, value))
             if getattr(cls, method, None) is not getattr(object, method, None):
                 return a is not None and b is not None
@@ -302,8 +305,7 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
     # NumPy's arithmetic goes before a list's own `+=` and `*=`.
     is_arithmetic = type(b) is Ref or (name == "add" and _is_numpy(b))
     if is_cell(a, "list") and name in ("add", "mul") and not is_arithmetic:
-        extra = b if name == "add" else binary(m, "mul", a, binary(m, "sub", b, 1))
-        calls.call(m, prelude.LIST["extend"], [a, extra])
+        calls.call(m, prelude.LIST["extend"] if name == "add" else prelude.repeat_in_place, [a, b])
         return a
     if is_cell(a, "dict") and name == "or_" and a.cls is not collections.Counter:
         calls.call(m, prelude.DICT["update"], [a, b])
@@ -326,6 +328,9 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
         result = opaque.call(m, python.UNKNOWN, getattr(operator, f"i{plain}"), operands, OBJECT)
         identities.after_unread_write(m)
         return result
+    if _is_model(a) and hasattr(objects.real_of(objects.class_of(m, a)), f"__i{plain}__"):
+        m.resorts.append(Strategy.ESCAPE.at(a.site))
+        m.refuse(f"this operator is not supported for {opaque.describe(m, a)}.", "Write a loop.")
     return binary(m, name, a, b)
 
 
@@ -370,14 +375,19 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
     if labelled.meet(m, (a, b)):
         return binary(m, name, a, b)
     if _is_sequence(a) and _is_sequence(b):
+        if special_methods.overrides(m, a, name) or (
+            type(a) is not Record and special_methods.overrides(m, b, REFLECTED[name])
+        ):
+            if (found := special_methods.overloaded(m, name, a, b)) is not NotImplemented:
+                return found
         if (type(a) is Cell) != (type(b) is Cell) and name in ("eq", "ne"):
             return name == "ne"
+        a, b = (v.items if type(v) is Record else v for v in (a, b))
         return calls.call(m, prelude.compare_sequences, [getattr(operator, name), a, b])
     if (found := special_methods.overloaded(m, name, a, b)) is not NotImplemented:
         return found
     if name in ("eq", "ne") and not is_unknown(a) and not is_unknown(b):
-        if is_cell(a, "dict") and is_cell(b, "dict"):
-            _leave_counters_to_python(m, a, b)
+        if all(is_cell(v, "dict") or dicts.is_table(v) for v in (a, b)):
             equal = calls.call(m, prelude.equal_dicts, [a, b])
             return equal if name == "eq" else control.negate(m, equal)
         numeric = [is_array(v) or (_is_sequence(v) and any(map(_is_numpy, (a, b)))) for v in (a, b)]
@@ -386,7 +396,7 @@ def compare(m: Machine, name: str, a: Value, b: Value) -> Value:
                 return opaque.operate(m, getattr(operator, name), [a, b])
             equal = _equal_otherwise(m, a, b)
             return equal if name == "eq" else control.negate(m, equal)
-    if is_cell(a, "object") and is_cell(b, "object"):
+    if is_cell(a, "object") and is_cell(b, "object") and not _real_class_may_do(m, name, a, b):
         m.throw(TypeError(f"`__{name}__` is not supported between these objects"))
     code = type | types.FunctionType | types.ModuleType
     if any(type(v) is External and isinstance(v.real, code) for v in (a, b)):
@@ -402,7 +412,12 @@ def _equal_otherwise(m: Machine, a: Value, b: Value) -> Value:
     if type(a) is type(b) is slice:
         return compare(m, "eq", (a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if type(a) is type(b) is Partial and a.function is b.function:
-        return compare(m, "eq", a.args, b.args)
+        is_method = not a.keywords.keys and not b.keywords.keys
+        return compare(m, "eq", a.args, b.args) if is_method else a is b
+    if all(
+        is_cell(v, "object") and objects.real_of(v.cls) is types.SimpleNamespace for v in (a, b)
+    ):
+        return compare(m, "eq", *(objects.get(m, v, "__dict__") for v in (a, b)))
     return _same_object(m, a, b) if is_cell(a, "object") and is_cell(b, "object") else a is b
 
 
@@ -512,11 +527,10 @@ def truth(m: Machine, value: Value) -> Any:
         if type(value) is External and callable(value.real):
             return True
         return opaque.operate(m, bool, [value], BOOL)
-    if is_cell(value, "object"):
-        if objects.has_member(m, value.cls, "__bool__"):
-            return truth(m, special_methods.special(m, value, "bool"))
-        if not objects.has_member(m, value.cls, "__len__"):
-            return True
+    if special_methods.defines(m, value, "bool"):
+        return truth(m, special_methods.special(m, value, "bool"))
+    if is_cell(value, "object") and not special_methods.defines(m, value, "len"):
+        return True
     if type(value) in (Cell, tuple, Record) or is_lazy(value, "range"):
         return truth(m, containers.length(m, value))
     return calls.fold(m, bool, [value])

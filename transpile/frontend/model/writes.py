@@ -118,5 +118,8 @@ def assign_result(m: Machine, out: Value, result: Value, name: str) -> Value:
             m.throw(TypeError(f"Cannot cast ufunc {name!r} output from {source!r} to {target!r}"))
     if (arrays.type_of(result).rank or 0) > (99 if out.type.rank is None else out.type.rank):
         m.throw(ValueError("non-broadcastable output operand"))
+    written = len(m.writes)
     write(m, out, (...,), arrays.read(m, result))
+    if any(mode == "raise" for _, mode in m.origin.errstate):  # NumPy writes first, and then raises
+        m.writes[written:] = [w._replace(nodes=0) for w in m.writes[written:]]
     return out

@@ -19,7 +19,11 @@ from transpile.ir import Block, ListOf, Node, Var, sizes
 from transpile.ir.control import Loop, known_range
 from transpile.ir.facts import Facts
 from transpile.ir.sizes import Atom, Poly, Size
+from transpile.ir.types import INT
 from transpile.ops import python
+from transpile.ops.indexing import GETITEM
+from transpile.ops.lists import LIST_GET
+from transpile.ops.shapes import DIM
 
 
 class Condition(NamedTuple):
@@ -205,6 +209,19 @@ def is_positive(m: Machine, count: Var) -> bool | None:
     facts = Facts()
     learn_so_far(m, facts, [count])
     return _is_less(m, 0, facts.value(count), "may fit")
+
+
+def is_past_end(m: Machine, node: Node) -> bool:
+    """Whether a node surely takes an item beyond the end, if need be behind a guard."""
+    if node.op not in (GETITEM, LIST_GET) or m.inputs.any_rank:
+        return False
+    index = node.args[1][0] if node.op is GETITEM and node.args[1] else node.args[1]
+    if type(index) is not Var or type(items := node.args[0]) is not Var or index.type != INT:
+        return False
+    facts, length = Facts(), m.emit(DIM, items, 0)
+    learn_so_far(m, facts, [index, length])
+    place, end = facts.value(index), facts.value(length)
+    return place is not None and (place == end or _is_less(m, place, end, "may fit") is False)
 
 
 def _is_less(m: Machine, first: Size | None, second: Size | None, test: str) -> bool | None:

@@ -320,7 +320,8 @@ class Inputs:
             return self.child(step, "attribute", "py_func")
         if package_of(type(real)) == "numba" and type(real).__name__ == "DUFunc":
             return Partial(prelude.vectorized, (self.child(step, "attribute", "__wrapped__"),))
-        if type(getattr(real, "__self__", None)).__name__ in ("ufunc", "SuperLU"):
+        is_builtin = isinstance(real, types.BuiltinMethodType)
+        if is_builtin and type(real.__self__).__name__ in ("ufunc", "SuperLU"):
             owner, name = (self.child(step, "attribute", n) for n in ("__self__", "__name__"))
             return objects.get(self.m, owner, expect(str, name))
         if isinstance(real, type):

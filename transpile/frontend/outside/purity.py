@@ -125,6 +125,8 @@ def is_pure(function: Any, args: Sequence[Value], kwargs: Keywords) -> bool:
     if not IMPURE_PARAMETERS.isdisjoint(parameters) and not registry.DEFINITIONS.get(function):
         return False
     given = {**dict(zip(_positional(function), args, strict=False)), **kwargs}
+    if getattr(function, "__name__", "").startswith("distance_transform"):
+        given |= {"out": given.get("distances"), "output": given.get("indices")}
     return not any(_asks_to_write(name, value) for name, value in given.items())
 
 

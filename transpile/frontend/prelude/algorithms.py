@@ -106,7 +106,9 @@ def _mean(data: Any) -> Any:
     """That of integers is an integer, if it can be."""
     items = list(data)
     mean = float(np.mean(_sample(items)))
-    return int(mean) if isinstance(items[0], int) and mean % 1 == 0 else mean
+    if all(isinstance(item, np.integer) for item in items):
+        return int(mean)  # `statistics` converts to the type of the data
+    return int(mean) if all(isinstance(item, int) for item in items) and mean % 1 == 0 else mean
 
 
 def _median(data: Any) -> Any:

@@ -19,7 +19,7 @@ from transpile.limits import MOST_ALTERNATIVES
 from transpile.ops.elementwise import MAX, MIN
 from transpile.ops.lists import ROW_ORDER
 from transpile.ops.reductions import FSUM
-from transpile.ops.registry import is_static, static
+from transpile.ops.registry import class_of, is_static, static
 
 
 @entry(FUNCTIONS, sum)
@@ -115,6 +115,10 @@ def _all(items: Any, /) -> bool:
 def _is_real(x: Any) -> bool:
     real = isinstance(x, int | float | np.integer | np.floating)
     return is_static(real) and real
+
+
+def _is_numeric(x: Any) -> bool:
+    return class_of(x) in (np.ndarray, None)
 
 
 def _default(default: Any) -> Any:
@@ -229,11 +233,17 @@ def _filter(test: Any, items: Any) -> Iterator[Any]:
 
 @entry(FUNCTIONS, divmod)
 def _divmod(a: Any, b: Any) -> Any:
+    if not _is_numeric(a) and hasattr(type(a), "__divmod__"):
+        return a.__divmod__(b)
     return a // b, a % b
 
 
 @entry(FUNCTIONS, round)
 def _round(number: Any, ndigits: Any = None) -> Any:
+    if not _is_numeric(number) and hasattr(type(number), "__round__"):
+        return number.__round__() if ndigits is None else number.__round__(ndigits)
+    if ndigits is None and is_static(isinstance(number, int)) and isinstance(number, int):
+        return int(number)
     return int(np.rint(number)) if ndigits is None else rounded(number, ndigits)
 
 

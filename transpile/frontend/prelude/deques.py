@@ -44,6 +44,13 @@ class Deque:
     def __setitem__(self, index: int, item: Any) -> None:
         self.held[self._place(index)] = item
 
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, collections.deque) and self._items() == list(other)
+
+    def __iadd__(self, items: Any) -> Deque:
+        self.extend(list(items))
+        return self
+
     def append(self, item: Any) -> None:
         self.held.append(item)
         if self.maxlen is not None and len(self) > self.maxlen:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+from collections.abc import Set
 from typing import Any, Self
 
 import transpile_runtime as rt
@@ -173,7 +174,7 @@ class Keys:
         return key in self.table
 
     def __eq__(self, other: Any) -> bool:
-        return set(self.table) == set(other)
+        return isinstance(other, Set) and set(self.table) == set(other)
 
     def __sub__(self, other: Any) -> Any:
         return set(self.table) - set(other)

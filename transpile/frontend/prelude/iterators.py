@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from transpile.frontend.prelude.builtins import key_columns
+from transpile.frontend.prelude.methods import to_python
 from transpile.frontend.prelude.tables import FUNCTIONS, NOTHING, entry
 from transpile.ops.registry import static, unsupported
 
@@ -199,7 +200,16 @@ def _compress(data: Any, selectors: Any) -> Iterator[Any]:
 
 @entry(FUNCTIONS, itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
-    pools = [_pool(items) for items in iterables]
+    first, count = iterables[0], len(iterables)
+    if not isinstance(first, Sized) and all(items is first for items in iterables):
+        pool = gathered(first)
+        pools: Any = [pool[k::count] for k in range(count)]
+    elif any(a is b for a, b in itertools.combinations(iterables, 2) if not isinstance(a, Sized)):
+        unsupported("one iterator is given twice here, beside another.", "Slice a list instead.")
+    else:
+        pools = [
+            items if isinstance(items, np.ndarray | list) else _pool(items) for items in iterables
+        ]
     for i in range(max(len(pool) for pool in pools)):
         yield tuple(pool[i] if i < len(pool) else fillvalue for pool in pools)
 
@@ -229,15 +239,19 @@ def _vectorize(pyfunc: Any, otypes: Any = None) -> Any:
 
 def vectorized_as(otypes: Any, function: Any, *args: Any) -> Any:
     """Unless it is told, `np.vectorize` takes the dtype from a call on the first elements."""
+
+    def on_python_numbers(*row: Any) -> Any:
+        return function(*[to_python(x) for x in row])
+
     if otypes is not None:
-        return vectorized(function, *args).astype(otypes[0])
+        return vectorized(on_python_numbers, *args).astype(otypes[0])
     firsts = [np.ravel(a) for a in args]
     if any(len(a) == 0 for a in firsts):
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
     first = function(*[a[0] for a in firsts])
     if isinstance(first, tuple):
         unsupported("this function has several results.", "Write it as a loop.")
-    return vectorized(function, *args).astype(np.asarray(first).dtype)
+    return vectorized(on_python_numbers, *args).astype(np.asarray(first).dtype)
 
 
 def vectorized(function: Any, *args: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,8 @@ def _setdefault(table: Any, key: Any, default: Any = None) -> Any:
 def _pop(table: Any, key: Any, default: Any = NOTHING) -> Any:
     if key not in table and default is not NOTHING:
         return default
+    if isinstance(table, defaultdict | Counter) and key not in table:
+        raise KeyError(key)
     value = table[key]
     del table[key]
     return value
@@ -158,7 +161,7 @@ def _tolist(a: Any) -> Any:
 
 
 ARRAY.update(__array__=lambda a, dtype=None: np.asarray(a, dtype))
-ARRAY.update(is_integer=lambda x: x == np.floor(x), conjugate=lambda x: np.conj(x))
+ARRAY.update(is_integer=lambda x: x == np.floor(x))
 
 
 def array_attribute(a: Any, name: str) -> Any:

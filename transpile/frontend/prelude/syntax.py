@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+import transpile_runtime as rt
 from transpile.frontend.prelude.tables import NOTHING
 from transpile.ops.elementwise import MAX
 from transpile.ops.registry import is_static
@@ -122,14 +123,36 @@ def compare_sequences(compare: Any, a: Any, b: Any) -> bool:
 
 
 def equal_dicts(a: Any, b: Any) -> bool:
+    if isinstance(a, Counter) and isinstance(b, Counter):  # a count of zero is as good as none
+        return all(a[key] == b[key] for key in a) and all(a[key] == b[key] for key in b)
     if isinstance(a, OrderedDict) and isinstance(b, OrderedDict) and list(a) != list(b):
         return False
     return len(a) == len(b) and all(key in b and a[key] == b[key] for key in a)
 
 
+def repeat_in_place(items: Any, count: int) -> None:
+    if count > 0:
+        items.extend(items * (count - 1))
+    else:
+        items.clear()
+
+
 def by_index(sequence: Any) -> Iterator[Any]:
+    """Python goes on until an `IndexError`, which nearly always comes at the length."""
     for i in range(len(sequence)):
         yield sequence[i]
+    if ends_at_length(sequence):
+        return
+    try:
+        sequence[len(sequence)]
+    except IndexError:
+        return
+    raise rt.Refused("this object has items beyond its length.", "Give it an `__iter__`.")
+
+
+def ends_at_length(sequence: Any) -> bool:
+    """Whether that `IndexError` is sure to come. The frontend tells."""
+    return False
 
 
 def by_index_error(sequence: Any) -> Iterator[Any]:

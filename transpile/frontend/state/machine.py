@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
@@ -85,6 +86,7 @@ class Frame:
     loops: list[tuple[Any, Cell]] = field(default_factory=list)  # (statement, its stop flag)
     on_yield: Callable[[Value], Value] | None = None  # returns whether the consumer has stopped
     depth: int = 0  # of the branches that hold the rest of a block
+    waiting: Value = None  # a real list, with an item while a generator's consumer runs
     handling: Value = None  # the exception that a bare `raise` raises again
 
 
@@ -244,6 +246,18 @@ class Machine(Builder):
         if name and self.tried(Strategy.ESCAPE, cell.site):
             self.real_cells[cell] = self.inputs.new_real_cell()
         return cell
+
+    @contextmanager
+    def watching_reads(self) -> Iterator[dict[Cell, Value]]:
+        """The cells that are read meanwhile, with what each held first."""
+        outer, reads = self.reads, dict[Cell, Value]()
+        self.reads = reads
+        try:
+            yield reads
+        finally:
+            self.reads = outer
+            if outer is not None:
+                outer.update(reads | outer)
 
     def get(self, cell: Cell) -> Value:
         """A cell's content, for the program to read."""

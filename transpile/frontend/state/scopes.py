@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gast
 
@@ -16,6 +16,11 @@ COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 LOOPS = (gast.For, gast.While)
 LEAVES = (gast.Name, gast.Constant)
 Names = frozenset[str]
+# These use up a generator expression before they return.
+EAGER = frozenset(
+    """all any Counter deque dict extend fmean fromiter frozenset fsum join list max mean min next
+    prod reduce set sorted sum tuple update""".split()
+)
 
 
 def own_nodes(root: Any) -> list[Any]:
@@ -97,9 +102,38 @@ def always_exits(body: Sequence[Any]) -> bool:
     return isinstance(last, gast.Return | gast.Break | gast.Continue)
 
 
+def _called(node: Any) -> str:
+    """The last name of the function that a node calls."""
+    function = getattr(node, "func", None)
+    return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
 def _may_suppress(s: Any) -> bool:
-    called = [getattr(item.context_expr, "func", None) for item in s.items]
-    return any(getattr(function, "attr", None) != "errstate" for function in called)
+    return any(_called(item.context_expr) != "errstate" for item in s.items)
+
+
+def _catches_at_yield(s: Any) -> bool:
+    """Whether a `try` or a `with` could catch an exception at a `yield` that is nested in it."""
+    if type(s) is gast.With:
+        inside = s.body if _may_suppress(s) else []
+    else:
+        inside = [x for x in s.body if s.handlers and not is_yield(x)]
+    return any(type(n) in (gast.Yield, gast.YieldFrom) for n in own_nodes(inside))
+
+
+def defers(comprehension: Any) -> bool:
+    """Whether a comprehension makes something that may read its variables later."""
+    nodes = list(gast.walk(comprehension))[1:]
+    return any(type(n) is gast.Lambda for n in nodes) or bool(_lazy_generators(nodes))
+
+
+def _lazy_generators(nodes: list[Any]) -> list[Any]:
+    at_once = {id(arg) for n in nodes if _called(n) in EAGER for arg in n.args}
+    return [n for n in nodes if type(n) is gast.GeneratorExp and id(n) not in at_once]
+
+
+def is_yield(statement: Any) -> bool:
+    return type(statement) is gast.Expr and type(statement.value) is gast.Yield
 
 
 def _given_attributes(nodes: list[Any]) -> list[Any]:
@@ -112,6 +146,17 @@ def _given_attributes(nodes: list[Any]) -> list[Any]:
         if (type(n) is gast.FunctionDef and n.name in names)
         or (type(n) is gast.Assign and getattr(n.targets[0], "id", None) in names)
     ]
+
+
+class _Exits(NamedTuple):
+    """The names that are live where a block goes when it is left early."""
+
+    on_break: Names = frozenset()
+    on_continue: Names = frozenset()
+    on_error: Names = frozenset()
+
+    def catching(self, live: Names) -> _Exits:
+        return self._replace(on_error=self.on_error | live)
 
 
 class Definition:
@@ -148,6 +193,9 @@ class Definition:
         self.declared_global = {x for n in every(gast.Global) for x in n.names}
         self.declared_nonlocal = {x for n in every(gast.Nonlocal) for x in n.names}
         self.is_generator = bool(every(gast.Yield, gast.YieldFrom))
+        self.catches_at_yield = self.is_generator and any(
+            map(_catches_at_yield, every(gast.Try, gast.With))
+        )
         self.given_attributes = _given_attributes(
             every(gast.Attribute, gast.FunctionDef, gast.Assign)
         )
@@ -156,9 +204,7 @@ class Definition:
         bound = _assigned_by(nodes) | {p.id for p in params}
         self.locals = bound - self.declared_global - self.declared_nonlocal
 
-        # A generator expression that is handed straight to a call is used up before long.
-        at_once = {id(arg) for n in every(gast.Call) for arg in n.args}
-        lazy = [n for n in every(gast.GeneratorExp) if id(n) not in at_once]
+        lazy = _lazy_generators(every(gast.Call, gast.GeneratorExp))
         inner = [self.inner(n).free for n in every(*FUNCTIONS)]
         cleanups = [n.finalbody for n in every(gast.Try)]  # these run after any exit
         self.captured = loaded(lazy).union(
@@ -175,7 +221,7 @@ class Definition:
     @cached_property
     def live_after(self) -> dict[Any, Names]:
         """By statement."""
-        self._live(self.body, frozenset(), frozenset(), frozenset())
+        self._live(self.body, frozenset(), _Exits())
         return self._after
 
     @property
@@ -202,21 +248,19 @@ class Definition:
         first, last = self.node.lineno, self.node.end_lineno
         return self.file.name, first, "\n".join(self.file.lines[first - 1 : last])
 
-    def _live(self, body: Sequence[Any], live: Names, on_break: Names, on_continue: Names) -> Names:
+    def _live(self, body: Sequence[Any], live: Names, exits: _Exits) -> Names:
         """The names that may be read after the start of `body` before they are assigned."""
         for s in reversed(body):
             self._after[s] = live
             if isinstance(s, gast.If):
-                branches = (self._live(b, live, on_break, on_continue) for b in (s.body, s.orelse))
+                branches = (self._live(b, live, exits) for b in (s.body, s.orelse))
                 live = loaded(s.test).union(*branches)
             elif isinstance(s, LOOPS):
-                live = self._live_in_loop(
-                    s, live, self._live(s.orelse, live, on_break, on_continue)
-                )
+                live = self._live_in_loop(s, live, self._live(s.orelse, live, exits), exits)
             elif isinstance(s, gast.Return):
                 live = loaded(s)
             elif isinstance(s, gast.Break | gast.Continue):
-                live = on_break if isinstance(s, gast.Break) else on_continue
+                live = exits.on_break if isinstance(s, gast.Break) else exits.on_continue
             elif isinstance(s, gast.Assign):
                 unpacked = [
                     t for t in s.targets if isinstance(t, gast.Name | gast.Tuple | gast.List)
@@ -225,28 +269,31 @@ class Definition:
             elif isinstance(s, gast.AugAssign):
                 live = live | loaded(s) | assigned(s)
             elif isinstance(s, gast.With):  # it may be left early, if the manager stops an error
-                inside = self._live(s.body, live, on_break, on_continue)
-                live = inside | loaded(s.items) | (live if _may_suppress(s) else frozenset())
+                inner = exits.catching(live) if _may_suppress(s) else exits
+                live = self._live(s.body, live, inner) | loaded(s.items) | inner.on_error
             elif isinstance(s, gast.Match | gast.Try):
-                live = live | loaded(s) | assigned(s) & self._augmented(s) | on_break | on_continue
+                live = live | loaded(s) | assigned(s) & self._augmented(s)
+                live |= exits.on_break | exits.on_continue
+                inner = exits.catching(live) if isinstance(s, gast.Try) else exits
                 for part in (s, *getattr(s, "cases", ()), *getattr(s, "handlers", ())):
                     for block in ("body", "orelse", "finalbody"):
-                        for inner in getattr(part, block, ()):
-                            self._live([inner], live, on_break, on_continue)
+                        for statement in getattr(part, block, ()):
+                            self._live([statement], live, inner)
             else:
                 live = live | loaded(s)
+            live |= exits.on_error
         return live
 
     @staticmethod
     def _augmented(root: Any) -> Names:
         return assigned([n.target for n in own_nodes(root) if type(n) is gast.AugAssign])
 
-    def _live_in_loop(self, loop: Any, after: Names, otherwise: Names) -> Names:
+    def _live_in_loop(self, loop: Any, after: Names, otherwise: Names, exits: _Exits) -> Names:
         is_for = isinstance(loop, gast.For)
         head = self._at_head.get(loop, frozenset()) | otherwise
         head |= frozenset() if is_for else loaded(loop.test)
         while True:
-            entering = self._live(loop.body, head, after, head)
+            entering = self._live(loop.body, head, _Exits(after, head, exits.on_error))
             if is_for:
                 entering = (entering - assigned(loop.target)) | loaded(loop.target)
             if entering <= head:

@@ -22,7 +22,7 @@ from transpile.frontend.model import (
 )
 from transpile.frontend.outside import namespaces
 from transpile.frontend.state.machine import Machine
-from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value
+from transpile.frontend.state.values import UNBOUND, Cell, Columns, Ref, Value, may_be_unbound
 from transpile.frontend.syntax import expressions, statements
 from transpile.ir import Var, expect
 from transpile.origins import Call
@@ -169,6 +169,9 @@ def _stays_put(owner: Value, value: Value) -> bool:
 def run_delete(m: Machine, s: Any) -> None:
     for target in s.targets:
         if type(target) is gast.Name:
+            cell = namespaces.find_cell(m, target.id)
+            if cell is not None and (m.heap[cell] is UNBOUND or may_be_unbound(m.heap[cell])):
+                m.resolve(expressions.evaluate(m, target))
             bind_name(m, target.id, UNBOUND)
         elif type(target) is gast.Subscript:
             owner = expressions.evaluate(m, target.value)

@@ -73,8 +73,14 @@ def _with_errstate(m: Machine, settings: dict[str, str], body: Callable[[], None
         m.origin = m.origin._replace(errstate=outer)
 
 
-def _suppress(m: Machine, error: Value, classes: Value) -> None:
+def _let_through(m: Machine, error: Value) -> None:
+    """Raise again what a manager cannot stop."""
     cold.let_through(m, error)
+    control.branch(m, exceptions.is_consumers(m), lambda: m.throw(error), lambda: None)
+
+
+def _suppress(m: Machine, error: Value, classes: Value) -> None:
+    _let_through(m, error)
     matches = calls.call(m, isinstance, [error, classes])
     control.branch(m, matches, lambda: None, lambda: m.throw(error))
 
@@ -95,7 +101,7 @@ def _with_methods(m: Machine, manager: Value, bind: Callable[[Value], None], ste
             manager
         ):  # assumed not to happen, or all that the body assigns would be in doubt
             raise Thrown(origin, RuntimeError(SWALLOWED), (real,))
-        cold.let_through(m, error)
+        _let_through(m, error)
         m.heap[suppressed] = True
 
     exceptions.guarded(m, steps, failure)

@@ -20,6 +20,7 @@ from transpile.frontend.classes import objects
 from transpile.frontend.flow import attempts, cold, control
 from transpile.frontend.flow.merge import Side
 from transpile.frontend.outside import namespaces, opaque
+from transpile.frontend.state import scopes
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import UNBOUND, Cell, Fields, Poison, Value, is_constant
@@ -64,7 +65,15 @@ def run_try(m: Machine, s: Any) -> None:
             statements.block(m, body)
 
     def handle(error: Value) -> None:
-        cold.unless_ours(m, error, leave_refused, lambda: _handle(m, s.handlers, error, run, leave))
+        def own() -> None:
+            control.branch(
+                m,
+                is_consumers(m),
+                lambda: leave(error),
+                lambda: _handle(m, s.handlers, error, run, leave),
+            )
+
+        cold.unless_ours(m, error, leave_refused, own)
 
     def attempt(body: Sequence[Any]) -> None:
         failure = handle if s.handlers else leave
@@ -95,8 +104,14 @@ def run_try(m: Machine, s: Any) -> None:
 
 def _leaves_generator(m: Machine, statement: Any) -> bool:
     """Whether this yields to a loop. Only a `with` throws its exceptions into the generator."""
-    is_yield = type(statement) is gast.Expr and type(statement.value) is gast.Yield
-    return is_yield and type(m.calls[-1]) is not gast.With
+    return scopes.is_yield(statement) and type(m.calls[-1]) is not gast.With
+
+
+def is_consumers(m: Machine) -> Value:
+    """Whether the exception in hand is that of the loop to which this generator has yielded."""
+    if m.frame.waiting is None:
+        return False
+    return opaque.call(m, python.EFFECT, bool, [m.frame.waiting], BOOL)
 
 
 def steps(m: Machine, body: Sequence[Any]) -> list[tuple[Any, Step]]:

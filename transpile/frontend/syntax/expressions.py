@@ -357,7 +357,7 @@ def _comprehend(m: Machine, node: Any, item: Callable[[], Value]) -> Stream:
     """The items of a comprehension, each computed when it is asked for."""
     outer, first = m.frame, m.variable(evaluate(m, node.generators[0].iter))
     names = sorted(scopes.assigned([g.target for g in node.generators]))
-    captured = any(isinstance(n, gast.Lambda) for n in gast.walk(node))
+    captured = scopes.defers(node)
     statement = m.origin.statement
 
     def level(k: int, body: Any, stop: Cell | None, frame: Frame) -> None:
@@ -431,7 +431,9 @@ def _named(m: Machine, node: Any) -> Value:
     return value
 
 
-def _joined(m: Machine, node: Any) -> Value:
+def _joined(m: Machine, node: Any, in_turn: bool = False) -> Value:
+    """An f-string. Its parts are formatted together, unless a later one changes an object."""
+    rollback, start, written = m.checkpoint(), m.moment(), len(m.writes)
     pieces: list[Any] = []
     for part in node.values:
         if type(part) is gast.Constant:
@@ -439,9 +441,13 @@ def _joined(m: Machine, node: Any) -> Value:
             continue
         value = evaluate(m, part.value)
         spec = _joined(m, part.format_spec) if part.format_spec else ""
-        conversion = "" if part.conversion < 0 else chr(part.conversion)
-        pieces.append((value, conversion, spec))
-    return control.splitting(m, lambda: _text(m, [_piece(m, piece) for piece in pieces]))
+        piece = value, "" if part.conversion < 0 else chr(part.conversion), spec
+        pieces.append((_text(m, [piece]), "", "") if in_turn else piece)
+    changed = (write.cell for write in m.writes[written:])
+    if not in_turn and any(cell.born < start and cell.kind != "variable" for cell in changed):
+        rollback()
+        return _joined(m, node, True)
+    return _text(m, pieces)
 
 
 def _piece(m: Machine, piece: Any) -> Any:
@@ -460,10 +466,14 @@ def _piece(m: Machine, piece: Any) -> Any:
     return opaque.reify(m, value), conversion, spec
 
 
-def _text(m: Machine, pieces: list[Any]) -> Value:
-    if all(type(piece) is str for piece in pieces):
-        return "".join(pieces)
-    return m.node(python.FORMAT, pieces, [Opaque(str)])[0]
+def _text(m: Machine, parts: list[Any]) -> Value:
+    def formatted() -> Value:
+        pieces = [_piece(m, part) for part in parts]
+        if all(type(piece) is str for piece in pieces):
+            return "".join(pieces)
+        return m.node(python.FORMAT, pieces, [Opaque(str)])[0]
+
+    return control.splitting(m, formatted)
 
 
 HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {

@@ -6,6 +6,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 import gast
@@ -15,10 +16,10 @@ from transpile.frontend.calling import calls, tracking
 from transpile.frontend.classes import instances, objects, special_methods
 from transpile.frontend.flow import control
 from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static
-from transpile.frontend.outside import identities, opaque, tables
+from transpile.frontend.outside import fitting, identities, opaque, tables
 from transpile.frontend.state import widening
 from transpile.frontend.state.intrinsics import intrinsic
-from transpile.frontend.state.machine import Access, Machine, Refusal
+from transpile.frontend.state.machine import Access, Machine, Refusal, Thrown
 from transpile.frontend.state.strategies import Request, Strategy
 from transpile.frontend.state.values import (
     Cell,
@@ -74,7 +75,7 @@ def each(m: Machine, iterable: Value, body: Body, stop: Cell | None = None, few:
     iterable = tables.as_items(m, m.resolve(iterable))
     for table in _dicts_in(m, iterable):
         body = _keeping_size(m, table, body, stop)
-    if is_cell(iterable, "object"):
+    if is_cell(iterable, "object") or special_methods.overrides(m, iterable, "iter"):
         iterable = of_object(m, iterable)
     elif type(iterable) is External and (items := objects.library_method(m, iterable, "__iter__")):
         iterable = calls.call(m, items, [])
@@ -133,12 +134,25 @@ def _is_standard_sequence(real: object) -> bool:
     return isinstance(real, tuple | list) and package_of(type(real)) in sys.stdlib_module_names
 
 
-def of_object(m: Machine, value: Cell) -> Value:
+def of_object(m: Machine, value: Any) -> Value:
     if not objects.has_member(m, value.cls, "__iter__"):
         is_sized = objects.has_member(m, value.cls, "__len__")
         return calls.call(m, prelude.by_index if is_sized else prelude.by_index_error, [value])
     iterator = m.resolve(special_methods.special(m, value, "iter"))
     return calls.call(m, prelude.by_next, [iterator]) if is_cell(iterator, "object") else iterator
+
+
+@intrinsic(prelude.ends_at_length)
+def _ends_at_length(m: Machine, sequence: Value) -> bool:
+    rollback, count = m.checkpoint(), len(m.nodes)
+    try:
+        containers.getitem(m, sequence, containers.length(m, sequence))
+        tried = takewhile(lambda n: not n.op.effect and not n.blocks, m.nodes[count:])
+        return any(fitting.is_past_end(m, node) for node in tried)
+    except Thrown:
+        return False
+    finally:
+        rollback()
 
 
 def _is_stepped(m: Machine, value: Value) -> bool:
@@ -185,12 +199,10 @@ def _pulled_zip(m: Machine, zipped: Lazy, body: Body, stop: Cell | None) -> None
 
 def _made_early(m: Machine, stream: Any, sources: dict[Cell, Value]) -> Cell:
     """The items of a generator, made early. What it read to make them is added to `sources`."""
-    start, count, outer, m.reads = m.moment(), len(m.nodes), m.reads, {}
-    try:
+    start, count = m.moment(), len(m.nodes)
+    with m.watching_reads() as reads:
         drain = functools.partial(dynamic_lists.map_items, m, stream, lambda item: item)
         made, has_effects = with_effects(m, drain)
-    finally:
-        reads, m.reads = m.reads, outer
     sources |= {c: m.heap[c] for c in reads if c.born < start and c.kind != "items"}
     loops = [Loop.of(n) for n in Block((), tuple(m.nodes[count:]), ()).walk() if n.op is LOOP]
     if has_effects or any(loop.stop is None and loop.go_on is True for loop in loops):
@@ -212,7 +224,8 @@ def _stream(m: Machine, stream: Stream, body: Body, stop: Cell | None) -> None:
 
     def resume(item: Value) -> None:
         producer = m.frame, m.calls, m.place, m.origin, m.feeds_user_loop
-        m.frame, _, m.place, m.origin, m.feeds_user_loop = consumer
+        m.frame, _, m.place, origin, m.feeds_user_loop = consumer
+        m.origin = origin._replace(errstate=m.origin.errstate)  # a `yield` does not end that
         try:
             body(item)
         except Refusal as refusal:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from transpile.frontend import prelude
 from transpile.frontend.calling import calls
-from transpile.frontend.classes import objects
+from transpile.frontend.classes import objects, special_methods
 from transpile.frontend.model import containers, dicts, dynamic_lists, operators, static, strings
 from transpile.frontend.outside import columns
 from transpile.frontend.state.intrinsics import intrinsic
@@ -52,9 +52,18 @@ def sequence(m: Machine, value: Value) -> Sequence:
             return whole
         length = None if whole.length is None else operators.binary(m, "sub", whole.length, start)
         unlike = whole.unlike and whole.unlike - static.static(m, start)
-        return Sequence(length, lambda i: whole.get(operators.binary(m, "add", i, start)), unlike)
+        return replace(
+            whole,
+            length=length,
+            get=lambda i: whole.get(operators.binary(m, "add", i, start)),
+            unlike=unlike,
+        )
     if is_cell(value, "object") and value.cls in prelude.STAND_INS:
         return sequence(m, iteration.of_object(m, value))
+    if type(value) is Record and any(
+        special_methods.overrides(m, value, name) for name in ("iter", "len", "getitem")
+    ):
+        value = tuple(containers.items(m, value))
     if is_lazy(value, "values"):
         return _values(m, *value.parts)
     if is_cell(value, "dict"):

@@ -213,9 +213,16 @@ def _return_value(m: Machine, value: Value) -> None:
 
 def give(m: Machine, item: Value, frame: Frame | None = None) -> None:
     """`yield item`"""
-    on_yield = (frame or m.frame).on_yield
-    assert on_yield is not None
-    control.branch(m, on_yield(item), lambda: _return_value(m, None), lambda: None)
+    frame = frame or m.frame
+    assert frame.on_yield is not None
+    if frame.waiting is not None:
+        opaque.call(m, python.EFFECT, list.append, [frame.waiting, None], None)
+    has_stopped = frame.on_yield(item)
+    if frame.waiting is not None:
+        count = m.count  # the next call cannot fail, and so interrupts no write
+        opaque.call(m, python.EFFECT, list.clear, [frame.waiting], None)
+        m.writes[:] = [w._replace(nodes=m.count) if w.nodes == count else w for w in m.writes]
+    control.branch(m, has_stopped, lambda: _return_value(m, None), lambda: None)
 
 
 def _expression(m: Machine, s: Any) -> None:

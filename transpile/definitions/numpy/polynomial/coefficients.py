@@ -15,6 +15,8 @@ from transpile.ops.registry import defines, is_stand_in, models, static, unsuppo
 
 @defines(np.polyval)
 def polyval(p, x):
+    if isinstance(x, np.poly1d):
+        unsupported("a polynomial of a poly1d is not supported.", "Evaluate one after the other.")
     x, c = np.asarray(x), _vector(p)
     y = np.zeros(np.broadcast_shapes(x.shape, c.shape[1:]), np.result_type(x, c))[()]
     for k in range(len(c)):
@@ -31,19 +33,27 @@ def vander(x, N=None, increasing=False):
     return x[:, None] ** (powers if static(increasing) else powers[::-1])
 
 
+def _like_either(a, b, coefficients):
+    return (
+        poly1d(coefficients)
+        if isinstance(a, np.poly1d) or isinstance(b, np.poly1d)
+        else coefficients
+    )
+
+
 def _same_length(a, b):
-    a, b = at_least(a, 1), at_least(b, 1)
+    a, b = _vector(a), _vector(b)
     return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
 
 
 @defines(np.polyadd)
 def polyadd(a1, a2):
-    return np.add(*_same_length(a1, a2))
+    return _like_either(a1, a2, np.add(*_same_length(a1, a2)))
 
 
 @defines(np.polysub)
 def polysub(a1, a2):
-    return np.subtract(*_same_length(a1, a2))
+    return _like_either(a1, a2, np.subtract(*_same_length(a1, a2)))
 
 
 def _trimmed(p):
@@ -67,6 +77,8 @@ def significant(p):
 
 @defines(np.polymul)
 def polymul(a1, a2):
+    if isinstance(a1, np.poly1d) or isinstance(a2, np.poly1d):
+        return poly1d(np.convolve(_vector(a1), _vector(a2)))
     return np.convolve(significant(a1), significant(a2))
 
 
@@ -226,7 +238,8 @@ class Poly1d:
         return c[len(c) - 1 - val] if 0 <= val < len(c) else c.dtype.type(0)
 
     def deriv(self, m=1):
-        return poly1d(np.append(0, polyder(_vector(self), m)))
+        c = polyder(_vector(self), m)
+        return poly1d(c if len(c) else np.zeros(1, c.dtype))
 
     def integ(self, m=1, k=0):
         return poly1d(polyint(_vector(self), m, k))

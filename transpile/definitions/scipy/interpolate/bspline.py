@@ -33,7 +33,7 @@ def basis(t, k, x, nu=0):
     for degree in steps(1, k + 1):
         ahead = span + np.arange(1, degree + 1)
         left, right = t[ahead - degree], t[ahead]
-        share = values / (right - left)
+        share = np.where(right == left, 0, values) / np.where(right == left, 1, right - left)
         if degree > k - nu:
             falling, rising = -degree * share, degree * share
         else:

@@ -105,7 +105,11 @@ def gaussian_filter(input, sigma, order=0, *, axes=None, **options):
 
 @models(ndimage.uniform_filter)
 def uniform_filter(input, size=3, *, axes=None, **options):
-    return _each_axis(uniform_filter1d, input, size, axes, options)
+    return _each_axis(_uniform_or_none, input, size, axes, options)
+
+
+def _uniform_or_none(input, size, axis, **options):
+    return uniform_filter1d(input, max(size, 1), axis, **options)
 
 
 def _partials(image, sigma, order, axes, smoothed, options):

@@ -168,7 +168,9 @@ def kron(A, B, format=None):
     (a, a_rows, a_columns), (b, b_rows, b_columns), (n, m) = A._triple(), B._triple(), B.shape
     rows, columns = a_rows[:, None] * n + b_rows, a_columns[:, None] * m + b_columns
     shape, is_array = (A.shape[0] * n, A.shape[1] * m), A._is_array or B._is_array
-    made = Sparse((a[:, None] * b).ravel(), rows.ravel(), columns.ravel(), shape, is_array, None)
+    made = Sparse(
+        A._times(a[:, None], b, B).ravel(), rows.ravel(), columns.ravel(), shape, is_array, None
+    )
     return made.asformat(format)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import sparray
+from scipy.sparse import csr_array, sparray
 
 import transpile_runtime as rt
 from transpile.definitions.scipy.sparse import indexing
@@ -33,12 +33,20 @@ from transpile.definitions.scipy.sparse.primitives import (
     SLOT,
     SLOT_POSITIONS,
     dtype_of,
-    entries_product,
     is_settled,
     totals,
 )
 from transpile.ops.common import conj, only
-from transpile.ops.registry import DEFERRED, class_of, compile_time, sharing, static, unsupported
+from transpile.ops.elementwise import TIMES
+from transpile.ops.registry import (
+    DEFERRED,
+    class_of,
+    compile_time,
+    is_static,
+    sharing,
+    static,
+    unsupported,
+)
 
 FORMATS = ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")
 
@@ -47,6 +55,15 @@ FORMATS = ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")
 def _described(cls: Any) -> tuple[bool, str | None]:
     """Whether a class is one of the sparse arrays, and its format if it has one."""
     return cls is not None and issubclass(cls, sparray), getattr(cls, "_format", None)
+
+
+@compile_time
+def _shares_with_coo(format: str | None, *args: Any, **kwargs: Any) -> bool:
+    """Whether `tocoo` keeps the values of a compressed matrix, which depends on SciPy's version."""
+    if format not in ("csr", "csc"):
+        return False
+    sample = csr_array([[1.0]]).asformat(format)
+    return bool(np.shares_memory(sample.data, sample.tocoo(*args, **kwargs).data))
 
 
 def entries(x):
@@ -124,6 +141,11 @@ class Sparse:
         self._values, self._rows, self._columns = other.astype(self.dtype)._triple()
         self._stored = False
 
+    def _times(self, values, factors, other=None):
+        """A zero that SciPy does not store stays zero, also beside an infinity or a NaN."""
+        is_stored = self._stored and (other is None or other._stored)
+        return values * factors if is_static(is_stored) and is_stored else TIMES(values, factors)
+
     def _dense_result(self, x):
         return x if self._is_array else DenseMatrix(x)
 
@@ -172,7 +194,13 @@ class Sparse:
             return Filled(made._merged())
         return made._merged() if old == "coo" else made.copy()
 
-    tocsr, tocsc, tocoo = _conversion("csr"), _conversion("csc"), _conversion("coo")
+    def tocoo(self, *args, **kwargs):
+        made = self.asformat("coo", *args, **kwargs)
+        if _shares_with_coo(self._format, *args, **kwargs):
+            made._values = self._values
+        return made
+
+    tocsr, tocsc = _conversion("csr"), _conversion("csc")
     tolil, todok, todia = _conversion("lil"), _conversion("dok"), _conversion("dia")
 
     def copy(self):
@@ -192,14 +220,18 @@ class Sparse:
 
     sort_indices = eliminate_zeros
 
-    def toarray(self):
+    def toarray(self, order=None, out=None):
+        only("order", order, None)
         values, rows, columns = self._triple()
-        out = np.zeros(self.shape, values.dtype)
-        np.add.at(out, (rows, columns), values)
+        filled = np.zeros(self.shape, values.dtype)
+        np.add.at(filled, (rows, columns), values)
+        if out is None:
+            return filled
+        out[...] = filled
         return out
 
-    def todense(self):
-        return self._dense_result(self.toarray())
+    def todense(self, order=None, out=None):
+        return self._dense_result(self.toarray(order, out))
 
     def transpose(self, axes=None, copy=False):
         only("axes", axes, None, (1, 0))
@@ -299,14 +331,21 @@ class Sparse:
             return self._mapped(lambda values: values * other)
         (values, rows, columns), width = self._triple(), self.shape[1]
         if not is_sparse(other):
-            factors = np.broadcast_to(dense(other), self.shape)[rows, columns]
-            return Sparse(values * factors, rows, columns, self.shape, self._is_array, "coo")
+            other = dense(other)
+            if np.broadcast_shapes(other.shape, self.shape) != self.shape:
+                raise rt.Refused("this sparse matrix would be broadcast.", "Use .toarray().")
+            factors = np.broadcast_to(other, self.shape)[rows, columns]
+            return Sparse(
+                self._times(values, factors), rows, columns, self.shape, self._is_array, "coo"
+            )
         other = entries(other)
         if self.shape != other.shape:
             raise ValueError("sparse matrices with differentiated entries must have one shape")
         factors, their_rows, their_columns = other._triple()
         i, j = EQUAL_PAIRS(rows * width + columns, their_rows * width + their_columns)
-        return self._like(values[i] * factors[j], rows[i], columns[i], self.shape)
+        return self._like(
+            self._times(values[i], factors[j], other), rows[i], columns[i], self.shape
+        )
 
     def __mul__(self, other):
         return self.multiply(other) if self._is_array or is_scalar(other) else self @ other
@@ -324,11 +363,13 @@ class Sparse:
         if not is_sparse(other):
             if other.ndim > 2:
                 raise ValueError("a sparse matrix multiplies a vector or a matrix")
-            return entries_product(values, rows, columns, self.shape[0], other)
+            return totals(self._times(values, other[columns].T).T, rows, self.shape[0])
         factors, their_rows, their_columns = other._triple()
         i, j = EQUAL_PAIRS(columns, their_rows)
         shape = self.shape[0], other.shape[1]
-        return self._like(values[i] * factors[j], rows[i], their_columns[j], shape)._merged()
+        return self._like(
+            self._times(values[i], factors[j], other), rows[i], their_columns[j], shape
+        )._merged()
 
     def __rmatmul__(self, other):
         return (self.T @ (other if form(other) == "np.matrix" else np.asarray(other)).T).T

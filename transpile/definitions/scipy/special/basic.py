@@ -53,9 +53,35 @@ def _log_beta(a, b, out):
     return special.digamma(a) - both, special.digamma(b) - both
 
 
+def _rgamma(x, out):
+    """At a zero the digamma function has a pole, so there the slope comes by reflection."""
+    is_zero = (out == 0) & (np.real(x) <= 0)
+    regular, y = np.where(is_zero, 1, x), 1 - np.where(is_zero, x, 0)
+    reflected = -special.gamma(y) * (
+        np.cos(np.pi * y) + np.sin(np.pi * y) / np.pi * special.digamma(y)
+    )
+    return (np.where(is_zero, reflected, -out * special.digamma(regular)),)
+
+
 def _binom(n, k, out):
-    rest = special.digamma(n - k + 1)
-    return out * (special.digamma(n + 1) - rest), out * (rest - special.digamma(k + 1))
+    """Where it is zero, it is taken as `beta(n + 1, gap) * sin(pi * gap) / pi`."""
+    is_zero = (out == 0) & (k > n) & (n > -1)
+    gap, rest = np.where(is_zero, k - n, 1), special.digamma(np.where(is_zero, 1, n - k + 1))
+    wave = special.beta(np.where(is_zero, n + 1, 1), gap) * np.cos(np.pi * gap)
+    wave, rest = np.where(is_zero, wave, 0), np.where(is_zero, special.digamma(gap), rest)
+    return out * (special.digamma(n + 1) - rest) - wave, out * (
+        rest - special.digamma(k + 1)
+    ) + wave
+
+
+def _poch(z, m, out):
+    """It is `gamma(z + m) * rgamma(z)`, which is zero at a pole of `gamma(z)` alone."""
+    is_zero = (out == 0) & (z <= 0)
+    at, factor = np.where(is_zero, z, 0), special.gamma(np.where(is_zero, z + m, 1))
+    through_pole = factor * _rgamma(at, special.rgamma(at))[0]
+    in_m = out * special.digamma(z + m)
+    regular = out * (special.digamma(z + m) - special.digamma(np.where(is_zero, 1, z)))
+    return np.where(is_zero, in_m + through_pole, regular), in_m
 
 
 def _exprel(x):
@@ -173,17 +199,14 @@ PARTIALS: dict[Any, Any] = {
     special.logit: lambda p, out: (1 / (p * (1 - p)),),
     special.log_expit: lambda x, out: (special.expit(-x),),
     special.gamma: lambda x, out: (out * special.digamma(x),),
-    special.rgamma: lambda x, out: (-out * special.digamma(x),),
+    special.rgamma: _rgamma,
     special.gammaln: lambda x, out: (special.digamma(x),),
     special.loggamma: lambda z, out: (special.digamma(z),),
     special.digamma: lambda x, out: (special.polygamma(1, x),),
     special.betaln: _log_beta,
     special.beta: lambda a, b, out: tuple([out * slope for slope in _log_beta(a, b, out)]),
     special.binom: _binom,
-    special.poch: lambda z, m, out: (
-        out * (special.digamma(z + m) - special.digamma(z)),
-        out * special.digamma(z + m),
-    ),
+    special.poch: _poch,
     special.i0: lambda x, out: (special.i1(x),),
     special.i1: lambda x, out: ((special.i0(x) + special.iv(2, x)) / 2,),
     special.i0e: lambda x, out: (_scaled_bessel(0, x, special.i1e(x) - np.sign(x) * out),),

@@ -16,15 +16,25 @@ def _log_ways(n, k):
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
 
 
-def _negative_binomial(k, n, p):
-    ways = special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n)
-    return ways + n * np.log(p) + special.xlog1py(k, -p)
+def _log_waits(k, n):
+    return special.gammaln(n + k) - special.gammaln(k + 1) - special.gammaln(n)
+
+
+def _mass(log_rest, p, successes, failures=None):
+    """`exp(log_rest) * p**successes * (1 - p)**failures`, with its slope where a factor is 0."""
+    log = log_rest + special.xlogy(successes, np.where(p == 0, 1, p))
+    vanishing = np.where(p == 0, p, 1) ** successes
+    if failures is None:
+        return np.exp(log) * vanishing
+    log = log + special.xlog1py(failures, -np.where(p == 1, 0, p))
+    return np.exp(log) * vanishing * np.where(p == 1, 1 - p, 1) ** failures
 
 
 discrete(
     stats.poisson,
     lambda mu: mu >= 0,
     logpmf=lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1) - mu,
+    pmf=lambda k, mu: _mass(-special.gammaln(k + 1) - mu, mu, k),
     cdf=lambda k, mu: special.gammaincc(k + 1, mu),
     sf=lambda k, mu: special.gammainc(k + 1, mu),
     mean=lambda mu: mu,
@@ -35,6 +45,7 @@ discrete(
     lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
     lambda n, p: (0, n),
     logpmf=lambda k, n, p: _log_ways(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
+    pmf=lambda k, n, p: _mass(_log_ways(n, k), p, k, n - k),
     cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
     mean=lambda n, p: n * p,
@@ -45,6 +56,7 @@ discrete(
     lambda p: (p >= 0) & (p <= 1),
     lambda p: (0, 1),
     logpmf=lambda k, p: special.xlogy(k, p) + special.xlog1py(1 - k, -p),
+    pmf=lambda k, p: k * p + (1 - k) * (1 - p),
     cdf=lambda k, p: 1 - p + k,  # `k` is 0, or NaN
     sf=lambda k, p: p + k,
     mean=lambda p: p,
@@ -54,7 +66,8 @@ discrete(
 discrete(
     stats.nbinom,
     lambda n, p: (n > 0) & (p > 0) & (p <= 1),
-    logpmf=_negative_binomial,
+    logpmf=lambda k, n, p: _log_waits(k, n) + n * np.log(p) + special.xlog1py(k, -p),
+    pmf=lambda k, n, p: _mass(_log_waits(k, n), p, n, k),
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
     sf=lambda k, n, p: special.betaincc(n, k + 1, p),
     mean=lambda n, p: n * (1 - p) / p,
@@ -64,6 +77,7 @@ discrete(
     stats.geom,
     lambda p: (p > 0) & (p <= 1),
     logpmf=lambda k, p: special.xlog1py(k - 1, -p) + np.log(p),
+    pmf=lambda k, p: _mass(0, p, 1, k - 1),
     cdf=lambda k, p: -np.expm1(k * np.log1p(-p)),
     logsf=lambda k, p: k * np.log1p(-p),
     mean=lambda p: 1 / p,
