@@ -20,12 +20,16 @@ def is_namedtuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
+def is_derived(cls: type, name: str) -> bool:
+    """Whether an attribute follows from the others, and so is no part of a tree."""
+    return isinstance(getattr(cls, name, None), functools.cached_property)
+
+
 def attribute_names(node: Any) -> tuple[str, ...]:
     """A dataclass's fields that are set, then the other attributes that it has been given."""
     names = [field.name for field in dataclasses.fields(node) if hasattr(node, field.name)]
     for name in getattr(node, "__dict__", ()):
-        derived = isinstance(getattr(type(node), name, None), functools.cached_property)
-        if name not in names and not derived and name != "__orig_class__":
+        if name not in names and not is_derived(type(node), name) and name != "__orig_class__":
             names.append(name)
     return tuple(names)
 

@@ -95,6 +95,7 @@ from transpile_runtime.journal import (
 from transpile_runtime.labels import (
     aligned,
     as_operand,
+    has_labels,
     has_shape,
     joint_labels,
     labels_of,

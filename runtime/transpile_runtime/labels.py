@@ -108,9 +108,19 @@ def reduced_labels(labels: Any, axes: tuple[int, ...]) -> Any:
 
 def positions(labels: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
     """What a way of picking elements gives, with the flat position of each for its value."""
+    if any(callable(key) for arg in args for key in (arg if type(arg) is tuple else [arg])):
+        raise Refused("this function as a key cannot be followed.", "Call it, and pass the result.")
     numbered = relabelled(np.arange(labels.size).reshape(labels.shape), labels)
     picker = getattr(numbered, how)
     return picker[args[0]] if how in ("iloc", "loc") else picker(*args, **kwargs)
+
+
+def has_labels(labels: Any, how: str, key: Any) -> bool:
+    try:
+        positions(labels, how, key)
+    except KeyError:
+        return False
+    return True
 
 
 def position_array(picked: Any, rank: int) -> Any:

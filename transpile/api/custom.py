@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from transpile import tree
 from transpile.wrapping import Wrapping
 
 Function = Callable[..., Any]
@@ -89,7 +90,8 @@ def call_wrapper(wrapper: Wrapper, args: Any, kwargs: Any) -> Any:
 
 
 def held_constant(x: Any) -> Any:
-    return x
+    """The containers are new, as they must be under a derivative."""
+    return tree.map(lambda leaf: leaf, x)
 
 
 def custom_jvp(f: Function | None = None, /, nondiff_argnums: Sequence[int] = ()) -> Any:

@@ -97,6 +97,10 @@ class Hvp(Derivative):
     def describe(self, subject: str, parameters: Sequence[str]) -> str:
         return f"Hessian of {subject} with respect to {named(self.argnums, parameters)}, times v"
 
+    def vector_name(self, inner: inspect.Signature) -> str:
+        names = ("v", "vector", "direction", "hvp_vector")
+        return next(name for name in names if name not in inner.parameters)
+
     def place(self, inner: inspect.Signature) -> int:
         """Where `v` stands among the arguments."""
         names = list(inner.parameters)
@@ -114,9 +118,7 @@ class Hvp(Derivative):
         params, at = list(inner.parameters.values()), self.place(inner)
         if at > len(params) or params[at - 1].kind is params[at - 1].VAR_POSITIONAL:
             return inner
-        name = next(
-            n for n in ("v", "vector", "direction", "hvp_vector") if n not in inner.parameters
-        )
+        name = self.vector_name(inner)
         params.insert(at, params[at - 1].replace(name=name, annotation=inspect.Parameter.empty))
         return inspect.Signature(params)
 

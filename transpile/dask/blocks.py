@@ -176,7 +176,12 @@ def _run(parcels: np.ndarray, blocks: np.ndarray, *from_dask: Any) -> np.ndarray
     job = parcel.open(block.number)
     result = job.call(block.size, [next(supply) if x is _Given else x for x in block.arrays])
     leaves = [x for _, x, _ in _with_axes(0, result, "") if libraries.is_array(x)]
-    for x, shape in zip(leaves, job.expected, strict=True):
+    for x, (shape, dtype) in zip(leaves, job.expected, strict=True):
+        if not np.can_cast(x.dtype, dtype, "same_kind"):
+            raise TypeError(
+                f"a result is {x.dtype} for some examples, where {dtype} was expected. A Dask "
+                f"array has one dtype: convert the result to {x.dtype} inside the function."
+            )
         if any(m != n and not math.isnan(n) for m, n in zip(x.shape[1:], shape, strict=True)):
             raise ShapeError(
                 f"a result has shape {x.shape[1:]} for each example, where {shape} was expected."
@@ -317,7 +322,7 @@ def run(g: Transformed, args: Any, kwargs: Any) -> Any:
         # A size that only running an example tells is 0 here, and is left unknown to Dask.
         shape = tuple(n or math.nan for n in x.shape[1:])
         position = len(job.expected)
-        job.expected.append(shape)
+        job.expected.append((shape, x.dtype))
         stacked = da.blockwise(
             *(_pick, tuple(range(x.ndim)), tasks, (0,), position, None),
             name=f"result_{position}_of_{name}",

@@ -20,6 +20,7 @@ from transpile.wrapping import Wrapping
 from transpile_runtime import Ragged
 
 DATA = (np.ndarray, np.generic, int, float, complex, str)
+TABLES = ("numpy.polynomial", "pandas", "scipy.interpolate", "scipy.sparse._", "xarray")
 
 
 class Snapshot:
@@ -35,7 +36,8 @@ class Snapshot:
 
     def of(self, x: Any) -> Any:
         if _is_table(x) and id(x) in self.read:  # only its library looks into it
-            return self.tables.setdefault(id(x), x.copy())
+            copied = x.copy() if hasattr(x, "copy") else copy.deepcopy(x)
+            return self.tables.setdefault(id(x), copied)
         if id(x) in self.copies:
             return self.copies[id(x)]
         if id(x) not in self.read:
@@ -113,9 +115,8 @@ class Snapshot:
 
 
 def _is_table(x: object) -> bool:
-    return type(x).__module__.startswith(("scipy.sparse", "pandas", "xarray")) and hasattr(
-        x, "copy"
-    )
+    """Whether this is one of the libraries' objects that hold arrays."""
+    return isinstance(x, np.poly1d) or type(x).__module__.startswith(TABLES)
 
 
 def _is_tuple(cls: type) -> bool:

@@ -117,7 +117,7 @@ def held_constant(m: Machine, tree: Value) -> Value:
         m.heap.link_all(made.cell, leaf.cell, None)
         return made
 
-    return trees.tree_map(m, hold, tree) if "derivative" in m.transforms else tree
+    return trees.tree_map(m, hold if "derivative" in m.transforms else lambda _, leaf: leaf, tree)
 
 
 def _checkpoint(m: Machine, call: Callable[[], Value]) -> Value:

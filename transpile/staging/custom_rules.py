@@ -14,7 +14,7 @@ from transpile.frontend.calling import calls
 from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
 from transpile.frontend.flow.merge import Side
-from transpile.frontend.model import arrays, containers, dynamic_lists, trees
+from transpile.frontend.model import arrays, containers, dynamic_lists, labelled, trees
 from transpile.frontend.outside import opaque
 from transpile.frontend.state.machine import Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
@@ -35,6 +35,7 @@ from transpile.frontend.state.values import (
 from transpile.ir import Array, Block, Operand, Var, array_type, expect, type_of
 from transpile.ir.control import CUSTOM_JVP, CUSTOM_VJP
 from transpile.ops import python
+from transpile.ops.shapes import BROADCAST_TO
 from transpile.staging.differentiation import matching
 from transpile.staging.staged import as_data, like, varies
 from transpile.transforms import linear
@@ -56,6 +57,8 @@ def apart(
     side = control.explore(m, run)
     for cell in side.changes:
         if (cell.born >= start and cell not in sources) or cell.kind == "real":
+            continue
+        if type(m.heap[cell]) is Escaped and side.changes[cell] is m.heap[cell]:
             continue
         if cell.kind == "variable" and cell.step is not None:
             m.retry(Strategy.LIVE.at((m.inputs.route(cell.step), cell.cls[2])))
@@ -157,16 +160,17 @@ def _converted(m: Machine, x: Operand, kind: Array, name: str) -> Operand:
     return dynamic_lists.convert(m, x, kind)
 
 
-def _kept(m: Machine, saved: Value) -> Value:
-    """What a forward rule saves, with copies of the arrays that later code could overwrite."""
+def _is_zero(m: Machine, x: Operand) -> bool:
+    while (node := m.definers.get(x)) is not None and node.op is BROADCAST_TO:
+        x = node.args[0]
+    return isinstance(x, int | float | np.number) and x == 0
 
-    def is_live(leaf: Value) -> bool:
-        return type(leaf) is Ref and type(m.get(leaf.cell)) is Escaped
 
-    def copy(path: str, leaf: Value) -> Value:
-        return arrays.fresh(m, arrays.read(m, leaf)) if is_live(leaf) else leaf
-
-    return trees.tree_map(m, copy, saved) if any(map(is_live, trees.leaves(m, saved))) else saved
+def _require_zero(tangent: Any) -> None:
+    """The compiler reads this."""
+    if np.any(np.abs(tangent) > 0):
+        reason = "this custom_jvp rule gives a tangent that does not depend on those it is given."
+        raise rt.Refused(reason, "Multiply each slope by the tangent of its argument.")
 
 
 class RuleCall:
@@ -192,7 +196,9 @@ class RuleCall:
         self.nondiff = [self.args[k] for k in wrapped.nondiff]
         moving = tuple(x for k, x in enumerate(self.args) if k not in wrapped.nondiff)
         self.inputs = _Layout(m, moving)
-        self.leaves = [as_data(m, leaf) for leaf in self.inputs.leaves(m, moving)]
+        given = self.inputs.leaves(m, moving)
+        self.leaves = [as_data(m, leaf) for leaf in given]
+        self.labellers = [labelled.labeller(m, leaf) for leaf in given]
         self.operands = [arrays.read(m, leaf) for leaf in self.leaves if varies(leaf)]
         self.sources: dict[Cell, Cell] = {}  # the caller's array behind each parameter
         self.start = m.moment()
@@ -227,7 +233,8 @@ class RuleCall:
                 self.sources.update({} if other else {expect(Ref, made[-1]).cell: leaf.cell})
             else:
                 made.append(next(remaining))
-        return expect(tuple, self.inputs.build(iter(made)))
+        labelled_again = (label(leaf) for label, leaf in zip(self.labellers, made, strict=True))
+        return expect(tuple, self.inputs.build(labelled_again))
 
     def arguments(self, params: Sequence[Var]) -> list[Value]:
         moving = iter(self.arguments_from(params))
@@ -309,6 +316,7 @@ class RuleCall:
         op = CUSTOM_JVP if is_jvp else CUSTOM_VJP
         made = self.result(m.node(op, self.operands, self.kinds, blocks=[first, *rest]))
         for leaf, old in zip(self.outputs.leaves(m, made), self.found, strict=True):
+            leaf = labelled.numbers(m, leaf)
             if type(leaf) is type(old) is Ref and (
                 old.cell in self.sources or old.cell.born < self.start
             ):
@@ -322,7 +330,11 @@ class RuleCall:
         def look(value: Value) -> Value:
             others = control.adopt(m, rule)[: 1 + is_jvp] if rule.reached else ()
             layout = _Layout(m, value, next((x for x in others if not is_opaque(x)), None))
-            found = [as_data(m, leaf) for leaf in layout.leaves(m, value)]
+            returned = layout.leaves(m, value)
+            for leaf in returned:
+                labelled.require_labels_from_outside(m, leaf, primal.nodes, self.name)
+            self.result_labellers = [labelled.labeller(m, leaf) for leaf in returned]
+            found = [as_data(m, leaf) for leaf in returned]
             hints = [layout.leaves(m, other, "the rule's result") for other in others]
             kinds = []
             for leaf, *rest in zip(found, *hints, strict=True):
@@ -360,7 +372,9 @@ class RuleCall:
     def results(self, tree: Value) -> tuple[Operand, ...]:
         m = self.m
         return tuple(
-            _converted(m, arrays.read(m, arrays.as_operand(m, leaf)), kind, path)
+            _converted(
+                m, arrays.read(m, arrays.as_operand(m, labelled.numbers(m, leaf))), kind, path
+            )
             for (path, leaf), kind in zip(
                 self.data(tree, "the rule's result"), self.kinds, strict=True
             )
@@ -369,28 +383,35 @@ class RuleCall:
     def result(self, operands: Sequence[Operand], others: bool = True) -> Value:
         remaining = iter(operands)
         return self.outputs.build(
-            like(self.m, next(remaining), leaf) if is_array(leaf) else leaf if others else None
-            for leaf in self.found
+            label(like(self.m, next(remaining), leaf))
+            if is_array(leaf)
+            else leaf
+            if others
+            else None
+            for leaf, label in zip(self.found, self.result_labellers, strict=True)
         )
 
     def derivative(self, given: Value, primal: Operand, path: str) -> Operand:
         if given is None or not varies(primal):
             return linear.zeros_like(self.m, primal)
-        return matching(self.m, given, primal, path)
+        return matching(self.m, labelled.numbers(self.m, given), primal, path)
 
     def jvp_block(self, rule: Side, params: list[Var]) -> list[Block]:
         def finish(value: tuple[Value, Value]) -> Value:
             results = self.results(value[0])
             parts = self.data(value[1], f"the tangent from the rule of {self.name}")
             for (path, t), x in zip(parts, results, strict=True):
-                if is_array(t) and not varies(x) and varies(t):
-                    tangent = arrays.read(self.m, t)
-                    so_far = Block((), tuple(self.m.nodes), ())
-                    if depends(so_far, params[len(self.operands) :], tangent):
-                        raise TypeError(
-                            f"{path} belongs to an integer or a bool, which has no derivative. "
-                            "Make the function return floats, or the rule return None."
-                        )
+                if not is_array(t):
+                    continue
+                tangent, so_far = arrays.read(self.m, t), Block((), tuple(self.m.nodes), ())
+                moves = varies(t) and depends(so_far, params[len(self.operands) :], tangent)
+                if moves and not varies(x):
+                    raise TypeError(
+                        f"{path} belongs to an integer or a bool, which has no derivative. "
+                        "Make the function return floats, or the rule return None."
+                    )
+                if not moves and varies(x) and not _is_zero(self.m, tangent):
+                    calls.call(self.m, _require_zero, [t])
             return (
                 *results,
                 *(self.derivative(t, x, path) for (path, t), x in zip(parts, results, strict=True)),
@@ -399,13 +420,22 @@ class RuleCall:
         kinds = [*self.kinds, *map(linear.derivative_type, self.kinds)]
         return [self.block(params, self.resume(rule, finish), kinds)]
 
-    def vjp_blocks(self, rule: Side, params: list[Var]) -> list[Block]:
-        m = self.m
+    def vjp_blocks(
+        self, rule: Side, params: list[Var], live: list[Cell] | None = None
+    ) -> list[Block]:
+        """`live` are arrays that `bwd` reads and unread code may overwrite, so they are saved."""
+        m, is_first, live = self.m, live is None, live or []
+        written: list[Cell] = []  # such an array is the rule's own work space
         zeros = [linear.zeros_like(m, x) for x in self.operands]  # `bwd` may read no argument
         cotangents = [
             Var(linear.derivative_type(kind), source=("g", Var(kind))) for kind in self.kinds
         ]
-        side = self.resume(rule, lambda value: (self.results(value[0]), (_kept(m, value[1]),)))
+
+        def keep(value: tuple[Value, Value]) -> Value:
+            now = (Ref(cell, (), expect(Escaped, m.heap[cell]).type) for cell in live)
+            return self.results(value[0]), (value[1], tuple(arrays.read(m, a) for a in now))
+
+        side = self.resume(rule, keep)
         if not side.reached:
             return [
                 self.block(params, side, self.kinds),
@@ -416,13 +446,12 @@ class RuleCall:
         forward, saved, restore = control.export(m, side, self.start)
 
         def pull() -> Value:
-            given = m.resolve(
-                calls.call(
-                    m,
-                    self.rules[1],
-                    [*self.nondiff, *expect(tuple, restore()), self.result(cotangents, False)],
-                )
-            )
+            residuals, snapshots = expect(tuple, restore())
+            escaped = [m.heap[cell] for cell in live]
+            for cell, snapshot in zip(live, snapshots, strict=True):
+                m.heap[cell] = snapshot
+            passed = [*self.nondiff, residuals, self.result(cotangents, False)]
+            given = m.resolve(calls.call(m, self.rules[1], passed))
             count = len(self.inputs.children)
             if not is_opaque(given) and (
                 not (type(given) is tuple or is_cell(given, "list"))
@@ -436,13 +465,21 @@ class RuleCall:
                 m, given, f"the cotangent from the rule of {self.name} for argument "
             )
             parts = [part for part, leaf in zip(parts, self.leaves, strict=True) if varies(leaf)]
-            return tuple(
+            pulled = tuple(
                 self.derivative(g, zero, path) for (path, g), zero in zip(parts, zeros, strict=True)
             )
+            written.extend(c for c, old in zip(live, snapshots) if m.heap[c] is not old)
+            for cell, content in zip(live, escaped, strict=True):
+                m.heap[cell] = content
+            return pulled
 
+        with m.watching_reads() as reads:
+            backward = self.explore(pull)
+        if written:
+            return self.vjp_blocks(rule, params, [cell for cell in live if cell not in written])
+        if is_first and (found := [cell for cell, held in reads.items() if type(held) is Escaped]):
+            return self.vjp_blocks(rule, params, found)
         return [
             Block(tuple(params), forward.nodes, (*results, *forward.results)),
-            self.block(
-                [*saved, *cotangents], self.explore(pull), [type_of(zero) for zero in zeros]
-            ),
+            self.block([*saved, *cotangents], backward, [type_of(zero) for zero in zeros]),
         ]

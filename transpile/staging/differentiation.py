@@ -316,12 +316,13 @@ def jvp(
 
 
 def hvp(m: Machine, options: Hvp, function: Value, args: Arguments, kwargs: Keywords) -> Value:
-    at = options.place(calls.signature(m, function))
-    if at >= len(args) and "v" not in kwargs:
+    signature = calls.signature(m, function)
+    at, name = options.place(signature), options.vector_name(signature)
+    if at >= len(args) and name not in kwargs:
         raise TypeError(
             "hvp's function takes the vector after the last differentiated argument: (x, v, *args)"
         )
-    vector = args.pop(at) if at < len(args) else kwargs.pop("v")
+    vector = args.pop(at) if at < len(args) else kwargs.pop(name)
     places = choose(m, function, options.argnums, args, kwargs)
     vectors = (
         tuple(containers.items(m, vector)) if isinstance(options.argnums, tuple) else (vector,)

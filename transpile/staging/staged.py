@@ -186,7 +186,9 @@ class StagedCall:
             if m.heap[copy] is given:
                 continue
             before, now = given.items(), containers.content(m, copy).items()
-            varied = {key for key, value in held.items().items() if value is not before[key]}
+            varied = {
+                key for key, value in held.items().items() if value is not before.get(key, value)
+            }
             is_dict = original.kind == "dict"
             for key in before.keys() - now.keys() - varied:
                 (containers.delitem if is_dict else assigning.delete)(m, original, key)

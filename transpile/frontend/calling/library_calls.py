@@ -42,8 +42,10 @@ from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import (
     Cell,
     External,
+    Intrinsic,
     Keywords,
     Lazy,
+    Partial,
     Record,
     Ref,
     Stream,
@@ -96,6 +98,8 @@ def call_method(m: Machine, method: Lazy, args: Any, kwargs: Keywords) -> Value:
     if type(owner) is Ref and name in operators.METHODS and len(args) == 1 and not kwargs:
         if (found := operators.call_method(m, name, owner, args[0])) is not NotImplemented:
             return found
+    if is_array(owner) and name == "clip" and any(labelled.is_labelled(m, arg) for arg in args):
+        return calls.call(m, np.clip, [owner, *args], kwargs)
     if is_array(owner):
         families.load_for(vars(np).get(name))
         definition = prelude.ARRAY.get(name) or registry.METHODS.get(name)
@@ -137,6 +141,10 @@ def defined_method(
 
 
 def ufunc_method(m: Machine, ufunc: np.ufunc, name: str, /, *args: Value, **kwargs: Value) -> Value:
+    if name in ("reduce", "accumulate") and labelled.meet(m, args[:1]):
+        again = Partial(Intrinsic(ufunc_method), (ufunc, name))
+        if (found := labelled.ufunc_method(m, again, name, args, kwargs)) is not None:
+            return found
     method = Lazy("method", (ufunc, name))
     return _defined(m, method, registry.UFUNC_METHODS[name], [ufunc, *args], kwargs, name == "at")
 

@@ -35,7 +35,7 @@ from transpile.frontend.state.values import (
     is_unknown,
 )
 from transpile.guards import paths
-from transpile.ir import Array, Opaque, Operand, expect
+from transpile.ir import Array, Node, Opaque, Operand, expect
 from transpile.ir.types import BOOL, OBJECT
 from transpile.ops import python, registry
 from transpile.packages import package_of
@@ -55,6 +55,7 @@ NOT_CONVERTING = frozenset(
     imag insert isclose isneginf isposinf moveaxis ptp real rollaxis split take_along_axis
     trim_zeros unstack vsplit""".split()
 )
+WRAPPERS = frozenset("h1vp h2vp ivp jvp kvp lambertw softplus yvp zeta".split())  # of ufuncs
 SCALAR_LINALG = frozenset("cond det matrix_rank norm slogdet".split())
 
 
@@ -150,6 +151,20 @@ def numbers(m: Machine, value: Value) -> Value:
         return _parts(m, value).values
     is_input = type(value) is External and is_labelled(m, value)
     return (tables.read_ahead(m, np.asarray, [value], {}) if is_input else None) or value
+
+
+def labeller(m: Machine, value: Value) -> Callable[[Value], Value]:
+    """What gives plain numbers the labels of this value, if it is a stand-in."""
+    if not is_stand_in(value):
+        return lambda values: values
+    parts = _parts(m, value)
+    return lambda values: _made(m, parts._replace(values=values))
+
+
+def require_labels_from_outside(m: Machine, value: Value, inside: Sequence[Node], who: str) -> None:
+    """Only numbers leave the block that has these nodes."""
+    if is_stand_in(value) and any(_parts(m, value).labels in node.results for node in inside):
+        _refuse(m, f"a result of {who} with labels of its own")
 
 
 def _shape(m: Machine, values: Value) -> Operand:
@@ -291,7 +306,9 @@ def _positions(
 
 @intrinsic(stand_ins.positions)
 def _flat_positions(m: Machine, whole: Cell, how: str, key: Value) -> Value:
-    return _positions(m, _parts(m, whole), how, [key], {})[1]
+    own, reason = _parts(m, whole), "this assignment adds a label."
+    _require(m, rt.has_labels, own.labels, how, opaque.reify(m, key), reason=reason)
+    return _positions(m, own, how, [key], {})[1]
 
 
 @intrinsic(stand_ins.picked)
@@ -301,7 +318,7 @@ def _picked(m: Machine, whole: Cell, how: str, /, *args: Value, **kwargs: Value)
     values = containers.getitem(m, calls.call(m, np.ravel, [own.values]), found)
     if own.dims is None:
         return _in_pandas(m, values, lambda: labels)
-    return _made(m, Parts(own.cls, values, labels, left))
+    return _made(m, Parts(own.cls, arrays.sharing(m, values, own.values), labels, left))
 
 
 def missing_member(m: Machine, owner: Cell, name: str) -> Value:
@@ -337,6 +354,10 @@ def call_function(m: Machine, function: Any, args: list[Value], kwargs: Keywords
             args[0] = arrays.as_operand(m, args[0])
         return None
     has_method = function in METHOD_OF and bool(args) and is_labelled(m, args[0])
+    if not has_method and (places := _passed_on(m, function, args)) and _varies(m, given):
+        return _with_labels(
+            m, functools.partial(calls.call, m, function, kwargs=kwargs), args, places
+        )
     if not (is_ufunc or has_method or _keeps_labels(m, function, labelled)):
         args[:] = [arrays.asarray(m, arg) if is_labelled(m, arg) else arg for arg in args]
         kwargs.update({k: arrays.asarray(m, v) for k, v in kwargs.items() if is_labelled(m, v)})
@@ -350,6 +371,39 @@ def call_function(m: Machine, function: Any, args: list[Value], kwargs: Keywords
     if not has_method:
         _refuse(m, opaque.describe(m, function))
     return _by_method(m, function, args, kwargs)
+
+
+def _passed_on(m: Machine, function: Any, args: Sequence[Value]) -> list[int]:
+    """Where the labelled arguments stand that a function hands to ufuncs as they are."""
+    name, module = function.__name__, str(getattr(function, "__module__", ""))
+    is_series = module.startswith("numpy.polynomial") and name.endswith("val")
+    is_wrapper = function is np.clip or (module.startswith("scipy.special") and name in WRAPPERS)
+    handed = args if is_wrapper else args[:1] if is_series else ()
+    return [k for k, arg in enumerate(handed) if is_labelled(m, arg)]
+
+
+def _with_labels(
+    m: Machine, compute: Callable[[list[Value]], Value], args: Sequence[Value], places: list[int]
+) -> Value:
+    """A call whose result has the labels of the arguments in these places."""
+
+    def plain(*values: Value) -> Value:
+        return compute([dict(zip(places, values)).get(k, arg) for k, arg in enumerate(args)])
+
+    result = elementwise(m, plain, [args[k] for k in places])
+    parts, reason = _parts(m, result), "this result does not fit the labels of its argument."
+    _require(m, rt.has_shape, parts.labels, _shape(m, parts.values), reason=reason)
+    return result
+
+
+def ufunc_method(m: Machine, method: Value, name: str, args: Any, kwargs: Keywords) -> Value:
+    """`reduce` or `accumulate` of a labelled object, or `None` if its result has no labels."""
+    own = _parts(m, args[0])
+    if own.cls is stand_ins.Series and name == "reduce":
+        return None
+    if own.dims is not None or name != "accumulate":
+        _refuse(m, f"`{name}` of a ufunc on a {own.cls.__name__}")
+    return _with_labels(m, functools.partial(calls.call, m, method, kwargs=kwargs), args, [0])
 
 
 def _keeps_labels(m: Machine, function: Any, labelled: Sequence[Value]) -> bool:

@@ -277,7 +277,8 @@ def in_place(m: Machine, name: str, a: Value, b: Value) -> Value:
     """`a += b` and the like. Returns what the target is then bound to."""
     a, b, plain = m.resolve(a), m.resolve(b), name.rstrip("_")
     if type(a) is Ref:
-        if a.type.rank is None and (real := arrays.real_object(m, a)) is not None:
+        is_whole_call = a.type.rank is None or writes.raises_after_writing(m)
+        if is_whole_call and (real := arrays.real_object(m, a)) is not None:
             opaque.put(m, getattr(operator, f"i{plain}"), [real, opaque.reify(m, b)])
             identities.after_unread_write(m)
             return a

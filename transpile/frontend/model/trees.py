@@ -120,7 +120,8 @@ def level(m: Machine, value: Value, open_lists: bool = False) -> Node | None:
     if not hasattr(cls, "__dataclass_fields__") or type(value) is External:
         return None
     instance = expect(Cell, value)
-    fields = containers.content(m, instance)
+    held = containers.content(m, instance).items()
+    fields = Fields.of({k: v for k, v in held.items() if not structure.is_derived(cls, k)})
     return Node(
         cls,
         [f".{k}" for k in fields.keys],

@@ -106,6 +106,11 @@ def setitem(m: Machine, target: Value, index: Value, value: Value) -> None:
     write(m, target, indexing.as_index(m, index), arrays.gather(m, value))
 
 
+def raises_after_writing(m: Machine) -> bool:
+    """Whether a ufunc may raise `FloatingPointError` here, which it does once `out` is filled."""
+    return any(mode == "raise" for _, mode in m.origin.errstate)
+
+
 def assign_result(m: Machine, out: Value, result: Value, name: str) -> Value:
     """Put the result of an operation into `out`, as `out=` and `+=` do."""
     if type(out) is not Ref:
@@ -120,6 +125,6 @@ def assign_result(m: Machine, out: Value, result: Value, name: str) -> Value:
         m.throw(ValueError("non-broadcastable output operand"))
     written = len(m.writes)
     write(m, out, (...,), arrays.read(m, result))
-    if any(mode == "raise" for _, mode in m.origin.errstate):  # NumPy writes first, and then raises
+    if raises_after_writing(m):
         m.writes[written:] = [w._replace(nodes=0) for w in m.writes[written:]]
     return out

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import transpile_runtime as rt
-from transpile.ops.registry import static, unsupported
+from transpile.ops.registry import class_of, is_static, static, unsupported
 from transpile_runtime.labels import TO_NUMPY
 
 # The frontend carries out these three.
@@ -33,6 +33,13 @@ def _per(total: Any, count: Any) -> Any:
     return total / np.where(count > 0, count, np.nan)
 
 
+def _evaluated(key: Any, whole: Labelled) -> Any:
+    """pandas calls a key that is a function."""
+    if class_of(key) is tuple and is_static(len(key)):
+        return tuple(_evaluated(part, whole) for part in key)
+    return key(whole) if is_static(callable(key)) and callable(key) else key
+
+
 class Labelled:
     def __init__(self, values: Any, labels: Any, dims: Any) -> None:
         self._values, self._labels, self._dims = values, labels, dims
@@ -45,10 +52,10 @@ class Labelled:
 
     def _axes(self, axis: Any) -> tuple[int, ...]:
         """The axes of a reduction."""
-        if axis is None:
+        if axis is None or axis is ...:
             return tuple(range(self.ndim))
         listed = static(axis) if isinstance(axis, (tuple, list)) else [static(axis)]
-        names = self._dims or ("index", "columns")
+        names = self._dims or ("rows" if "rows" in listed else "index", "columns")
         return tuple(names.index(a) if isinstance(a, str) else a % self.ndim for a in listed)
 
     def _present(self, skipna: Any, fill: Any) -> Any:
@@ -130,7 +137,7 @@ class Labelled:
         return len(self._values)
 
     def __getitem__(self, key: Any) -> Any:
-        return picked(self, "__getitem__", key)
+        return picked(self, "__getitem__", _evaluated(key, self))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         Indexer(self, "__getitem__")[key] = value
@@ -142,7 +149,7 @@ class Labelled:
         return np.asarray(self._values).item()
 
     def copy(self, deep: bool = True) -> Any:
-        return self._with(np.copy(self._values))
+        return self._with(np.copy(self._values) if deep or self._dims is None else self._values)
 
     def astype(self, dtype: Any) -> Any:
         return self._with(self._values.astype(dtype))
@@ -159,6 +166,8 @@ class Labelled:
     def round(self, decimals: int = 0) -> Any:
         return self._with(np.round(self._values, decimals))
 
+    __round__ = round
+
     def dot(self, other: Any) -> Any:
         return self @ other
 
@@ -170,15 +179,13 @@ class Indexer:
         self.whole, self.how = whole, how
 
     def __getitem__(self, key: Any) -> Any:
-        return picked(self.whole, self.how, key)
+        return picked(self.whole, self.how, _evaluated(key, self.whole))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         whole = self.whole
         if isinstance(value, Labelled) or np.ndim(value) != 0 or whole._dims is not None:
             unsupported("this assignment to labelled elements cannot be followed.", TO_NUMPY)
-        flat = whole._values.flatten()
-        flat[positions(whole, self.how, key)] = value
-        whole._values = flat.reshape(whole.shape)
+        whole._values.flat[positions(whole, self.how, _evaluated(key, whole))] = value
 
 
 class Pandas(Labelled):
@@ -227,7 +234,9 @@ class Pandas(Labelled):
         return self._with(np.where(np.isnan(self._values), self._values, values))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Any:
-        """A bound that is missing is no bound."""
+        """A bound that is missing is no bound, and two numbers may come in either order."""
+        if all(bound is not None and np.isscalar(bound) for bound in (lower, upper)):
+            lower, upper = (upper, lower) if lower > upper else (lower, upper)
         clipped = self if lower is None else np.maximum(self, np.fmax(lower, -np.inf))
         return clipped if upper is None else np.minimum(clipped, np.fmin(upper, np.inf))
 
@@ -276,6 +285,10 @@ class Series(Pandas):
 
     def __iter__(self) -> Any:
         return iter(self._values)
+
+    def __reversed__(self) -> Any:
+        """A `Series` has none, so Python counts down, and the numbers are taken as labels."""
+        return (self[k] for k in range(len(self) - 1, -1, -1))
 
     def __contains__(self, label: Any) -> bool:
         return label in self._labels
