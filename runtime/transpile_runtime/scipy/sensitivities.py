@@ -214,7 +214,8 @@ class Trajectory:
                 continue
             if self.jumps is not None:
                 z, z_next = state[: len(self.z0)], solver.y[: len(self.z0)]
-                largest = np.maximum(largest, np.abs(self.functions.field(t, z)))
+                rates = self.functions.field(t, z), self.functions.field(solver.t, z_next)
+                largest = np.maximum(largest, np.max(np.abs(rates), axis=0))
                 noise = 1e-9 * (np.max(largest) + np.abs(z) / abs(self.end - self.t0))
                 ends = np.append(t, z), np.append(solver.t, z_next)
                 self._require_continuous(*ends, 1e-6 * largest + noise)

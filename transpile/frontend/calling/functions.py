@@ -9,13 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import gast
-
 from transpile.frontend.calling import tracking
 from transpile.frontend.classes import objects
 from transpile.frontend.flow import control
 from transpile.frontend.model import static
-from transpile.frontend.outside import opaque
 from transpile.frontend.state import bytecode, libraries, source
 from transpile.frontend.state.machine import Frame, Machine, Refusal, Thrown
 from transpile.frontend.state.scopes import Definition
@@ -32,10 +29,9 @@ from transpile.frontend.state.values import (
     Unread,
     Value,
 )
-from transpile.frontend.syntax import statements
-from transpile.ir import Opaque, expect
+from transpile.frontend.syntax import exceptions, statements
+from transpile.ir import expect
 from transpile.limits import DEEPEST_BY_SIZES, DEEPEST_CALLS
-from transpile.ops import python
 
 
 @lru_cache(maxsize=2048)
@@ -250,8 +246,8 @@ def _run(m: Machine, closure: Closure, bound: Keywords, on_yield: Any = None) ->
     m.calls = (*m.calls, m.place)
     tracked = tracking.Tracked(m, closure, bound, caller)
     try:
-        if definition.catches_at_yield and type(m.calls[-1]) is not gast.With:
-            frame.waiting = opaque.call(m, python.EFFECT, list, [], Opaque(list))
+        if definition.catches_at_yield:
+            exceptions.start_generator(m, frame)
         statements.block(m, definition.body)
         result = m.heap[frame.result]
         if result is DEAD:  # no path returns

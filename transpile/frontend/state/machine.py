@@ -86,6 +86,7 @@ class Frame:
     loops: list[tuple[Any, Cell]] = field(default_factory=list)  # (statement, its stop flag)
     on_yield: Callable[[Value], Value] | None = None  # returns whether the consumer has stopped
     depth: int = 0  # of the branches that hold the rest of a block
+    to_wait: Request | None = None  # what gives a generator `waiting`, once it needs that
     waiting: Value = None  # a real list, with an item while a generator's consumer runs
     handling: Value = None  # the exception that a bare `raise` raises again
 

@@ -21,7 +21,7 @@ from transpile.frontend.flow import attempts, cold, control
 from transpile.frontend.flow.merge import Side
 from transpile.frontend.outside import namespaces, opaque
 from transpile.frontend.state import scopes
-from transpile.frontend.state.machine import Machine, Thrown
+from transpile.frontend.state.machine import Frame, Machine, Thrown
 from transpile.frontend.state.strategies import Strategy
 from transpile.frontend.state.values import UNBOUND, Cell, Fields, Poison, Value, is_constant
 from transpile.frontend.syntax import assignments, expressions, statements
@@ -105,6 +105,35 @@ def run_try(m: Machine, s: Any) -> None:
 def _leaves_generator(m: Machine, statement: Any) -> bool:
     """Whether this yields to a loop. Only a `with` throws its exceptions into the generator."""
     return scopes.is_yield(statement) and type(m.calls[-1]) is not gast.With
+
+
+def start_generator(m: Machine, frame: Frame) -> None:
+    """For one with a handler around a `yield`."""
+    if type(m.calls[-1]) is gast.With:
+        return
+    frame.to_wait = Strategy.YIELDING.at((frame.definition.file.name, frame.definition.node.lineno))
+    if frame.to_wait in m.strategies:
+        frame.waiting = opaque.call(m, python.EFFECT, list, [], Opaque(list))
+
+
+def run_consumer(m: Machine, frame: Frame, item: Value) -> Value:
+    """Hand an item to the loop over a generator, and say whether that has stopped."""
+    assert frame.on_yield is not None
+    if frame.waiting is not None:
+        opaque.call(m, python.EFFECT, list.append, [frame.waiting, None], None)
+    count = m.count
+    try:
+        has_stopped = frame.on_yield(item)
+    except Thrown:
+        m.retry(frame.to_wait)
+        raise
+    if m.count > count:
+        m.retry(frame.to_wait)
+    if frame.waiting is not None:
+        count = m.count  # the next call cannot fail, and so interrupts no write
+        opaque.call(m, python.EFFECT, list.clear, [frame.waiting], None)
+        m.writes[:] = [w._replace(nodes=m.count) if w.nodes == count else w for w in m.writes]
+    return has_stopped
 
 
 def is_consumers(m: Machine) -> Value:

@@ -213,15 +213,7 @@ def _return_value(m: Machine, value: Value) -> None:
 
 def give(m: Machine, item: Value, frame: Frame | None = None) -> None:
     """`yield item`"""
-    frame = frame or m.frame
-    assert frame.on_yield is not None
-    if frame.waiting is not None:
-        opaque.call(m, python.EFFECT, list.append, [frame.waiting, None], None)
-    has_stopped = frame.on_yield(item)
-    if frame.waiting is not None:
-        count = m.count  # the next call cannot fail, and so interrupts no write
-        opaque.call(m, python.EFFECT, list.clear, [frame.waiting], None)
-        m.writes[:] = [w._replace(nodes=m.count) if w.nodes == count else w for w in m.writes]
+    has_stopped = exceptions.run_consumer(m, frame or m.frame, item)
     control.branch(m, has_stopped, lambda: _return_value(m, None), lambda: None)
 
 
