@@ -15,6 +15,7 @@ from transpile_runtime.objects import Refused, as_array
 
 ARITHMETIC = [f"__{r}{name}__" for name in "add sub mul truediv pow".split() for r in ("", "r")]
 KINDS = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "DataArray")}
+AS_FLOAT = "Call .astype(float) on it first."
 TO_NUMPY = "Call .to_numpy() on it first."
 
 
@@ -39,11 +40,19 @@ def as_operand(x: Any) -> Any:
     return as_array(x)
 
 
-def labels_of(x: Any, kind: str, dims: Any) -> Any:
+def holds_na(x: Any) -> bool:
+    """Whether it has a `pd.NA`, which unlike NaN stays missing in a comparison."""
+    dtypes = [x.dtype] if hasattr(x, "dtype") else x.dtypes
+    return any(not isinstance(d, np.dtype) for d in dtypes) and bool(np.asarray(x.isnull()).any())
+
+
+def labels_of(x: Any, kind: str, dims: Any, with_na: bool = False) -> Any:
     """The labels as they are now. The code was written for this kind, with these dimensions."""
     base = labelled_base(type(x))
     if base is None or base.__name__ != kind or (dims is not None and x.dims != dims):
         raise Refused(f"this {type(x).__name__} is used where a {kind} was.", TO_NUMPY)
+    if not with_na and holds_na(x):
+        raise Refused(f"this {kind} holds pd.NA, where the first had none.", AS_FLOAT)
     return x.copy(deep=False)
 
 

@@ -74,3 +74,10 @@ def column_added(x):
 def test_a_write_that_cannot_be_followed_is_refused(f):
     with pytest.raises(tp.TranspileError, match=f.__name__):
         tp.grad(f)(X)
+
+
+def test_a_missing_value_of_a_nullable_dtype_is_not_compared_like_nan():
+    readings = pd.Series([1.0, None, 3, 4], dtype="Float64")
+    check_grad(lambda x: (readings * x).mean(), POINTS)
+    with pytest.raises(tp.TranspileError, match="astype"):
+        tp.grad(lambda x: x[0] * (readings + x > 2).mean())(X)

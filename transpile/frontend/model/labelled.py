@@ -39,7 +39,7 @@ from transpile.ir import Array, Node, Opaque, Operand, expect
 from transpile.ir.types import BOOL, OBJECT
 from transpile.ops import python, registry
 from transpile.packages import package_of
-from transpile_runtime.labels import TO_NUMPY, labelled_base
+from transpile_runtime.labels import AS_FLOAT, TO_NUMPY, holds_na, labelled_base
 
 CLASSES = (stand_ins.Series, stand_ins.DataFrame, stand_ins.DataArray)
 # NumPy's functions that call the method of this name, if their first argument has one.
@@ -129,6 +129,9 @@ def _parts(m: Machine, value: Value) -> Parts:
     if type(value) is External and dims is not None:
         m.inputs.observe(m.inputs.step(value.step, "attribute", "dims"), "value")
     operands = [opaque.reify(m, value), cls.__name__, dims]
+    if holds_na(real):
+        m.has_na = True
+        operands.append(True)
     values = tables.read_ahead(m, np.asarray, [value], {})
     if values is not None:
         labels = _on_labels(m, rt.labels_of, *operands)
@@ -188,6 +191,8 @@ def elementwise(m: Machine, function: Callable[..., Value], args: Sequence[Value
     plain = {k: arrays.as_operand(m, arg) for k, arg in enumerate(args) if k not in found}
     given = plain | {k: _along(m, part, dims) for k, part in found.items()}
     result = function(*(given[k] for k in range(len(args))))
+    if m.has_na and not m.in_library and is_array(result) and arrays.type_of(result).kind == "b":
+        m.refuse("a comparison with pd.NA cannot be followed.", AS_FLOAT)
     if any(arrays.type_of(value).rank != 0 for value in plain.values()):
         reason = "this array does not fit the labels of the other operand."
         shape = _shape(m, result[0] if type(result) is tuple else result)

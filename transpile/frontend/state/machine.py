@@ -165,6 +165,7 @@ class Machine(Builder):
         self.package_handlers: dict[Request, Problem] = {}  # that only the run can tell are needed
         self.has_read_package = False
         self.has_array_classes = False  # an instance of a subclass of `np.ndarray` has been made
+        self.has_na = False  # whether a stand-in holds NaN for a `pd.NA`
         self.specialises = self.tried(Strategy.SIZES)  # see `specialising.py`
         self.knowledge: Any = None
         self.native = False
