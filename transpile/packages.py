@@ -46,7 +46,7 @@ def package_of(real: Any) -> str:
         if isinstance(real, type) and name == "numpy" and vars(np).get(real.__name__) is not real:
             methods = [f for f in vars(real).values() if isinstance(f, types.FunctionType)]
             return package_of(methods[0]) if methods else name  # it only poses as NumPy's
-    return str(name).partition(".")[0]
+    return "warnings" if name == "_py_warnings" else str(name).partition(".")[0]  # Python 3.14's
 
 
 def is_library(real: Any) -> bool:

@@ -70,7 +70,7 @@ def test_the_vector_of_hvp_has_the_name_in_its_signature():
 
 def test_a_lazy_batch_does_not_drop_imaginary_parts():
     da = pytest.importorskip("dask.array")
-    root = tp.vmap(lambda k: np.linalg.eigvals(np.array([[0, k], [1, 0]]))[0])
+    root = tp.vmap(lambda k: np.emath.sqrt(k))
     with pytest.raises(TypeError, match="complex128"):
         root(da.from_array(np.array([1.0, 4, -1, -4]), 2)).compute()
 
