@@ -36,8 +36,9 @@ class Snapshot:
 
     def of(self, x: Any) -> Any:
         if _is_table(x) and id(x) in self.read:  # only its library looks into it
-            copied = x.copy() if hasattr(x, "copy") else copy.deepcopy(x)
-            return self.tables.setdefault(id(x), copied)
+            if id(x) not in self.tables:
+                self.tables[id(x)] = x.copy() if hasattr(x, "copy") else copy.deepcopy(x)
+            return self.tables[id(x)]
         if id(x) in self.copies:
             return self.copies[id(x)]
         if id(x) not in self.read:

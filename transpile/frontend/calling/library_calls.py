@@ -26,6 +26,7 @@ from transpile.frontend.classes import formatting, instances, objects, subclasse
 from transpile.frontend.model import (
     arrays,
     builtins,
+    containers,
     deferred,
     dtypes,
     labelled,
@@ -388,7 +389,8 @@ def _defined(
         else:
             result = ranks.call(m, definition, args, keywords, not aliasing)
         if not aliasing:
-            matrices = [a for a in _joined(m, args) if type(a) is Ref and a.type.rank != 1]
+            inner = containers.inner_items(m, args)
+            matrices = [a for a in inner if type(a) is Ref and a.type.rank != 1]
             layout = arrays.common_layout([arrays.layout_of(a) for a in (*args, *matrices, result)])
             result = _renewed(m, result, layout)
             # CuPy's `r_` and `c_` do less than NumPy's, and a subscript reads badly as a call.
@@ -406,12 +408,6 @@ def _defined(
         return writes.assign_result(m, out[0] if type(out) is tuple else out, result, "out")
 
     return _or_keep(m, function, given, kwargs, attempt)
-
-
-def _joined(m: Machine, args: Sequence[Value]) -> list[Value]:
-    """The items of those arguments that are tuples or lists."""
-    held = (m.heap[a] if is_cell(a, "list") else a for a in args)
-    return [item for items in held if type(items) is tuple for item in items]
 
 
 def _into_output(m: Machine, function: Value, args: Any, kwargs: Keywords, output: Value) -> Value:

@@ -104,6 +104,12 @@ def items(m: Machine, value: Value) -> list[Value]:
     return [dynamic_lists.get(m, held, k, value) for k in range(static.length(m, held))]
 
 
+def inner_items(m: Machine, values: Iterable[Value]) -> list[Value]:
+    """The items of those values that are tuples, or lists of a known length."""
+    held = (m.get(value) if is_cell(value, "list") else value for value in values)
+    return [item for parts in held if type(parts) is tuple for item in parts]
+
+
 def unpack(m: Machine, value: Value, count: int) -> list[Value]:
     """The items, for an assignment to so many targets."""
     value = m.resolve(value)

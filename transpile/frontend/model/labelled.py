@@ -78,9 +78,7 @@ def is_labelled(m: Machine, value: Value) -> bool:
 
 def _varies(m: Machine, values: Sequence[Value]) -> bool:
     """Whether a stand-in is needed for the labelled objects among these."""
-    inner = [x for v in values if type(v) is tuple for x in v]
-    lists = [m.get(v) for v in values if is_cell(v, "list")]
-    inner += [x for held in lists if type(held) is tuple for x in held]
+    inner = containers.inner_items(m, values)
     return any(is_stand_in(v) or operators.varies(m, v) for v in (*values, *inner))
 
 

@@ -38,7 +38,7 @@ class Strategy(enum.Enum):
     # Calls
     RECURSION = "a call that may recur stays a call"
     BY_SIZES = "a recursion is inlined, with its tests on sizes decided for this call"
-    MEMO = "a memoised function keeps its results at run time, since it recurs or has effects"
+    MEMO = "a memoised function keeps its results: it recurs, has effects or reads changing data"
     YIELDING = "a generator notes when it waits, so that its handlers leave the loop's errors alone"
     GENERATOR = "a generator function is called as it is written"
     AS_WRITTEN = "a library call in a loop stays as written, since unrolling did not help"
